@@ -1,0 +1,56 @@
+"""The `laddernmt` command. Each module here has `add_arguments` and `run`, and imports heavy code late."""
+
+import argparse
+import logging
+import os
+import sys
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import UserError
+from . import benchmark, demo, export, prepare, score, train, translate
+
+COMMANDS = [demo, prepare, train, export, translate, score, benchmark]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="laddernmt", description="Fast two-way translation with LadderNMT.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args, args_left = parser.parse_known_args(argv)
+    if args_left and args.run is not train.run:
+        parser.error(f"unrecognized arguments: {' '.join(args_left)}")
+    args.fairseq_flags = args_left
+    return args
+
+
+def _log_to_stderr() -> None:
+    # With a root handler in place, importing fairseq does not send its own log to standard output.
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", stream=sys.stderr)
+    logging.getLogger("laddernmt_fairseq").setLevel(logging.INFO)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = _parse(argv)
+    _log_to_stderr()
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python's last flush must not complain either.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        sys.exit(f"laddernmt {args.command}: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,71 @@
+"""Train, export and try a small translator on a synthetic English-German corpus."""
+
+import argparse
+import logging
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+from .. import folders
+from ..runtime.translator import Translator
+from ..text.lines import read_lines
+
+logger = logging.getLogger(__name__)
+
+SIZES = {"train": 20_000, "valid": 200, "test": 500}
+# Training ends at the first of these limits, so that a slow machine finishes too.
+UPDATES, MINUTES = 600, 2.5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="keep the corpus, data, run and model here")
+
+
+def run(args: argparse.Namespace) -> None:
+    with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folders.require_vacant(folder)
+        _build(folder)
+        _show(folder)
+    if args.out:
+        print(f"\nTry it: echo 'The cat sees a dog.' | laddernmt translate {args.out / 'model'} -s en")
+
+
+def _build(folder: Path) -> None:
+    from ..corpus.prepare import prepare
+    from ..corpus.synthetic import write_corpus
+    from ..runtime.export import export
+    from ..training.launch import train
+
+    logger.info("[1/3] Generating a synthetic English-German corpus from a small grammar.")
+    prepare(["en", "de"], write_corpus(folder / "corpus", SIZES), folder / "data", merges=None)
+    logger.info("[2/3] Training both directions.")
+    train(
+        folder / "data",
+        "ladder_fullynat_tiny",
+        folder / "run",
+        MINUTES,
+        ["--max-update", str(UPDATES), "--warmup-updates", "50"],
+    )
+    logger.info("[3/3] Exporting to int8.")
+    export(folder / "run", folder / "model")
+
+
+def _show(folder: Path) -> None:
+    from ..evaluation.scores import score
+
+    translator = Translator.load(folder / "model")
+    texts = {lang: list(read_lines(folder / "corpus" / f"test.{lang}")) for lang in ("en", "de")}
+    print(f"\nThe exported model on {SIZES['test']} synthetic sentences that it did not train on.")
+    print("The grammar is small, so these scores say nothing about real text.")
+    for source, target in ("en", "de"), ("de", "en"):
+        translator.translate(texts[source][:50], source)  # Load the graph before the clock starts.
+        start = time.perf_counter()
+        translations = translator.translate(texts[source], source)
+        speed = len(translations) / (time.perf_counter() - start)
+        print(
+            f"\n{source} -> {target}: BLEU {score(translations, [texts[target]])['bleu']:.1f}, {speed:,.0f} sentences a second"
+        )
+        for sentence, translation in zip(texts[source][:3], translations, strict=False):
+            print(f"  {sentence}\n    {translation}")

@@ -1,0 +1,21 @@
+"""Train both directions with tuned settings. Any other flag goes on to fairseq-train."""
+
+import argparse
+from pathlib import Path
+
+from ..presets import PRESETS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="DATA", help="a folder from `laddernmt prepare`")
+    parser.add_argument("--arch", "-a", required=True, metavar="NAME", help=", ".join(PRESETS))
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder, or a run to resume")
+    parser.add_argument(
+        "--minutes", type=float, metavar="N", help="the run's whole training time (default for a _tiny model: 10)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..training.launch import train
+
+    train(args.data, args.arch, args.out, args.minutes, args.fairseq_flags)

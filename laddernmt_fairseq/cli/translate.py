@@ -1,0 +1,75 @@
+"""Translate raw text, one line out for each line in."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from tqdm import tqdm
+
+from .. import folders
+from ..errors import require
+from ..runtime.translator import DEFAULT_BATCH_SIZE, Translator
+from ..text.lines import read_lines
+from .arguments import add_encoding, add_threads, positive_int
+
+# Lines that are read, sorted by length and translated together.
+WINDOW = 2000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN|MODEL", help="an export, a run, or a checkpoint in a run")
+    parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
+    parser.add_argument("--input", type=Path, metavar="FILE", help="plain or gzipped (default: standard input)")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="in UTF-8 (default: standard output)")
+    add_encoding(parser)
+    parser.add_argument("--batch-size", type=positive_int, default=DEFAULT_BATCH_SIZE, metavar="N", help="in sentences")
+    add_threads(parser)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    decoding = parser.add_argument_group("decoding with a run (the flags of fairseq-generate)")
+    decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
+    decoding.add_argument(
+        "--iter-decode-with-beam", type=int, default=1, metavar="N", help="keep the best of N latents"
+    )
+    decoding.add_argument("--sample-latent", action="store_true", help="decode from a sample, not from the mean")
+    decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
+    decoding.add_argument("--seed", type=int, default=1, metavar="N")
+    decoding.add_argument("--blank-penalty", type=float, metavar="X", help="default: the one chosen on valid")
+
+
+def run(args: argparse.Namespace) -> None:
+    translate = partial(
+        Translator.load(args.model, threads=args.threads, device=args.device).translate,
+        source_lang=args.source_lang,
+        batch_size=args.batch_size,
+        refinements=args.iter_decode_max_iter,
+        candidates=args.iter_decode_with_beam,
+        sample=args.sample_latent,
+        noise=args.latent_noise,
+        seed=args.seed,
+        blank_penalty=args.blank_penalty,
+    )
+    translate([])  # Refuse a wrong language or option before waiting for input.
+    typed = args.input is None and sys.stdin.isatty()
+    with ExitStack() as stack:
+        output = sys.stdout.buffer
+        if args.output:
+            require(
+                not (args.input and args.output.resolve() == args.input.resolve()), "--output would overwrite --input"
+            )
+            output = stack.enter_context(open(stack.enter_context(folders.new_file(args.output)), "wb"))
+        progress = stack.enter_context(
+            tqdm(unit=" lines", delay=2, leave=False, disable=typed or output.isatty() or None)
+        )
+        for window in _windows(read_lines(args.input, args.encoding), 1 if typed else WINDOW):
+            output.write("".join(f"{line}\n" for line in translate(window)).encode())
+            output.flush()
+            progress.update(len(window))
+
+
+def _windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
+    while window := list(islice(lines, size)):
+        yield window

@@ -1,0 +1,32 @@
+"""The workarounds for fairseq, each with its reason. Starting CPU ranks is in `training.ranks`."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
+
+# Stands for "--iter-decode-max-iter was not given".
+MODEL_DECIDES = -1
+
+
+def allow_checkpoints() -> None:
+    """From torch 2.6 on, `torch.load` refuses the Namespace in fairseq's checkpoints.
+
+    Allowing that one class keeps the protection against code in checkpoints on.
+    """
+    torch.serialization.add_safe_globals([argparse.Namespace])
+
+
+def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -> None:
+    """fairseq gives a model's own name an empty architecture, and refuses to register it again."""
+    if name == model:
+        ARCH_CONFIG_REGISTRY[name] = apply
+    else:
+        register_model_architecture(model, name)(apply)
+
+
+def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:
+    """fairseq's default of 10 refinements harms a one-pass model, and looks like a user's 10."""
+    parser.set_defaults(iter_decode_max_iter=MODEL_DECIDES)

@@ -1,0 +1,1 @@
+"""Preparing a corpus for training, and the synthetic one of the demo."""

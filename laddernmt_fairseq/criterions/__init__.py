@@ -1,0 +1,5 @@
+"""The training objectives. Importing this registers them."""
+
+from . import elbo
+
+__all__ = ["elbo"]

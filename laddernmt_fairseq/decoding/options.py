@@ -1,0 +1,25 @@
+"""How to decode. This file needs no torch."""
+
+from dataclasses import dataclass
+from math import isfinite
+
+from ..errors import require
+
+
+@dataclass(frozen=True)
+class DecodingOptions:
+    """None leaves a choice to the model. Messages name the matching command-line flags."""
+
+    refinements: int | None = None
+    stop_early: bool = True
+    candidates: int = 1
+    sample: bool = False
+    noise: float | None = None
+    seed: int = 1
+    blank_penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
+        require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
+        require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
+        require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")

@@ -1,0 +1,1 @@
+"""fairseq models, assembled from `nn`. fairseq imports each file here."""

@@ -1,0 +1,75 @@
+"""The options of the non-autoregressive models. The defaults are the paper's En-De set-up."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairseq.dataclass import FairseqDataclass
+
+from ..errors import require
+from ..nn.gaussian import FUSIONS
+from ..presets import CRITERION_OF_HEAD
+
+
+def option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class NatConfig(FairseqDataclass):
+    embed_dim: int = option(512, "model width")
+    ffn_dim: int = option(2048, "width of the feed-forward layers")
+    attention_heads: int = option(8, "number of attention heads")
+    attention_head_dim: int = option(64, "width of one attention head")
+    encoder_layers: int = option(6, "layers in each encoder")
+    decoder_layers: int = option(6, "layers in each decoder")
+    dropout: float = option(0.1, "dropout probability")
+    tie_embeddings: str = option(
+        "direction",
+        "none: an input and an output matrix for each direction; direction: one for each direction; "
+        "all: one for the model. With separate dictionaries, the last two give one for each language",
+    )
+    cpu_bf16: bool = option(False, "train with bf16 matrix products on a CPU; slow unless the processor has bf16")
+
+    head: str = option("ctc", "ctc (FullyNAT) or length (LaNMT); the architecture sets it")
+    upsample: int = option(3, "U: the CTC decoder's slots for each source token")
+    copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
+
+    latent_dim: int = option(16, "d_z; 0 switches the latent off")
+    share_ratio: float = option(0.25, "ladder: rho, the share of the latent's dimensions that both languages use")
+    latent_slots: int = option(0, "ladder: a fixed T_z; 0 follows the sentences, as U(T_x + T_y)/2")
+    fusion: str = option("ladder", "ladder: 'ladder' weighs the priors by 1/std, 'product' by 1/variance")
+    posterior_layers: int = option(3, "vnmt_nat: layers in each of the posterior network's two stacks")
+
+    kl_weight: float = option(1.5, "alpha, the weight of the KL terms")
+    kl_budget: float = option(1.0, "nats at each slot that the KL may use for free")
+    kl_budget_hold: float = option(0.03, "share of training for which the KL budget is whole")
+    kl_budget_end: float = option(0.06, "share of training by which the KL budget has fallen to 0")
+
+
+_AT_LEAST = {
+    **dict.fromkeys(["ffn_dim", "attention_heads", "attention_head_dim", "upsample"], 1),
+    **dict.fromkeys(["encoder_layers", "decoder_layers", "posterior_layers"], 1),
+    **dict.fromkeys(["latent_dim", "latent_slots", "kl_weight", "kl_budget"], 0),
+}
+_SHARES = ("share_ratio", "kl_budget_hold", "kl_budget_end")
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "head": tuple(CRITERION_OF_HEAD),
+    "fusion": tuple(FUSIONS),
+    "tie_embeddings": ("none", "direction", "all"),
+    "copy_source": (0, 1),
+}
+
+
+def check_config(cfg: NatConfig) -> None:
+    def check(name: str, holds: bool, expected: str) -> None:
+        require(holds, f"--{name.replace('_', '-')} must be {expected}, not {getattr(cfg, name)}")
+
+    for name, least in _AT_LEAST.items():
+        check(name, getattr(cfg, name) >= least, f"at least {least}")
+    for name in _SHARES:
+        check(name, 0 <= getattr(cfg, name) <= 1, "between 0 and 1")
+    for name, choices in _CHOICES.items():
+        check(name, getattr(cfg, name) in choices, " or ".join(map(str, choices)))
+    check("embed_dim", cfg.embed_dim > 0 and cfg.embed_dim % 2 == 0, "positive and even")
+    check("dropout", 0 <= cfg.dropout < 1, "at least 0 and below 1")
+    check("kl_budget_end", cfg.kl_budget_end >= cfg.kl_budget_hold, f"at least --kl-budget-hold ({cfg.kl_budget_hold})")

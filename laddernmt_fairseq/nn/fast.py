@@ -1,0 +1,70 @@
+"""Linear and dropout layers that train faster on a CPU than torch's own."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# oneDNN compiles a bf16 kernel for each new shape, which costs more than running it.
+# Padding the rows to a multiple of this leaves few shapes.
+ROW_MULTIPLE = 64
+
+
+def padded_bf16(x: Tensor) -> Tensor:
+    """(N, d) to bf16, with zero rows added up to a multiple of `ROW_MULTIPLE`."""
+    rows = len(x)
+    out = x.new_empty(rows + -rows % ROW_MULTIPLE, x.size(1), dtype=torch.bfloat16)
+    out[:rows] = x
+    out[rows:] = 0
+    return out
+
+
+class _Bf16Linear(torch.autograd.Function):
+    """fp32 in and out, with the three matrix products in bf16."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        padded, weight = padded_bf16(x), weight.bfloat16()
+        ctx.save_for_backward(padded, weight)
+        return (padded @ weight.T)[: len(x)].float().add_(bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, weight = ctx.saved_tensors
+        padded = padded_bf16(grad)
+        return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), grad.sum(0)
+
+
+class Bf16Capable(nn.Module):
+    """A layer that can run its matrix products in bf16 while it trains on a CPU."""
+
+    cpu_bf16 = False
+
+    def uses_bf16(self, x: Tensor) -> bool:
+        return self.cpu_bf16 and self.training and x.is_cpu and x.dtype == torch.float32
+
+
+class Linear(Bf16Capable):
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(outputs, inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        nn.init.xavier_uniform_(self.weight, gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.uses_bf16(x) and self.weight.numel():
+            return _Bf16Linear.apply(x.flatten(0, -2), self.weight, self.bias).unflatten(0, x.shape[:-1])
+        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+
+
+class Dropout(nn.Dropout):
+    """Dropout that cuts four 16-bit draws from each random number: drawing is the slow part."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and x.is_cpu and self.p > 0):
+            return super().forward(x)
+        bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        threshold = min(round(self.p * 2**16), 2**16 - 1) - 2**15
+        return x * draws.to(x.dtype).ge_(threshold).div_(1 - self.p)

@@ -1,0 +1,77 @@
+"""The output layer. Its losses never build log-probabilities for the whole vocabulary."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..text.symbols import PAD, UNK
+from .fast import Bf16Capable, padded_bf16
+
+# On a CPU, equal blocks of logits stay in the cache and reuse each other's memory.
+CPU_BLOCK_ROWS = 256
+
+
+class LogPartition(torch.autograd.Function):
+    """logsumexp(states · weightᵀ) for (N, D) states. The backward pass is only matrix products."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bf16: bool) -> Tensor:
+        x, weight = (padded_bf16(states), weight.bfloat16()) if bf16 else (states, weight)
+        exact = torch.promote_types(states.dtype, torch.float32)
+        probs, results = [], []
+        for block in x.split(CPU_BLOCK_ROWS if x.is_cpu else len(x)):
+            logits = block @ weight.T
+            probs.append(logits.softmax(-1))
+            # Any column gives the result as logit - log(prob), and the largest cannot underflow.
+            results.append(logits.amax(-1).to(exact) - probs[-1].amax(-1).to(exact).log())
+        ctx.save_for_backward(states, weight, *probs)
+        ctx.bf16 = bf16
+        return torch.cat(results)[: len(states)]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        states, weight, *probs = ctx.saved_tensors
+        grad = grad[:, None].to(states.dtype)
+        scaled = padded_bf16(grad * states) if ctx.bf16 else grad * states
+        weight_grad = torch.zeros_like(weight, dtype=states.dtype)
+        for block, rows in zip(probs, scaled.split(len(probs[0])), strict=True):
+            weight_grad += block.T @ rows
+        return grad * torch.cat([block @ weight for block in probs])[: len(states)], weight_grad, None
+
+
+class OutputLayer(Bf16Capable):
+    """softmax(states · tableᵀ), where the table may also be an input embedding.
+
+    Only the first `words` entries are ever chosen: the rest is the dictionary's filler.
+    """
+
+    def __init__(self, table: nn.Embedding, words: int) -> None:
+        super().__init__()
+        self.table = table
+        self.words = words
+
+    def log_partition(self, states: Tensor, mask: Tensor) -> Tensor:
+        """The log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
+        real = LogPartition.apply(states[mask], self.table.weight, self.uses_bf16(states))
+        return real.new_zeros(mask.shape).masked_scatter(mask, real)
+
+    def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """The logits of each sentence's own (B, T) tokens at all its positions: (B, L, T)."""
+        return (states @ self.table(tokens).mT).float()
+
+    def logit_at(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """The logit of one token at each position: (B, L)."""
+        return (states * self.table(tokens)).float().sum(-1)
+
+    def mean_logit(self, states: Tensor) -> Tensor:
+        """The mean over the vocabulary, which is all that label smoothing needs: (B, L)."""
+        return (states @ self.table.weight.mean(0)).float()
+
+    def log_probs(self, states: Tensor) -> Tensor:
+        """For decoding: (B, L, V), with -inf for what must never be written."""
+        log_probs = F.linear(states, self.table.weight).float().log_softmax(-1)
+        log_probs[..., [PAD, UNK]] = -torch.inf
+        log_probs[..., self.words :] = -torch.inf
+        return log_probs

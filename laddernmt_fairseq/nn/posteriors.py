@@ -1,0 +1,139 @@
+"""Two ways to infer the latent from a pair: ladder inference, and a network of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from .encoder import Sentences
+from .fast import Linear
+from .gaussian import FUSIONS, KL_FLOORS, Gaussian, kl_divergence
+from .layers import LayerShape, Stack, embed
+from .length import length_mask, transform_length
+
+# Gives ε for a mean (B, Z, d) whose rows have the (B,) numbers of real slots.
+Noise = Callable[[Tensor, Tensor], Tensor]
+
+# About linear interpolation. It is fixed, so that the ladder posterior has no parameters.
+RESAMPLING_SPREAD = 0.5
+
+
+def standard_noise(like: Tensor, slots: Tensor) -> Tensor:
+    return torch.randn_like(like)
+
+
+def no_noise(like: Tensor, slots: Tensor) -> Tensor:
+    return torch.zeros_like(like)
+
+
+@dataclass(frozen=True)
+class Latent:
+    z: Tensor  # (B, Z, d_z)
+    slots: Tensor  # (B,)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What the posterior gives to one direction."""
+
+    latent: Latent
+    kl: Tensor  # (B, Z'): KL(q ‖ this direction's prior) at each slot, above its floor
+    kl_mask: Tensor
+
+
+def draw(gaussian: Gaussian, slots: Tensor, noise: Noise) -> Tensor:
+    return gaussian.sample(noise(gaussian.mean, slots))
+
+
+class Posterior(nn.Module):
+    def slots(self, source: Sentences) -> Tensor:
+        """The number of latent vectors that a decoder gets. It depends on the source alone."""
+        raise NotImplementedError
+
+    def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
+        """Draw from q(Z|X,Y) for the direction that translates `source`."""
+        raise NotImplementedError
+
+    def forward(self, x: Sentences, y: Sentences, noise: Noise) -> tuple[Inference, Inference]:
+        """Draw for both directions."""
+        return self.infer(x, y, noise), self.infer(y, x, noise)
+
+    def draw_prior(self, source: Sentences, noise: Noise) -> Latent:
+        slots = self.slots(source)
+        return Latent(draw(source.prior(slots), slots, noise), slots)
+
+
+class LadderPosterior(Posterior):
+    """Sections 3.2.2 and 3.3: fuse the two priors in the first `shared_dims` dimensions.
+
+    T_z is `fixed_slots`, or U(T_x + T_y)/2 if that is 0.
+    """
+
+    def __init__(self, shared_dims: int, fixed_slots: int, upsample: int, fusion: str) -> None:
+        super().__init__()
+        self.shared, self.private = slice(shared_dims), slice(shared_dims, None)
+        self.fixed_slots = fixed_slots
+        self.upsample = upsample
+        self.fuse = FUSIONS[fusion]
+        self.kl_floor = KL_FLOORS[fusion]
+
+    def slots(self, source: Sentences) -> Tensor:
+        if self.fixed_slots:
+            return torch.full_like(source.lengths, self.fixed_slots)
+        return self.upsample * source.lengths
+
+    def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
+        return self(source, target, noise)[0]
+
+    def forward(self, x: Sentences, y: Sentences, noise: Noise) -> tuple[Inference, Inference]:
+        slots = (self.slots(x) + self.slots(y)) // 2
+        prior_x, prior_y = x.prior(slots).dims(self.shared), y.prior(slots).dims(self.shared)
+        posterior = self.fuse(prior_x, prior_y)
+        shared = Latent(draw(posterior, slots, noise), slots)
+
+        def for_side(source: Sentences, prior: Gaussian) -> Inference:
+            kl = (kl_divergence(posterior, prior) - self.kl_floor).sum(-1)
+            return Inference(self._complete(shared, source, noise), kl, length_mask(slots))
+
+        return for_side(x, prior_x), for_side(y, prior_y)
+
+    def _complete(self, shared: Latent, source: Sentences, noise: Noise) -> Latent:
+        """Move to the source's own grid, which hides T_y, and add its non-shared dimensions."""
+        slots = self.slots(source)
+        z = shared.z if self.fixed_slots else transform_length(shared.z, shared.slots, slots, RESAMPLING_SPREAD)
+        private = draw(source.prior(slots).dims(self.private), slots, noise)
+        return Latent(torch.cat([z, private], dim=-1), slots)
+
+
+class PosteriorNetwork(nn.Module):
+    """q(Z|X,Y) of Eq. 1: encode the target, then read it from each source position."""
+
+    def __init__(self, target_table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int) -> None:
+        super().__init__()
+        self.table = target_table
+        self.target_stack = Stack(shape, layers)
+        self.source_stack = Stack(shape, layers, cross_attention=True)
+        self.project = Linear(shape.dim, 2 * latent_dim)
+
+    def forward(self, source: Sentences, target: Sentences) -> Gaussian:
+        memory = self.target_stack(embed(self.table, target.tokens), target.mask)
+        states = self.source_stack(embed(source.encoder.table, source.tokens), source.mask, memory, target.mask)
+        return Gaussian.from_projection(self.project(states))
+
+
+class AuxiliaryPosterior(Posterior):
+    """The baseline: each direction has its own network, and a latent for each source token."""
+
+    def __init__(self, by_source_lang: dict[str, PosteriorNetwork]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleDict({f"from_{lang}": network for lang, network in by_source_lang.items()})
+
+    def slots(self, source: Sentences) -> Tensor:
+        return source.lengths
+
+    def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
+        slots = self.slots(source)
+        posterior = self.networks[f"from_{source.lang}"](source, target)
+        kl = kl_divergence(posterior, source.prior(slots)).sum(-1)
+        return Inference(Latent(draw(posterior, slots, noise), slots), kl, source.mask)

@@ -1,0 +1,21 @@
+"""fairseq's Adam loops over the parameters in Python, which is slow beside a small model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from fairseq.optim import FairseqOptimizer, register_optimizer
+from fairseq.optim.adam import FairseqAdam, FairseqAdamConfig
+
+
+@register_optimizer("fused_adam", dataclass=FairseqAdamConfig)
+class FusedAdam(FairseqOptimizer):
+    """The flags and the update of `--optimizer adam`, on torch's fused kernel."""
+
+    def __init__(self, cfg: FairseqAdamConfig, params: Iterable[torch.Tensor]) -> None:
+        super().__init__(cfg)
+        self._optimizer = torch.optim.AdamW(params, **self.optimizer_config, fused=True)
+
+    @property
+    def optimizer_config(self) -> dict[str, Any]:
+        return FairseqAdam.optimizer_config.fget(self)

@@ -1,0 +1,73 @@
+"""The architectures, as plain data: each is a model and the options that differ from `NatConfig`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
+
+
+@dataclass(frozen=True)
+class Preset:
+    model: str
+    options: dict[str, Any]
+    # The launcher's training settings: a key of `training.recipes.RECIPES`.
+    recipe: str = "base"
+
+    def but(self, recipe: str | None = None, **options: Any) -> "Preset":
+        return Preset(self.model, self.options | options, recipe or self.recipe)
+
+    def deeper(self, layers: int) -> "Preset":
+        """The paper's "+Layers"."""
+        return self.but(encoder_layers=6 + layers, decoder_layers=6 + layers)
+
+    @property
+    def criterion(self) -> str:
+        return CRITERION_OF_HEAD[self.options["head"]]
+
+
+# FullyNAT drops its KL budget between updates 9k and 18k of 300k; LaNMT over the second half.
+_CTC: dict[str, Any] = dict(head="ctc", tie_embeddings="direction", kl_budget_hold=0.03, kl_budget_end=0.06)
+_LENGTH: dict[str, Any] = dict(head="length", tie_embeddings="none", kl_budget_hold=0.5, kl_budget_end=1.0)
+_EN_TR: dict[str, Any] = dict(ffn_dim=1024, attention_heads=4, dropout=0.3)
+_TINY: dict[str, Any] = dict(
+    recipe="tiny",
+    embed_dim=128,
+    ffn_dim=256,
+    attention_heads=2,
+    encoder_layers=3,
+    decoder_layers=2,
+    tie_embeddings="all",
+)
+
+_ladder_ctc = Preset("ladder_fullynat", _CTC)
+_ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)
+_vnmt_ctc = Preset("vnmt_nat", _CTC).but(latent_dim=8, kl_weight=0.5)
+_vnmt_length = Preset("vnmt_nat", _LENGTH).but(latent_dim=8, kl_weight=1.0)
+_ladder_en_fi = _ladder_length.but("wmt_en_fi", latent_dim=32)
+_ladder_en_tr = _ladder_length.but("wmt_en_tr", latent_dim=32, kl_weight=1.0, share_ratio=1.0, **_EN_TR)
+
+PRESETS = {
+    "ladder_fullynat": _ladder_ctc,
+    "ladder_lanmt": _ladder_length,
+    "vnmt_nat": _vnmt_length,
+    "vnmt_nat_fullynat": _vnmt_ctc,
+    "vnmt_nat_lanmt": _vnmt_length,
+    # For a laptop's CPU.
+    "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY, upsample=2, kl_budget=0.0),
+    "ladder_lanmt_tiny": _ladder_length.but(**_TINY, latent_slots=20),
+    "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY, upsample=2, posterior_layers=1),
+    "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY, posterior_layers=1),
+    # Table 1.
+    "vnmt_nat_lanmt_wmt_en_de": _vnmt_length,
+    "vnmt_nat_lanmt_wmt_en_fi": _vnmt_length.but("wmt_en_fi"),
+    "vnmt_nat_lanmt_wmt_en_tr": _vnmt_length.but("wmt_en_tr", **_EN_TR),
+    "ladder_lanmt_wmt_en_de": _ladder_length,
+    "ladder_lanmt_wmt_en_fi": _ladder_en_fi,
+    "ladder_lanmt_wmt_en_tr": _ladder_en_tr,
+    "ladder_lanmt_wmt_en_de_plus_layers": _ladder_length.deeper(5),
+    "ladder_lanmt_wmt_en_fi_plus_layers": _ladder_en_fi.deeper(3),
+    "ladder_lanmt_wmt_en_tr_plus_layers": _ladder_en_tr.deeper(4),
+    # Table 2.
+    "vnmt_nat_fullynat_wmt_en_de": _vnmt_ctc,
+    "ladder_fullynat_wmt_en_de": _ladder_ctc,
+}

@@ -1,0 +1,1 @@
+"""Running a model on raw text, and exporting one. Running an export needs no torch."""

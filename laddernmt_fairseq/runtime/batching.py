@@ -1,0 +1,42 @@
+"""Grouping sentences for an engine, and cutting the ones that are too long for it."""
+
+from collections.abc import Iterator, Sequence
+
+from ..text.codec import CONTINUES
+from ..text.tokenizer import JOINER
+
+# Models train on pairs of at most 250 subwords, and mostly on far shorter ones.
+MAX_SUBWORDS = 200
+_SENTENCE_ENDS = set(".!?…。！？")
+
+
+def batch_by_length(
+    sources: Sequence[Sequence[int]], max_rows: int, max_tokens: int, padding: bool
+) -> Iterator[list[int]]:
+    """Row numbers, shortest first. Without `padding`, a batch holds one length only."""
+    batch: list[int] = []
+    for row in sorted(range(len(sources)), key=lambda row: len(sources[row])):
+        length = len(sources[row])
+        full = len(batch) == max_rows or (len(batch) + 1) * length > max_tokens
+        if batch and (full or (not padding and length != len(sources[batch[0]]))):
+            yield batch
+            batch = []
+        batch.append(row)
+    if batch:
+        yield batch
+
+
+def split_long(subwords: list[str]) -> list[list[str]]:
+    """Keep a line whole if it fits. Or else cut it into sentences, and those between words."""
+    if len(subwords) <= MAX_SUBWORDS:
+        return [subwords] if subwords else []
+    pieces, start, last_space = [], 0, 0
+    for end in range(1, len(subwords)):
+        before, after = subwords[end - 1], subwords[end]
+        if not (before.endswith((CONTINUES, JOINER)) or after.startswith(JOINER)):
+            last_space = end
+        if last_space == end and before[-1] in _SENTENCE_ENDS or end - start == MAX_SUBWORDS:
+            cut = last_space if last_space > start else end
+            pieces.append(subwords[start:cut])
+            start = cut
+    return [*pieces, subwords[start:]]

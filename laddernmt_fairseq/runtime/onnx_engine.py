@@ -1,0 +1,78 @@
+"""Runs an exported model. Neither torch nor fairseq is imported."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from ..decoding.options import DecodingOptions
+from ..errors import UserError, require
+from ..text.symbols import BLANK
+from .batching import batch_by_length
+
+INPUT, OUTPUT = "tokens", "path"
+# Small batches keep their activations in the cache.
+BATCH_TOKENS = 256
+
+
+def graph_file(source_lang: str, target_lang: str) -> str:
+    return f"{source_lang}-{target_lang}.onnx"
+
+
+class OnnxEngine:
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._folder = folder
+        self._threads = threads
+        self._sessions: dict[tuple[str, int], onnxruntime.InferenceSession] = {}
+        self._loading = threading.Lock()
+
+    def check(self, options: DecodingOptions) -> None:
+        one_pass = not options.refinements and options.candidates == 1 and not options.sample
+        require(
+            one_pass and options.blank_penalty is None,
+            f"{self._folder} is an export, which makes one pass from the latent's mean with the stored "
+            "blank penalty; translate with its run to decode in another way",
+        )
+
+    def translate(
+        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+    ) -> Iterator[tuple[int, list[int]]]:
+        batches = list(batch_by_length(sources, batch_size, BATCH_TOKENS, padding=False))
+        # With enough work, a single-threaded worker for each core beats threads inside each product.
+        workers = self._threads if len(batches) >= 2 * self._threads else 1
+        session = self._session(graph_file(*langs), self._threads // workers)
+
+        def run(batch: list[int]) -> list[tuple[int, list[int]]]:
+            (paths,) = session.run(None, {INPUT: np.array([sources[row] for row in batch], dtype=np.int64)})
+            return list(zip(batch, map(collapse, paths.tolist()), strict=True))
+
+        with ThreadPoolExecutor(workers) as pool:
+            for translated in (pool.map if workers > 1 else map)(run, batches):
+                yield from translated
+
+    def _session(self, name: str, threads: int) -> onnxruntime.InferenceSession:
+        with self._loading:
+            if (name, threads) not in self._sessions:
+                self._sessions[name, threads] = _open_session(self._folder / name, threads)
+            return self._sessions[name, threads]
+
+
+def collapse(path: list[int]) -> list[int]:
+    return [token for token, _ in groupby(path) if token != BLANK]
+
+
+def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    require(path.exists(), f"{path} is missing")
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    settings.log_severity_level = 3
+    # On x86 without VNNI the fastest int8 kernel can overflow; this picks a safe one there.
+    settings.add_session_config_entry("session.x64quantprecision", "1")
+    try:
+        return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors have no common base class.
+        raise UserError(f"{path} cannot be loaded: {error}") from error

@@ -1,0 +1,7 @@
+"""fairseq tasks. fairseq imports only `tasks` and `models`, so the rest is registered from here."""
+
+from .. import compat, criterions, optim
+
+__all__ = ["criterions", "optim"]
+
+compat.allow_checkpoints()

@@ -1,0 +1,1 @@
+"""Reading lines, tokenising and BPE. Nothing here needs torch."""

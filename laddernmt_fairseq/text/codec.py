@@ -1,0 +1,54 @@
+"""Raw text to subwords and back."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Container
+from pathlib import Path
+
+from subword_nmt.apply_bpe import BPE
+
+from .tokenizer import detokenize, tokenize
+from .vocabulary import Vocabulary
+
+CODES_FILE = "bpe.codes"
+CONTINUES = "@@"
+_CONTINUATION = re.compile(f"{CONTINUES}( |$)")
+_CACHED_WORDS = 200_000
+
+
+def learn_codes(word_counts: Counter[str], merges: int) -> str:
+    """The text of a subword-nmt codes file."""
+    from subword_nmt.learn_bpe import learn_bpe
+
+    codes = io.StringIO()
+    # subword-nmt cannot learn from words of one character, nor read a file without merges.
+    word_counts = word_counts if any(len(word) > 1 for word in word_counts) else Counter(ab=1)
+    counted = io.StringIO("".join(f"{word} {count}\n" for word, count in word_counts.items()))
+    learn_bpe(counted, codes, merges, is_dict=True)
+    if codes.getvalue().count("\n") == 1:
+        codes.write("a b</w>\n")
+    return codes.getvalue()
+
+
+class Codec:
+    """Has the `encode` and `decode` that fairseq expects of a BPE."""
+
+    def __init__(self, codes: str, known: Container[str] | None = None) -> None:
+        """A subword that is not `known` is split further."""
+        self._bpe = BPE(io.StringIO(codes), separator=CONTINUES, vocab=known)
+
+    @classmethod
+    def load(cls, folder: Path, lang: str) -> "Codec":
+        return cls((folder / CODES_FILE).read_text(encoding="utf-8"), Vocabulary.load(folder, lang).index)
+
+    def subwords(self, line: str) -> list[str]:
+        if len(self._bpe.cache) > _CACHED_WORDS:
+            self._bpe.cache = {}
+        return self._bpe.segment_tokens(tokenize(line))
+
+    def encode(self, line: str) -> str:
+        return " ".join(self.subwords(line))
+
+    def decode(self, text: str) -> str:
+        return detokenize(_CONTINUATION.sub("", text))

@@ -1,0 +1,46 @@
+"""A reversible tokeniser that needs no rules for any language.
+
+Each punctuation mark or symbol becomes a token, with a joiner on each side that had no space:
+`a T-shirt.` gives `a T ￭-￭ shirt ￭.`. Words carry no joiner, so they look the same wherever they
+stand. And no text can spell a control symbol or a BPE marker, since those hold punctuation.
+"""
+
+import unicodedata
+
+import regex
+
+JOINER = "￭"
+_JOINER_LOOKALIKE = "■"
+
+_PIECE = regex.compile(r"(?P<word>[\p{L}\p{N}\p{M}\u200c\u200d]+)|.", regex.DOTALL)
+_INVISIBLE = regex.compile(r"[\ufeff\u200b\u00ad]")
+_CONTROL = regex.compile(r"[\p{Cc}\p{Cs}]")
+_JOINT = regex.compile(f" ?{JOINER} ?")
+
+
+def normalize(line: str) -> str:
+    """Composed Unicode with single plain spaces, without invisible or control characters."""
+    line = _CONTROL.sub(" ", _INVISIBLE.sub("", line)).replace(JOINER, _JOINER_LOOKALIKE)
+    return " ".join(unicodedata.normalize("NFC", line).split())
+
+
+def tokenize(line: str) -> list[str]:
+    tokens = []
+    for chunk in normalize(line).split():
+        if chunk.isalnum():
+            tokens.append(chunk)
+            continue
+        for piece in _PIECE.finditer(chunk):
+            if piece.start() == 0:
+                tokens.append(piece.group())
+            elif piece.group("word"):
+                tokens[-1] += JOINER
+                tokens.append(piece.group())
+            else:
+                tokens.append(JOINER + piece.group())
+    return tokens
+
+
+def detokenize(text: str) -> str:
+    """Undo `" ".join(tokenize(line))`."""
+    return _JOINT.sub("", text)

@@ -1,0 +1,1 @@
+"""The launcher behind `laddernmt train`. The training itself is `fairseq-train`."""

@@ -1,0 +1,29 @@
+"""Tuned `fairseq-train` settings for each kind of architecture."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Recipe:
+    lr: float
+    warmup_updates: int
+    tokens_per_update: int  # over all ranks
+    save_interval_updates: int
+    # The most CPU ranks that pay. Wider matrices share out well among the threads of one rank.
+    cpu_ranks: int = 1
+    # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
+    default_minutes: float | None = None
+
+
+_BASE = Recipe(lr=7e-4, warmup_updates=4000, tokens_per_update=8192, save_interval_updates=2000)
+
+RECIPES = {
+    "base": _BASE,
+    "wmt_en_fi": replace(_BASE, tokens_per_update=4096),
+    "wmt_en_tr": replace(_BASE, tokens_per_update=4096, lr=5e-4),
+    "tiny": Recipe(
+        lr=4e-3, warmup_updates=200, tokens_per_update=1536, save_interval_updates=1000, cpu_ranks=4, default_minutes=10
+    ),
+}
+
+PAPER_SCHEDULE = ["--lr-scheduler", "inverse_sqrt", "--max-update", "300000", "--patience", "50"]

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Make .venv with all that the package and its tests need. Does nothing when .venv is current.
+#   PYTHON=python3.11                                       the interpreter to use
+#   TORCH_INDEX_URL=https://download.pytorch.org/whl/cpu    where to get torch
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+stamp=.venv/.installed
+wanted="$PWD $(cat pyproject.toml scripts/constraints.txt scripts/setup.sh | cksum)"
+if [ -x .venv/bin/python ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+  exit 0
+fi
+
+exec >&2
+python=${PYTHON:-python3}
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+  echo "This script needs Python 3.11 or newer: name one with PYTHON=..., or see docs/install.md."
+  exit 1
+fi
+# A virtual environment does not survive a move.
+case "$(cat "$stamp" 2>/dev/null)" in "" | "$PWD "*) ;; *) rm -rf .venv ;; esac
+[ -x .venv/bin/pip ] || "$python" -m venv .venv
+install() { .venv/bin/python -m pip install --quiet --constraint scripts/constraints.txt "$@"; }
+
+echo "Installing torch into .venv."
+install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
+install numpy cython setuptools wheel
+
+# Without isolation, fairseq builds against this torch and does not fetch one of its own.
+echo "Installing fairseq and the rest. The first time, fairseq compiles for about 4 minutes."
+install --no-build-isolation --editable '.[dev]'
+
+# fairseq looks for a bare `--user-dir laddernmt_fairseq` beside itself, where an editable install puts nothing.
+ln -sfn "$PWD/laddernmt_fairseq" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/laddernmt_fairseq"
+
+echo "$wanted" >"$stamp"

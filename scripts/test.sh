@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Install what is needed and run the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/setup.sh
+exec .venv/bin/python -m pytest "$@"
