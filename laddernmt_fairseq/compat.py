@@ -27,6 +27,11 @@ def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -
         register_model_architecture(model, name)(apply)
 
 
+def load_checkpoints_on_every_rank(parser: argparse.ArgumentParser) -> None:
+    """Or else rank 0 sends the others a pickle of omegaconf objects, which `torch.load` refuses."""
+    parser.set_defaults(load_checkpoint_on_all_dp_ranks=True)
+
+
 def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:
     """fairseq's default of 10 refinements harms a one-pass model, and looks like a user's 10."""
     parser.set_defaults(iter_decode_max_iter=MODEL_DECIDES)

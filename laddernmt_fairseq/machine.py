@@ -2,6 +2,7 @@
 
 import os
 import platform
+from functools import cache
 from pathlib import Path
 
 
@@ -24,6 +25,7 @@ def _cpu_info(key: str) -> str:
     return next((line.partition(":")[2].strip() for line in lines if line.startswith(key)), "")
 
 
+@cache
 def has_fast_bf16() -> bool:
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info("flags").split())
 

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         return
     print(f"{result['sentences']} sentences of {result['text']}, {result['mean_subwords']:.1f} subwords on average.")
     print(
-        f"Base size, random weights, batch 1, raw text to raw text; {result['threads']} threads on {result['processor']}."
+        f"Base size, random weights, batch 1, raw text in and out; {result['threads']} threads on {result['processor']}."
     )
     print(f"\n{'system':<36}{'ms a sentence':>14}{'range':>18}{'speed-up':>10}")
     for row in result["systems"]:

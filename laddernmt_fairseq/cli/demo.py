@@ -64,8 +64,7 @@ def _show(folder: Path) -> None:
         start = time.perf_counter()
         translations = translator.translate(texts[source], source)
         speed = len(translations) / (time.perf_counter() - start)
-        print(
-            f"\n{source} -> {target}: BLEU {score(translations, [texts[target]])['bleu']:.1f}, {speed:,.0f} sentences a second"
-        )
+        bleu = score(translations, [texts[target]])["bleu"]
+        print(f"\n{source} -> {target}: BLEU {bleu:.1f}, {speed:,.0f} sentences a second")
         for sentence, translation in zip(texts[source][:3], translations, strict=False):
             print(f"  {sentence}\n    {translation}")

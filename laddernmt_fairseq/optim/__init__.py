@@ -1,5 +1,5 @@
-"""An optimiser and a learning-rate schedule for short runs. Importing this registers them."""
+"""Optimisers and a learning-rate schedule for short runs. Importing this registers them."""
 
-from . import fused_adam, schedule
+from . import fused_adam, muon, schedule
 
-__all__ = ["fused_adam", "schedule"]
+__all__ = ["fused_adam", "muon", "schedule"]

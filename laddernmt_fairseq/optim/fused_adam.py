@@ -12,9 +12,11 @@ from fairseq.optim.adam import FairseqAdam, FairseqAdamConfig
 class FusedAdam(FairseqOptimizer):
     """The flags and the update of `--optimizer adam`, on torch's fused kernel."""
 
+    torch_optimizer = torch.optim.AdamW
+
     def __init__(self, cfg: FairseqAdamConfig, params: Iterable[torch.Tensor]) -> None:
         super().__init__(cfg)
-        self._optimizer = torch.optim.AdamW(params, **self.optimizer_config, fused=True)
+        self._optimizer = self.torch_optimizer(params, **self.optimizer_config, fused=True)
 
     @property
     def optimizer_config(self) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def export(run: Path, out: Path) -> None:
     model = load_model(checkpoint, manifest.langs)
     require(
         model.cfg.head == "ctc" and isinstance(model.posterior, LadderPosterior),
-        f"{run} holds a {manifest.details['arch']}, and only ladder_fullynat exports; `laddernmt translate {run}` runs it",
+        f"{run} holds a {manifest.details['arch']}, and only ladder_fullynat exports: translate with the run itself",
     )
     write_model(model, checkpoint.parent, out, manifest)
 

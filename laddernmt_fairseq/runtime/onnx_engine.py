@@ -65,14 +65,18 @@ def collapse(path: list[int]) -> list[int]:
     return [token for token, _ in groupby(path) if token != BLANK]
 
 
-def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
-    require(path.exists(), f"{path} is missing")
+def session_settings(threads: int) -> onnxruntime.SessionOptions:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3
     # On x86 without VNNI the fastest int8 kernel can overflow; this picks a safe one there.
     settings.add_session_config_entry("session.x64quantprecision", "1")
+    return settings
+
+
+def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    require(path.exists(), f"{path} is missing")
     try:
-        return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path, session_settings(threads), providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors have no common base class.
         raise UserError(f"{path} cannot be loaded: {error}") from error

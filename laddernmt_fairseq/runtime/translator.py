@@ -45,7 +45,7 @@ class Translator:
         manifest = folders.read_manifest(folder, "run", "model")
         require(
             manifest.details["tokenizer"],
-            f"{folder} was not trained on data from `laddernmt prepare`, so it cannot read raw text: use fairseq-generate",
+            f"{folder} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
         )
         if manifest.kind == "model":
             from .onnx_engine import OnnxEngine

@@ -59,6 +59,7 @@ class DualTranslationTask(TranslationTask):
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
         super().add_args(parser)
+        compat.load_checkpoints_on_every_rank(parser)
         compat.let_model_choose_refinements(parser)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> NatModel:

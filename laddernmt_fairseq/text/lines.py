@@ -36,7 +36,7 @@ def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
     try:
         with _open(path) as stream:
             if stream.peek(2).startswith(_GZIP_MAGIC):
-                stream = gzip.open(stream)
+                stream = gzip.GzipFile(fileobj=stream)
             start = stream.peek(4)
             encoding = next((found for mark, found in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), encoding)
             text = io.TextIOWrapper(stream, encoding, errors="laddernmt.mark", newline="\n")

@@ -26,13 +26,14 @@ def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags
         close = difflib.get_close_matches(arch, PRESETS) or PRESETS
         raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
-    given = _flags_that_matter(fairseq_flags)
+    given, experiment = _split_flags(fairseq_flags)
     require(given.save_dir is None, "use --out in place of --save-dir")
-    manifest = _run_manifest(data, arch)
+    manifest = _run_manifest(data, arch, experiment)
     for lang in given.source_lang, given.target_lang:
         require(lang in (None, *manifest.langs), f"{data} holds {' and '.join(manifest.langs)}, not '{lang}'")
     fresh = folders.is_vacant(out)
-    require(fresh or _is_same_run(out, manifest), f"{out} already holds other work: choose another --out, or remove it")
+    if not fresh:
+        _require_same_run(out, manifest)
 
     import torch
 
@@ -73,17 +74,18 @@ def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags
         raise
 
 
-def _flags_that_matter(fairseq_flags: list[str]) -> argparse.Namespace:
-    """The user's fairseq flags that change what the launcher chooses."""
+def _split_flags(fairseq_flags: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The flags that say how long and on what to train, and the rest, which make the run what it is."""
     parser = argparse.ArgumentParser("laddernmt train", add_help=False, allow_abbrev=False)
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--source-lang", "-s")
     parser.add_argument("--target-lang", "-t")
     for flag in "--max-update", "--max-epoch", "--max-tokens", "--distributed-world-size":
         parser.add_argument(flag, type=int)
-    for flag in "--stop-time-hours", "--lr-scheduler", "--save-dir":
+    for flag in "--stop-time-hours", "--patience", "--update-freq", "--num-workers", "--lr-scheduler", "--save-dir":
         parser.add_argument(flag)
-    return parser.parse_known_args(fairseq_flags)[0]
+    given, rest = parser.parse_known_args(fairseq_flags)
+    return given, [part for flag in rest for part in flag.split("=", 1)]
 
 
 def _optimisation_flags(arch: str, minutes: float | None, ranks: int, given: argparse.Namespace) -> list[str]:
@@ -123,7 +125,7 @@ def _optimisation_flags(arch: str, minutes: float | None, ranks: int, given: arg
     ]
 
 
-def _run_manifest(data: Path, arch: str) -> folders.Manifest:
+def _run_manifest(data: Path, arch: str, flags: list[str]) -> folders.Manifest:
     """`data` comes from `laddernmt prepare`, or straight from fairseq-preprocess."""
     require(data.is_dir(), f"{data}: no such folder")
     if (data / folders.MANIFEST_FILE).exists():
@@ -134,8 +136,15 @@ def _run_manifest(data: Path, arch: str) -> folders.Manifest:
         require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
         langs, tokenizer = indexes[0].name.split(".")[1].split("-", 1), None
     sizes = sorted((path.name, path.stat().st_size) for path in data.glob("train.*"))
-    return folders.describe(data, "run", langs, arch=arch, tokenizer=tokenizer, training_files=dict(sizes))
+    return folders.describe(data, "run", langs, arch=arch, flags=flags, tokenizer=tokenizer, training_files=dict(sizes))
 
 
-def _is_same_run(out: Path, manifest: folders.Manifest) -> bool:
-    return (out / folders.MANIFEST_FILE).exists() and folders.read_manifest(out, "run") == manifest
+def _require_same_run(out: Path, manifest: folders.Manifest) -> None:
+    if not (out / folders.MANIFEST_FILE).exists():
+        folders.require_vacant(out)
+    found = folders.read_manifest(out, "run")
+    started_as = shlex.join(["--arch", found.details["arch"], *found.details["flags"]])
+    require(
+        found == manifest,
+        f"{out} already holds other work: choose another --out, or resume it with its own data and {started_as}",
+    )

@@ -1,0 +1,65 @@
+"""Muon (Jordan et al. 2024): momentum, made orthogonal for each weight matrix.
+
+torch has a Muon from 2.9 on, but it takes matrices only and one at a time, in bf16 on any processor.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from fairseq.optim import register_optimizer
+from fairseq.optim.adam import FairseqAdamConfig
+from torch import Tensor
+
+from .. import machine
+from .fused_adam import FusedAdam
+
+MOMENTUM = 0.95
+# Embeddings and the latent's projections are far from square, and learn better with Adam.
+MAX_ASPECT_RATIO = 4
+# The typical size of an Adam update, so that one learning rate serves both.
+UPDATE_RMS = 0.2
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring the singular values of (N, rows, columns) near 1, by five Newton-Schulz steps."""
+    if matrices.size(1) > matrices.size(2):
+        return orthogonalize(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    if x.is_cpu and machine.has_fast_bf16():
+        x = x.bfloat16()
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrices.dtype)
+
+
+class _MuonWithAdam(torch.optim.AdamW):
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        group = self.param_groups[0]
+        by_shape = defaultdict(list)
+        for p in group["params"]:
+            if p.grad is not None and p.dim() == 2 and 0 < max(p.shape) <= MAX_ASPECT_RATIO * min(p.shape):
+                by_shape[p.shape].append(p)
+        for shape, matrices in by_shape.items():
+            updates = orthogonalize(torch.stack([self._take_momentum(p) for p in matrices]))
+            for p, update in zip(matrices, updates, strict=True):
+                p.mul_(1 - group["lr"] * group["weight_decay"])
+                p.sub_(update, alpha=group["lr"] * UPDATE_RMS * max(shape) ** 0.5)
+        super().step(closure)
+
+    def _take_momentum(self, p: Tensor) -> Tensor:
+        """Nesterov momentum. The gradient is used up, so that Adam skips this matrix."""
+        grad, p.grad = p.grad, None
+        assert grad is not None
+        if "momentum" not in self.state[p]:
+            self.state[p]["momentum"] = torch.zeros_like(p)
+        return grad.lerp(self.state[p]["momentum"].lerp_(grad, 1 - MOMENTUM), MOMENTUM)
+
+
+@register_optimizer("muon", dataclass=FairseqAdamConfig)
+class Muon(FusedAdam):
+    """Muon for the layers' matrices, and Adam, with its usual flags, for the rest."""
+
+    torch_optimizer = _MuonWithAdam

@@ -1,0 +1,176 @@
+"""The posteriors, the losses and the presets."""
+
+from argparse import Namespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import SYSTEMS, build, dictionary, random_batch, small_model
+
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.criterions.elbo import CtcKl, DualElbo
+from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
+from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
+from laddernmt_fairseq.text.symbols import BLANK, EOS
+
+LADDERS = SYSTEMS[:2]
+close = torch.testing.assert_close
+
+
+def infer(model, x, y, noise=no_noise):
+    return model.posterior(model.read("en", x), model.read("de", y), noise)
+
+
+def loss_of(model, x, y, smoothing=0.1, progress=0.0):
+    task = DualTranslationTask(
+        DualTranslationConfig(source_lang="en", target_lang="de"), dictionary(30), dictionary(30)
+    )
+    task.progress = progress
+    criterion = (CtcKl if model.cfg.head == "ctc" else DualElbo)(task, smoothing)
+    loss, _, log = criterion(model, {"net_input": {"src_tokens": x}, "target": y})
+    return loss, log
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_only_the_baselines_posterior_has_parameters(arch):
+    assert bool(list(small_model(arch).posterior.parameters())) == (arch not in LADDERS)
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_posterior_depends_on_both_sentences(arch):
+    model = small_model(arch)
+    x, other_x, y, other_y = (random_batch([5], seed) for seed in range(4))
+    for side in 0, 1:
+        z = infer(model, x, y)[side].latent.z
+        assert not z.allclose(infer(model, other_x, y)[side].latent.z, atol=1e-3)
+        assert not z.allclose(infer(model, x, other_y)[side].latent.z, atol=1e-3)
+
+
+@pytest.mark.parametrize("arch", LADDERS)
+@pytest.mark.parametrize(("rho", "shared"), [(0, 0), (0.25, 4), (1, 16)])
+def test_non_shared_dimensions_carry_nothing_of_the_target(arch, rho, shared):
+    model, x = small_model(arch, share_ratio=rho, latent_dim=16), random_batch([5, 3])
+    first, second = (infer(model, x, random_batch(lengths, 1))[0].latent.z for lengths in ([4, 4], [11, 2]))
+    prior = model.posterior.draw_prior(model.read("en", x), no_noise).z
+    assert (first != second).any(0).any(0).tolist() == [True] * shared + [False] * (16 - shared)
+    assert first[..., shared:].equal(prior[..., shared:])
+
+
+def test_one_sample_feeds_both_decoders():
+    model = small_model("ladder_lanmt", share_ratio=1.0)
+    from_x, from_y = infer(model, random_batch([5]), random_batch([8], 1), standard_noise)
+    assert from_x.latent.z.equal(from_y.latent.z)
+
+
+def test_ctc_ladder_fuses_on_the_papers_grid():
+    from_x, from_y = infer(small_model("ladder_fullynat", upsample=3), random_batch([3]), random_batch([7]))
+    assert int(from_x.kl_mask.sum()) == 3 * (4 + 8) // 2
+    assert (int(from_x.latent.slots), int(from_y.latent.slots)) == (12, 24)
+
+
+VARIANTS = [{}, {"share_ratio": 0.0}, {"share_ratio": 1.0}, {"latent_dim": 0}, {"fusion": "product", "latent_slots": 5}]
+VARIANTS += [{"latent_slots": 0, "copy_source": 1, "tie_embeddings": "all", "cpu_bf16": True}]
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_every_parameter_gets_a_finite_gradient(arch, options):
+    model = small_model(arch, **options).train()
+    loss_of(model, random_batch([5, 3, 0]), random_batch([4, 6, 2], 1))[0].backward()
+    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_a_batchs_loss_is_the_sum_of_its_pairs(arch):
+    model, x, y = small_model(arch), random_batch([5, 2, 7]), random_batch([3, 6, 7], 1)
+    close(loss_of(model, x, y)[0], sum(loss_of(model, x[[row]], y[[row]])[0] for row in range(3)))
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_loss_is_equation_2_written_with_torchs_own_losses(arch):
+    model, x, y = small_model(arch, kl_weight=0.7), random_batch([5]), random_batch([7], 1)
+    expected = 0
+    for lang, source, target, inference in zip(["en", "de"], [x, y], [y, x], infer(model, x, y), strict=True):
+        head, sentences, length = model.head_from(lang), model.read(lang, source), target.size(1)
+        if model.cfg.head == "ctc":
+            log_probs = F.linear(head.states(sentences, inference.latent)[0][0], head.output.table.weight).log_softmax(
+                -1
+            )
+            nll = F.ctc_loss(log_probs, target[0, :-1], (len(log_probs),), (length - 1,), BLANK, reduction="sum")
+            expected += 0.9 * nll + length * (0.7 * inference.kl.mean() - 0.1 * log_probs.mean())
+        else:
+            logits = F.linear(
+                head.states(sentences, inference.latent, torch.tensor([length]))[0], head.output.table.weight
+            )
+            expected += (
+                F.cross_entropy(logits, target[0], label_smoothing=0.1, reduction="sum") + 0.7 * inference.kl.sum()
+            )
+            expected -= head.offset_logits(sentences, inference.latent).log_softmax(-1)[0, 50 + length - source.size(1)]
+    close(loss_of(model, x, y)[0], expected)
+
+
+def test_kl_budget_follows_its_schedule():
+    options = dict(kl_budget=1000.0, kl_budget_hold=0.5, kl_budget_end=0.9, kl_weight=1.0, latent_slots=3)
+    model = small_model("ladder_lanmt", **options).train()
+
+    def loss_at(progress):
+        torch.manual_seed(0)
+        return float(loss_of(model, random_batch([5]), random_batch([4], 1), progress=progress)[0].detach())
+
+    assert loss_at(0.0) == loss_at(0.5) and loss_at(0.9) == loss_at(1.0)
+    assert loss_at(0.5) - loss_at(0.7) == pytest.approx(2 * 3 * 500, rel=1e-4)
+
+
+def test_pairs_too_long_for_ctc_are_counted_and_harmless():
+    model = small_model("ladder_fullynat", upsample=2).train()
+    x, y = torch.tensor([[4, EOS], [5, EOS]]), torch.tensor([[6, 6, 6, EOS], [6, 7, 6, EOS]])
+    loss, log = loss_of(model, x, y)
+    assert loss.isfinite() and (log["too_long/en_de"], log["too_long/de_en"]) == (1, 0)
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_loss_is_finite_in_half_precision(arch):
+    loss, _ = loss_of(small_model(arch).half().train(), random_batch([5, 2]), random_batch([4, 6], 1))
+    assert loss.isfinite()
+
+
+# Millions of parameters in the paper's Tables 1 and 2, and the size of the vocabulary.
+PAPER = {
+    "vnmt_nat_lanmt_wmt_en_de": (232, 32_000),
+    "ladder_lanmt_wmt_en_de": (155, 32_000),
+    "ladder_lanmt_wmt_en_de_plus_layers": (229, 32_000),
+    "vnmt_nat_lanmt_wmt_en_fi": (164, 10_000),
+    "ladder_lanmt_wmt_en_fi": (109, 10_000),
+    "ladder_lanmt_wmt_en_fi_plus_layers": (154, 10_000),
+    "vnmt_nat_lanmt_wmt_en_tr": (98, 10_000),
+    "ladder_lanmt_wmt_en_tr": (66, 10_000),
+    "ladder_lanmt_wmt_en_tr_plus_layers": (95, 10_000),
+    "vnmt_nat_fullynat_wmt_en_de": (166, 32_000),
+    "ladder_fullynat_wmt_en_de": (121, 32_000),
+}
+
+
+@pytest.mark.parametrize("arch", [name for name in PRESETS if "wmt" in name])
+def test_preset_has_the_papers_size(arch):
+    millions, vocabulary = PAPER[arch]
+    with torch.device("meta"):
+        model = build(arch, dict.fromkeys(["en", "xx"], dictionary(vocabulary)))
+    assert sum(p.numel() for p in model.parameters()) / 1e6 == pytest.approx(millions, abs=2)
+
+
+OUT_OF_RANGE = dict(share_ratio=1.5, latent_dim=-1, upsample=0, latent_slots=-2, fusion="sum", dropout=1.0)
+OUT_OF_RANGE |= dict(kl_weight=float("nan"), kl_budget=-1.0, kl_budget_end=0.01, kl_budget_hold=2.0)
+OUT_OF_RANGE |= dict(embed_dim=33, tie_embeddings="some", head="length")
+
+
+@pytest.mark.parametrize("name", OUT_OF_RANGE)
+def test_option_out_of_range_is_refused_by_its_flag(name):
+    with pytest.raises(UserError, match=f"--{name.replace('_', '-')} "):
+        small_model("ladder_fullynat", **{name: OUT_OF_RANGE[name]})
+
+
+def test_wrong_task_is_refused():
+    model = small_model("ladder_lanmt")
+    with pytest.raises(UserError, match="--task dual_translation"):
+        type(model).build_model(model.cfg, Namespace())
