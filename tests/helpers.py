@@ -101,8 +101,10 @@ def small_model(arch, **options):
                 parameter[50:56] = 20  # Keep the predicted lengths sensible.
             elif name.endswith("bias"):
                 parameter.normal_(std=0.1)
-            elif name.endswith(("output.weight", "project.weight")):
-                parameter.mul_(3)
+            elif parameter.numel() and name.endswith(("query.weight", "project.weight")):
+                torch.nn.init.xavier_uniform_(parameter, gain=6)
+            elif name.endswith("attention.output.weight"):
+                torch.nn.init.xavier_uniform_(parameter, gain=1.5)
     return model
 
 

@@ -27,7 +27,7 @@ def test_batched_equals_single(arch, options):
     model = small_model(arch)
     batched = texts(generate(model, **options))
     assert batched == [texts(generate(model, row[row != PAD][None], **options))[0] for row in SOURCES]
-    assert len(set(map(str, batched))) > 2
+    assert len(set(map(str, batched))) > 3
 
 
 @pytest.mark.parametrize("arch", SYSTEMS)
@@ -72,6 +72,16 @@ def test_blank_penalty_is_the_stored_one_unless_given():
     model.head_from("en").blank_penalty.fill_(-100)
     assert texts(generate(model)) == [[[EOS]]] * len(SOURCES)
     assert all(len(hypotheses[0]) > 1 for hypotheses in texts(generate(model, blank_penalty=100)))
+
+
+def test_length_scale_is_the_stored_one_unless_given():
+    model, lengths = small_model("ladder_lanmt"), []
+    head = model.head_from("en")
+    head.stack.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[1].sum(1)))
+    head.length_scale.fill_(2.0)
+    generate(model, refinements=0)
+    generate(model, refinements=0, length_scale=1.0)
+    assert lengths[0].equal(2 * lengths[1])
 
 
 @pytest.mark.parametrize("arch", SYSTEMS[:2])

@@ -29,7 +29,7 @@ def torch_paths(model):
 
 def touchy_model(**options):
     model = small_model("ladder_fullynat", encoder_layers=2, **options)
-    model.head_from("de").blank_penalty.fill_(-1.5)
+    model.head_from("de").blank_penalty.fill_(-1.0)
     model.head_from("de").from_slots.raw_spread.data.fill_(0.6)
     return model
 

@@ -31,9 +31,7 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(result))
         return
     print(f"{result['sentences']} sentences of {result['text']}, {result['mean_subwords']:.1f} subwords on average.")
-    print(
-        f"Base size, random weights, batch 1, raw text in and out; {result['threads']} threads on {result['processor']}."
-    )
+    print(f"Base size, random weights, batch 1, raw text; {result['threads']} threads on {result['processor']}.")
     print(f"\n{'system':<36}{'ms a sentence':>14}{'range':>18}{'speed-up':>10}")
     for row in result["systems"]:
         spread = f"{row['min_ms']:.1f} to {row['max_ms']:.1f}"

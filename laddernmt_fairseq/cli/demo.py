@@ -46,7 +46,7 @@ def _build(folder: Path) -> None:
         "ladder_fullynat_tiny",
         folder / "run",
         MINUTES,
-        ["--max-update", str(UPDATES), "--warmup-updates", "50"],
+        ["--max-update", str(UPDATES)],
     )
     logger.info("[3/3] Exporting to int8.")
     export(folder / "run", folder / "model")

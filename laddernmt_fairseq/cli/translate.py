@@ -37,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding.add_argument("--sample-latent", action="store_true", help="decode from a sample, not from the mean")
     decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
     decoding.add_argument("--seed", type=int, default=1, metavar="N")
-    decoding.add_argument("--blank-penalty", type=float, metavar="X", help="default: the one chosen on valid")
+    decoding.add_argument("--blank-penalty", type=float, metavar="X", help="CTC head (default: as chosen on valid)")
+    decoding.add_argument("--length-scale", type=float, metavar="X", help="length head (default: as chosen on valid)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
         noise=args.latent_noise,
         seed=args.seed,
         blank_penalty=args.blank_penalty,
+        length_scale=args.length_scale,
     )
     translate([])  # Refuse a wrong language or option before waiting for input.
     typed = args.input is None and sys.stdin.isatty()

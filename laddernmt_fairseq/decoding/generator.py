@@ -48,6 +48,10 @@ class RefinementGenerator:
         candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]))
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
+    def translate(self, model: NatModel, source: Sentences) -> list[Tensor]:
+        """Each sentence's best final tokens."""
+        return [histories[0][-1].tokens for histories in self.search(model, source)]
+
     @torch.no_grad()
     def search(self, model: NatModel, source: Sentences) -> list[list[list[Draft]]]:
         """For each sentence and each of its latents, best first, the draft of every pass."""
@@ -63,8 +67,10 @@ class RefinementGenerator:
         """Decode from the prior, then from the posterior given the last output, until it holds still."""
         head = model.head_from(source.lang)
         options = self.options
+        given = getattr(options, head.setting_name)
+        setting = float(head.setting) if given is None else given
         latent = model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
-        histories = [[draft] for draft in to_drafts(head.predict(source, latent, options.blank_penalty))]
+        histories = [[draft] for draft in to_drafts(head.predict(source, latent, setting))]
         active = list(range(len(histories)))
         refinements = head.default_refinements if options.refinements is None else options.refinements
         for step in range(1, refinements + 1):
@@ -73,9 +79,7 @@ class RefinementGenerator:
             last = pad_sequence([histories[row][-1].tokens for row in active], batch_first=True, padding_value=PAD)
             noise = self._noise(unfinished, draws[rows], step, head.search_noise)
             latent = model.posterior.infer(unfinished, model.read(model.other(source.lang), last), noise).latent
-            for row, draft in zip(
-                active, to_drafts(head.predict(unfinished, latent, options.blank_penalty)), strict=True
-            ):
+            for row, draft in zip(active, to_drafts(head.predict(unfinished, latent, setting)), strict=True):
                 histories[row].append(draft)
             if options.stop_early:
                 active = [row for row in active if not histories[row][-1].tokens.equal(histories[row][-2].tokens)]

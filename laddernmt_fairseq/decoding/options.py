@@ -17,9 +17,12 @@ class DecodingOptions:
     noise: float | None = None
     seed: int = 1
     blank_penalty: float | None = None
+    length_scale: float | None = None
 
     def __post_init__(self) -> None:
         require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
         require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
         require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
         require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")
+        scale = self.length_scale
+        require(scale is None or 0.5 <= scale <= 2, f"--length-scale must be between 0.5 and 2, not {scale}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 from fairseq.data import Dictionary
 from fairseq.models import BaseFairseqModel, register_model
@@ -28,7 +28,7 @@ Tables = Callable[[str, str], nn.Embedding]
 class NatModel(BaseFairseqModel):
     """Both directions of one pair. Parts are named by their source language, so -s and -t can swap."""
 
-    heads_allowed = ("ctc", "length")
+    heads_allowed: tuple[str, ...] = ("ctc", "length")
 
     def __init__(self, cfg: NatConfig, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__()
@@ -63,10 +63,10 @@ class NatModel(BaseFairseqModel):
         return self.langs[1 - self.langs.index(lang)]
 
     def encoder_from(self, lang: str) -> Encoder:
-        return self.encoders[f"from_{lang}"]
+        return cast(Encoder, self.encoders[f"from_{lang}"])
 
     def head_from(self, lang: str) -> Head:
-        return self.heads[f"from_{lang}"]
+        return cast(Head, self.heads[f"from_{lang}"])
 
     def read(self, lang: str, tokens: Tensor) -> Sentences:
         """Take (B, S) tokens, padded on either side."""

@@ -46,6 +46,10 @@ class Head(nn.Module):
 
     default_refinements: int
     search_noise: float
+    # Greedy output is too short, so each head stores a setting that lengthens it: a buffer of
+    # this name, for which validation picks one of these values.
+    setting_name: str
+    setting_values: tuple[float, ...]
 
     def __init__(self, output: OutputLayer, shape: LayerShape, layers: int, latent_dim: int) -> None:
         super().__init__()
@@ -53,12 +57,17 @@ class Head(nn.Module):
         self.project = Linear(latent_dim, shape.dim)
         self.stack = Stack(shape, layers, cross_attention=True)
         self.output = output
+        self.register_buffer(self.setting_name, torch.tensor(self.setting_values[0]))
+
+    @property
+    def setting(self) -> Tensor:
+        return self.get_buffer(self.setting_name)
 
     def reconstruct(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
         raise NotImplementedError
 
-    def predict(self, source: Sentences, latent: Latent, blank_penalty: float | None = None) -> Prediction:
-        """The best output for this latent. A head with a blank has a penalty of its own to override."""
+    def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
+        """The best output for this latent."""
         raise NotImplementedError
 
     def decode(self, source: Sentences, latent: Latent, lengths: Tensor, copied: Tensor | float) -> Tensor:
@@ -70,12 +79,12 @@ class Head(nn.Module):
 class CtcHead(Head):
     default_refinements = 0
     search_noise = 0.1
-    blank_penalty: Tensor
+    setting_name = "blank_penalty"
+    setting_values = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
 
     def __init__(self, output: OutputLayer, shape: LayerShape, layers: int, latent_dim: int, upsample: int) -> None:
         super().__init__(output, shape, layers, latent_dim)
         self.upsample = upsample
-        self.register_buffer("blank_penalty", torch.zeros(()))
 
     def states(self, source: Sentences, latent: Latent) -> tuple[Tensor, Tensor]:
         """The decoder's output on U slots for each source token, and its lengths."""
@@ -97,9 +106,8 @@ class CtcHead(Head):
             counts={"too_long": (~fits).sum()},
         )
 
-    def predict(self, source: Sentences, latent: Latent, blank_penalty: float | None = None) -> Prediction:
-        penalty = float(self.blank_penalty) if blank_penalty is None else blank_penalty
-        return next(self.predict_each(source, latent, [penalty]))
+    def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
+        return next(self.predict_each(source, latent, [setting]))
 
     def predict_each(self, source: Sentences, latent: Latent, blank_penalties: Sequence[float]) -> Iterator[Prediction]:
         """One decoder pass, read with each of the penalties on the blank's logit."""
@@ -115,6 +123,8 @@ class CtcHead(Head):
 class LengthHead(Head):
     default_refinements = 3
     search_noise = 0.5
+    setting_name = "length_scale"
+    setting_values = (1.0, 1.06, 1.12)
 
     def __init__(self, output: OutputLayer, shape: LayerShape, layers: int, latent_dim: int, copy_source: bool) -> None:
         super().__init__(output, shape, layers, latent_dim)
@@ -142,9 +152,9 @@ class LengthHead(Head):
             length_nll=F.cross_entropy(self.offset_logits(source, latent), offsets, reduction="sum"),
         )
 
-    def predict(self, source: Sentences, latent: Latent, blank_penalty: float | None = None) -> Prediction:
+    def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
         offsets = self.offset_logits(source, latent).argmax(-1) - MAX_LENGTH_OFFSET
-        lengths = (source.lengths + offsets).clamp(min=1)
+        lengths = ((source.lengths + offsets) * setting).round().long().clamp(min=1)
         mask = length_mask(lengths)
         scores, tokens = self.output.log_probs(self.states(source, latent, lengths)).max(-1)
         keep = mask & ctc.starts_run(tokens) & (tokens >= FIRST_WORD)

@@ -13,6 +13,9 @@ from torch import Tensor, nn
 
 from .fast import Dropout, Linear
 
+# Residual branches start small, so that at first a layer passes its input on.
+BRANCH_GAIN = 0.1
+
 
 @dataclass(frozen=True)
 class LayerShape:
@@ -51,7 +54,7 @@ class Attention(nn.Module):
         self.norm = nn.LayerNorm(shape.dim)
         self.query = Linear(shape.dim, width, gain=2**-0.5)
         self.key_value = Linear(shape.dim, 2 * width)
-        self.output = Linear(width, shape.dim)
+        self.output = Linear(width, shape.dim, BRANCH_GAIN)
 
     def forward(self, x: Tensor, key_mask: Tensor, memory: Tensor | None = None) -> Tensor:
         """Attend from x (B, T, D) to memory (B, S, D), or to x itself."""
@@ -67,7 +70,7 @@ class FeedForward(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(shape.dim)
         self.expand = Linear(shape.dim, shape.ffn_dim)
-        self.output = Linear(shape.ffn_dim, shape.dim)
+        self.output = Linear(shape.ffn_dim, shape.dim, BRANCH_GAIN)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.expand(self.norm(x)).relu())

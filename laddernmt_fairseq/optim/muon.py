@@ -36,7 +36,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 class _MuonWithAdam(torch.optim.AdamW):
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         by_shape = defaultdict(list)
         for p in group["params"]:
@@ -47,7 +47,7 @@ class _MuonWithAdam(torch.optim.AdamW):
             for p, update in zip(matrices, updates, strict=True):
                 p.mul_(1 - group["lr"] * group["weight_decay"])
                 p.sub_(update, alpha=group["lr"] * UPDATE_RMS * max(shape) ** 0.5)
-        super().step(closure)
+        return super().step(closure)
 
     def _take_momentum(self, p: Tensor) -> Tensor:
         """Nesterov momentum. The gradient is used up, so that Adam skips this matrix."""

@@ -32,8 +32,8 @@ def hold_then_fall(progress: float, hold: float, end: float) -> float:
 
 @dataclass
 class TrapezoidConfig(FairseqDataclass):
-    warmup_updates: int = field(default=200, metadata={"help": "updates over which the learning rate rises"})
-    decay_from: float = field(default=0.5, metadata={"help": "share of training after which it falls to 0"})
+    warmup_updates: int = field(default=50, metadata={"help": "updates over which the learning rate rises"})
+    decay_from: float = field(default=0.3, metadata={"help": "share of training after which it falls to 0"})
     lr: list[float] = II("optimization.lr")
     max_update: int = II("optimization.max_update")
     stop_time_hours: float = II("optimization.stop_time_hours")

@@ -16,7 +16,7 @@ from ..errors import require
 from ..models.nat import NatModel
 from ..nn.fast import Linear
 from ..nn.heads import CtcHead
-from ..nn.layers import Attention, FeedForward, Stack, position_frequencies
+from ..nn.layers import Attention, FeedForward, Layer, Stack, position_frequencies
 from ..nn.length import LengthTransform
 from ..nn.posteriors import LadderPosterior
 from ..text.symbols import BLANK, FIRST_WORD
@@ -42,7 +42,7 @@ def write_model(model: NatModel, text_folder: Path, out: Path, manifest: folders
     with folders.new_folder(out) as folder:
         for lang in model.langs:
             onnx.save(build_graph(model, lang), folder / graph_file(lang, model.other(lang)))
-        penalties = {lang: float(model.head_from(lang).get_buffer("blank_penalty")) for lang in model.langs}
+        penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
         details = manifest.details | {"blank_penalty_from": penalties}
         folders.write_manifest(folders.describe(text_folder, "model", manifest.langs, **details), folder, text_folder)
 
@@ -96,6 +96,7 @@ def stack(g: Graph, module: Stack, x: Value, length: Value, memory: Value | None
     angles = g.op("Mul", position_column(g, length), position_frequencies(len(module.norm.weight)))
     x = g.op("Add", x, g.op("Concat", g.op("Sin", angles), g.op("Cos", angles), axis=-1))
     for layer in module.layers:
+        assert isinstance(layer, Layer)
         x = g.op("Add", x, attention(g, layer.self_attention, x))
         if layer.cross_attention is not None:
             x = g.op("Add", x, attention(g, layer.cross_attention, x, memory))
@@ -128,6 +129,6 @@ def best_path(g: Graph, head: CtcHead, states: Value) -> Value:
     """No softmax is needed to compare logits."""
     table = head.output.table.weight
     words = g.linear(states, table[FIRST_WORD : head.output.words])
-    blank = g.op("Sub", g.op("MatMul", states, table[BLANK]), head.blank_penalty)
+    blank = g.op("Sub", g.op("MatMul", states, table[BLANK]), head.setting)
     is_blank = g.op("GreaterOrEqual", blank, g.op("ReduceMax", words, [-1], keepdims=0))
     return g.op("Where", is_blank, BLANK, g.op("Add", g.op("ArgMax", words, axis=-1, keepdims=0), FIRST_WORD))

@@ -33,5 +33,5 @@ class TorchEngine:
         generator = RefinementGenerator(langs[0], options)
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS // options.candidates, padding=True):
             tokens = pad_sequence([torch.tensor(sources[row]) for row in batch], batch_first=True, padding_value=PAD)
-            found = generator.search(self._model, self._model.read(langs[0], tokens.to(self._device)))
-            yield from zip(batch, (histories[0][-1].tokens.tolist() for histories in found), strict=True)
+            found = generator.translate(self._model, self._model.read(langs[0], tokens.to(self._device)))
+            yield from zip(batch, (output.tolist() for output in found), strict=True)

@@ -69,6 +69,7 @@ class Translator:
         noise: float | None = None,
         seed: int = 1,
         blank_penalty: float | None = None,
+        length_scale: float | None = None,
     ) -> list[str]:
         """One translation for each line, in order. A blank line stays blank.
 
@@ -76,7 +77,7 @@ class Translator:
         candidates: latents to draw from the prior; the model's own score picks the best.
         sample: decode from a sample of the latent, not from its mean.
         noise, seed: the scale and the seed of those draws.
-        blank_penalty: replaces the one that a CTC model chose on its validation set.
+        blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
         """
         require(not isinstance(lines, str), "translate takes a list of lines, not one string")
         require(batch_size >= 1, f"--batch-size must be at least 1, not {batch_size}")
@@ -86,7 +87,13 @@ class Translator:
         )
         target_lang = second if source_lang == first else first
         options = DecodingOptions(
-            refinements, candidates=candidates, sample=sample, noise=noise, seed=seed, blank_penalty=blank_penalty
+            refinements,
+            candidates=candidates,
+            sample=sample,
+            noise=noise,
+            seed=seed,
+            blank_penalty=blank_penalty,
+            length_scale=length_scale,
         )
         self._engine.check(options)
 

@@ -38,6 +38,7 @@ class DualTranslationConfig(TranslationConfig):
     sample_latent: bool = option(False, "decode from a seeded sample of the latent, not from its mean")
     latent_noise: Optional[float] = option(None, "scale of the noise in sampling and in latent search")
     blank_penalty: Optional[float] = option(None, "use this in place of the CTC blank penalty that the model stores")
+    length_scale: Optional[float] = option(None, "use this in place of the length scale that the model stores")
     seed: int = II("common.seed")
     max_update: int = II("optimization.max_update")
 
@@ -86,7 +87,7 @@ class DualTranslationTask(TranslationTask):
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def begin_valid_epoch(self, epoch: int, model: NatModel) -> None:
-        """Only training's first validation set tunes the blank penalty; the others just use it."""
+        """Only training's first validation set tunes the heads' settings; the others just use them."""
         self._tuning = True
 
     @torch.no_grad()
@@ -109,12 +110,10 @@ class DualTranslationTask(TranslationTask):
         validation.log_bleu(logging_outputs)
 
     def post_validate(self, model: NatModel, stats: dict[str, Any], agg: Any) -> None:
-        """fairseq saves the checkpoint after this, so the penalties go with the weights that chose them."""
+        """fairseq saves the checkpoint after this, so the settings go with the weights that chose them."""
+        if self._tuning:
+            stats.update(validation.keep_best_settings(model, agg))
         self._tuning = False
-        for lang in model.langs:
-            penalty = stats.get(f"blank_penalty_{lang}_{model.other(lang)}")
-            if penalty is not None:
-                model.head_from(lang).get_buffer("blank_penalty").fill_(penalty)
 
     def build_generator(self, models: list[NatModel], args: Any, *_: Any, **__: Any) -> RefinementGenerator:
         def flag(name: str, default: Any = False) -> Any:
@@ -131,6 +130,7 @@ class DualTranslationTask(TranslationTask):
             noise=self.cfg.latent_noise,
             seed=self.cfg.seed,
             blank_penalty=self.cfg.blank_penalty,
+            length_scale=self.cfg.length_scale,
         )
         nbest = flag("nbest", 1)
         require(nbest <= options.candidates, f"--nbest {nbest} needs --iter-decode-with-beam {nbest} or more")

@@ -1,4 +1,4 @@
-"""BLEU for each direction in validation, and the choice of the blank penalty."""
+"""BLEU for each direction in validation, and the choice of each head's setting."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -16,17 +16,16 @@ from ..nn.encoder import Sentences
 from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
 
-BLANK_PENALTIES = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
-
 
 def candidate_outputs(model: NatModel, source: Sentences, tune: bool) -> list[list[Tensor]]:
-    """The batch's translations under each blank penalty if there is one to tune, or else as they are."""
+    """The batch's translations under each value of the head's setting, or only under the stored one."""
     head = model.head_from(source.lang)
-    if tune and isinstance(head, CtcHead):
+    values = head.setting_values if tune else [float(head.setting)]
+    if isinstance(head, CtcHead):
         latent = model.posterior.draw_prior(source, no_noise)
-        return [list(prediction.tokens) for prediction in head.predict_each(source, latent, BLANK_PENALTIES)]
-    found = RefinementGenerator(source.lang, DecodingOptions()).search(model, source)
-    return [[histories[0][-1].tokens for histories in found]]
+        return [list(prediction.tokens) for prediction in head.predict_each(source, latent, values)]
+    generators = [RefinementGenerator(source.lang, DecodingOptions(length_scale=value)) for value in values]
+    return [generator.translate(model, source) for generator in generators]
 
 
 def bleu_statistics(
@@ -34,7 +33,7 @@ def bleu_statistics(
 ) -> Tensor:
     """One row of summable counts for each candidate: the two lengths, the matches and the totals."""
 
-    @cache  # Most sentences come out the same under neighbouring penalties.
+    @cache  # Most sentences come out the same under neighbouring settings.
     def count(hypothesis: str, reference: str) -> list[float]:
         score = bleu.corpus_score([hypothesis], [[reference]])
         return [score.sys_len, score.ref_len, *score.counts, *score.totals]
@@ -52,19 +51,23 @@ def _best_bleu(way: str, meters: Any) -> float:
     return round(max(_scores(way, meters)), 2)
 
 
-def _best_penalty(way: str, meters: Any) -> float:
-    scores = _scores(way, meters)
-    return BLANK_PENALTIES[scores.index(max(scores))]
+def keep_best_settings(model: NatModel, meters: Any) -> dict[str, float]:
+    """Store in each head the value that scored best, and return them for the log."""
+    chosen = {}
+    for lang in model.langs:
+        head, way = model.head_from(lang), f"{lang}_{model.other(lang)}"
+        scores = _scores(way, meters)
+        chosen[f"{head.setting_name}_{way}"] = value = head.setting_values[scores.index(max(scores))]
+        head.setting.fill_(value)
+    return chosen
 
 
 def log_bleu(logging_outputs: list[dict[str, Any]]) -> None:
-    """Log `bleu_<way>`, their mean `bleu` and, where it was tuned, `blank_penalty_<way>`."""
+    """Log `bleu_<way>`, under the best setting tried, and their mean `bleu`."""
     ways = [key.removeprefix("_bleu_") for key in logging_outputs[0] if key.startswith("_bleu_")]
     for way in ways:
-        statistics = sum(output[f"_bleu_{way}"].cpu() for output in logging_outputs)
+        statistics = torch.stack([output[f"_bleu_{way}"] for output in logging_outputs]).sum(0).cpu()
         metrics.log_scalar_sum(f"_bleu_{way}", statistics)
         metrics.log_derived(f"bleu_{way}", partial(_best_bleu, way))
-        if len(statistics) > 1:
-            metrics.log_derived(f"blank_penalty_{way}", partial(_best_penalty, way))
     if ways:
         metrics.log_derived("bleu", lambda meters: round(sum(_best_bleu(way, meters) for way in ways) / len(ways), 2))

@@ -24,7 +24,7 @@ _BYTE_ORDER_MARKS = {
 }
 # Decoding goes on past a bad byte and leaves this, so that the message can name its line.
 _BAD_BYTE = "\udcff"
-codecs.register_error("laddernmt.mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("laddernmt.mark", lambda error: (_BAD_BYTE, error.end))
 
 
 def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:

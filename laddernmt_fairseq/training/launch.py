@@ -109,7 +109,7 @@ def _optimisation_flags(arch: str, minutes: float | None, ranks: int, given: arg
     return [
         *(
             "--optimizer",
-            "fused_adam",
+            recipe.optimizer,
             "--adam-betas",
             "(0.9,0.98)",
             "--lr",

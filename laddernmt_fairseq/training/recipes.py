@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Recipe:
+    optimizer: str
     lr: float
     warmup_updates: int
     tokens_per_update: int  # over all ranks
@@ -15,14 +16,20 @@ class Recipe:
     default_minutes: float | None = None
 
 
-_BASE = Recipe(lr=7e-4, warmup_updates=4000, tokens_per_update=8192, save_interval_updates=2000)
+_BASE = Recipe("fused_adam", lr=7e-4, warmup_updates=4000, tokens_per_update=8192, save_interval_updates=2000)
 
 RECIPES = {
     "base": _BASE,
     "wmt_en_fi": replace(_BASE, tokens_per_update=4096),
     "wmt_en_tr": replace(_BASE, tokens_per_update=4096, lr=5e-4),
     "tiny": Recipe(
-        lr=4e-3, warmup_updates=200, tokens_per_update=1536, save_interval_updates=1000, cpu_ranks=4, default_minutes=10
+        "muon",
+        lr=6e-3,
+        warmup_updates=50,
+        tokens_per_update=1536,
+        save_interval_updates=1250,
+        cpu_ranks=4,
+        default_minutes=10,
     ),
 }
 

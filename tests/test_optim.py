@@ -1,0 +1,64 @@
+"""The optimisers and the schedule."""
+
+from argparse import Namespace
+
+import pytest
+import torch
+from fairseq.logging import metrics
+from fairseq.optim.adam import Adam, FairseqAdamConfig
+
+from laddernmt_fairseq import machine
+from laddernmt_fairseq.optim import schedule
+from laddernmt_fairseq.optim.fused_adam import FusedAdam
+from laddernmt_fairseq.optim.muon import Muon, orthogonalize
+
+ADAM = FairseqAdamConfig(adam_betas="(0.9, 0.98)", weight_decay=0.1, lr=[0.01])
+
+
+def change_after_steps(make_optimizer, shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    parameter = torch.nn.Parameter(start.clone())
+    optimizer = make_optimizer([parameter])
+    for _ in range(4):
+        parameter.grad = torch.randn(shape)
+        optimizer.step()
+    return parameter.detach() - start
+
+
+@pytest.mark.parametrize(("optimizer", "shape"), [(FusedAdam, (8, 8)), (Muon, (8,)), (Muon, (100, 8))])
+def test_adams_update_is_fairseqs(optimizer, shape):
+    expected = change_after_steps(lambda params: Adam(params, 0.01, (0.9, 0.98), weight_decay=0.1), shape)
+    torch.testing.assert_close(change_after_steps(lambda params: optimizer(ADAM, params), shape), expected)
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
+@pytest.mark.parametrize("shape", [(16, 32), (32, 16)])
+def test_muons_update_is_torchs(shape):
+    expected = change_after_steps(
+        lambda params: torch.optim.Muon(params, 0.01, 0.1, adjust_lr_fn="match_rms_adamw"), shape
+    )
+    assert (change_after_steps(lambda params: Muon(ADAM, params), shape) - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_orthogonalize_evens_the_singular_values(monkeypatch, bf16):
+    monkeypatch.setattr(machine, "has_fast_bf16", lambda: bf16)
+    values = torch.linalg.svdvals(orthogonalize(torch.randn(3, 32, 8) * torch.logspace(0, 1.3, 8)))
+    assert values.min() > 0.6 and values.max() < 1.3
+
+
+def test_trapezoid_follows_the_nearer_limit_and_keeps_its_clock_on_resume(monkeypatch):
+    clock = Namespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(schedule, "time", clock)
+    cfg = schedule.TrapezoidConfig(warmup_updates=10, decay_from=0.5, lr=[1.0], max_update=100, stop_time_hours=1.0)
+    first = schedule.Trapezoid(cfg, FusedAdam(ADAM, [torch.zeros(1, requires_grad=True)]))
+    assert [first.step_update(updates) for updates in (4, 50, 75, 100)] == [0.5, 1, 0.5, 0]
+    clock.monotonic = lambda: 2700.0
+    state = first.state_dict()
+    clock.monotonic = lambda: 99999.0
+    resumed = schedule.Trapezoid(cfg, first.optimizer)
+    resumed.load_state_dict(state)
+    assert resumed.step_update(20) == 0.5 and schedule.training_progress(20, 100) == 0.75
+    metrics.reset()
+    assert schedule.training_progress(20, 100) == 0.2
