@@ -88,15 +88,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `folder` only if the block succeeds."""
     require_vacant(folder)
     folder = folder.resolve()
-    scratch = _scratch_beside(folder)
+    existed = folder.exists()
+    # An empty folder of the user's is kept: it may be a mount point, or their shell's.
+    scratch = _scratch_beside(folder / "contents" if existed else folder)
     scratch.mkdir(parents=True)
     try:
         yield scratch
-        require_vacant(folder)
-        if folder.exists():
-            # Keep the user's empty folder: it may be a mount point, or their shell's. The manifest goes last.
+        if existed:
+            # The manifest goes last, so that the folder does not look whole before it is.
             for path in sorted(scratch.iterdir(), key=lambda path: path.name == MANIFEST_FILE):
-                shutil.move(path, folder / path.name)
+                path.rename(folder / path.name)
         else:
             scratch.rename(folder)
     finally:

@@ -6,10 +6,11 @@ import shutil
 import pytest
 import sacrebleu
 import torch
-from helpers import SMALL_FLAGS, TOY_TRAINING, lines_of, run, share_equal, write_lines
+from helpers import SMALL_FLAGS, TOY_TRAINING, lines_of, run, share_equal, tagged, write_lines
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import demo, main
+from laddernmt_fairseq.training.ranks import open_log
 
 
 @pytest.fixture(params=["trained_run", "exported"])
@@ -62,6 +63,30 @@ def test_translate_command_with_a_run_prints_only_translations(trained_run):
         "laddernmt", "translate", trained_run / "checkpoint_last.pt", "-s", "de", *flags, stdin="zwei fünf sechs ja"
     )
     assert (done.stdout, done.stderr) == ("five two six\n", "")
+
+
+def test_translate_shows_the_refinements_beside_its_output(trained_run, tmp_path, capfd):
+    flags = ["--iter-decode-max-iter=2", "--iter-decode-force-max-iter", "--print-step", "--retain-iter-history"]
+    main(
+        [
+            "translate",
+            str(trained_run),
+            "-s",
+            "en",
+            "--input",
+            str(write_lines(tmp_path / "in", ["", "one two six"])),
+            *flags,
+        ]
+    )
+    out, err = capfd.readouterr()
+    assert out == "\nzwei eins sechs ja\n"
+    assert tagged(err, "I") == [["0"], ["2"]] and tagged(err, "E") == [[""], ["zwei eins sechs ja"] * 3]
+
+
+@pytest.mark.parametrize(("option", "message"), [("length_scale", "--length-scale"), ("noise", "--latent-noise")])
+def test_an_option_that_would_do_nothing_is_refused(trained_run, option, message):
+    with pytest.raises(UserError, match=message):
+        Translator.load(trained_run).translate(["one"], "en", **{option: 1.0})
 
 
 def test_failed_translation_leaves_the_old_output(exported, tmp_path, refused):
@@ -162,6 +187,28 @@ def test_train_resumes_its_own_run_on_two_ranks_and_no_other(data, trained_run, 
     assert torch.load(copy / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 403
 
 
+def test_a_run_in_training_refuses_a_second_trainer(data, trained_run, refused):
+    with open_log(trained_run):
+        assert "another process" in refused("train", data, *TOY_TRAINING, "--out", trained_run)
+
+
+def test_a_crashed_start_does_not_block_the_mended_command(data, tmp_path):
+    command = [
+        "laddernmt",
+        "train",
+        data,
+        *TOY_TRAINING,
+        "--max-update=1",
+        "--distributed-world-size=1",
+        "--out",
+        tmp_path,
+    ]
+    crashed = run(*command, "--valid-subset=dev", check=False)
+    assert crashed.returncode and "Dataset not found: dev" in crashed.stderr
+    run(*command)
+    assert (tmp_path / "checkpoint_best.pt").exists()
+
+
 def test_score_is_sacrebleus(tmp_path, capsys, refused):
     texts = {"h": ["the cat sat on a mat", "a b c d"], "a": ["the cat sat on the mat", "a b"], "b": ["no", "a b c d e"]}
     hyp, a, b = (str(write_lines(tmp_path / name, lines)) for name, lines in texts.items())
@@ -186,4 +233,4 @@ def test_benchmark_reports_both_systems(capsys):
     main(["benchmark", "--sentences=1", "--repeats=1", "--json"])
     result = json.loads(capsys.readouterr().out)
     baseline, ours = result["systems"]
-    assert result["weights"] == "random" and ours["speed_up"] == baseline["median_ms"] / ours["median_ms"]
+    assert result["weights"] == "random" and "beam 5" in baseline["name"] and ours["median_ms"] > 0

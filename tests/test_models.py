@@ -1,14 +1,17 @@
 """The posteriors, the losses and the presets."""
 
+import math
 from argparse import Namespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import SYSTEMS, build, dictionary, random_batch, small_model
+from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.criterions.elbo import CtcKl, DualElbo
+from laddernmt_fairseq.nn.gaussian import fuse
 from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
 from laddernmt_fairseq.presets import PRESETS
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
@@ -55,6 +58,24 @@ def test_non_shared_dimensions_carry_nothing_of_the_target(arch, rho, shared):
     prior = model.posterior.draw_prior(model.read("en", x), no_noise).z
     assert (first != second).any(0).any(0).tolist() == [True] * shared + [False] * (16 - shared)
     assert first[..., shared:].equal(prior[..., shared:])
+
+
+def normal(gaussian):
+    return Normal(gaussian.mean, gaussian.std)
+
+
+def test_each_direction_gets_the_ladders_kl_to_its_own_prior():
+    model, x, y = small_model("ladder_lanmt", latent_slots=6, share_ratio=1.0), random_batch([5]), random_batch([7], 1)
+    priors = [model.read(lang, tokens).prior(torch.tensor([6])) for lang, tokens in (("en", x), ("de", y))]
+    for inference, prior in zip(infer(model, x, y), priors, strict=True):
+        close(inference.kl, (kl_divergence(normal(fuse(*priors)), normal(prior)) - (math.log(2) - 3 / 8)).sum(-1))
+
+
+def test_the_baselines_kl_is_from_its_network_to_its_prior():
+    model, x, y = small_model("vnmt_nat_lanmt"), random_batch([5]), random_batch([7], 1)
+    source = model.read("de", y)
+    posterior = model.posterior.networks["from_de"](source, model.read("en", x))
+    close(infer(model, x, y)[1].kl, kl_divergence(normal(posterior), normal(source.token_prior)).sum(-1))
 
 
 def test_one_sample_feeds_both_decoders():
@@ -111,15 +132,20 @@ def test_loss_is_equation_2_written_with_torchs_own_losses(arch):
 
 
 def test_kl_budget_follows_its_schedule():
-    options = dict(kl_budget=1000.0, kl_budget_hold=0.5, kl_budget_end=0.9, kl_weight=1.0, latent_slots=3)
-    model = small_model("ladder_lanmt", **options).train()
+    # The budget is far below this random model's KL at every slot, so all of it is used.
+    options = dict(kl_budget=0.01, kl_budget_hold=0.5, kl_budget_end=0.9, kl_weight=100.0)
+    model = small_model("vnmt_nat_lanmt", **options).train()
 
     def loss_at(progress):
         torch.manual_seed(0)
         return float(loss_of(model, random_batch([5]), random_batch([4], 1), progress=progress)[0].detach())
 
     assert loss_at(0.0) == loss_at(0.5) and loss_at(0.9) == loss_at(1.0)
-    assert loss_at(0.5) - loss_at(0.7) == pytest.approx(2 * 3 * 500, rel=1e-4)
+    assert loss_at(0.7) - loss_at(0.5) == pytest.approx((6 + 5) * 100 * 0.005, rel=1e-2)
+    model.cfg.kl_budget = 1e6
+    free = loss_at(0.0)
+    model.cfg.kl_weight = 0.0
+    assert free == loss_at(1.0)
 
 
 def test_pairs_too_long_for_ctc_are_counted_and_harmless():
@@ -131,8 +157,20 @@ def test_pairs_too_long_for_ctc_are_counted_and_harmless():
 
 @pytest.mark.parametrize("arch", SYSTEMS)
 def test_loss_is_finite_in_half_precision(arch):
-    loss, _ = loss_of(small_model(arch).half().train(), random_batch([5, 2]), random_batch([4, 6], 1))
-    assert loss.isfinite()
+    model = small_model(arch).half().train()
+    loss, _ = loss_of(model, random_batch([5, 2]), random_batch([4, 6], 1))
+    (loss / 1024).backward()
+    assert loss.isfinite() and all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+def test_the_whole_loss_is_computed_inside_forward():
+    """torch's DistributedDataParallel synchronises only what a call to the model computed."""
+    model, calls = small_model("vnmt_nat_fullynat"), []
+    for module in model.modules():
+        module.register_forward_pre_hook(lambda called, _: calls.append(called))
+    model.register_forward_hook(lambda *_: calls.append("end"))
+    loss_of(model, random_batch([5]), random_batch([4], 1))
+    assert calls[0] is model and calls[-1] == "end"
 
 
 # Millions of parameters in the paper's Tables 1 and 2, and the size of the vocabulary.

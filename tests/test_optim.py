@@ -1,6 +1,7 @@
 """The optimisers and the schedule."""
 
 from argparse import Namespace
+from copy import deepcopy
 
 import pytest
 import torch
@@ -39,6 +40,26 @@ def test_muons_update_is_torchs(shape):
         lambda params: torch.optim.Muon(params, 0.01, 0.1, adjust_lr_fn="match_rms_adamw"), shape
     )
     assert (change_after_steps(lambda params: Muon(ADAM, params), shape) - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.parametrize("kind", [FusedAdam, Muon])
+def test_a_reloaded_optimizer_makes_the_same_update(kind):
+    parameters = [[torch.nn.Parameter(torch.ones(shape)) for shape in [(8, 8), (8,)]] for _ in range(2)]
+
+    def step(optimizer, seed):
+        torch.manual_seed(seed)
+        for parameter in optimizer.params:
+            parameter.grad = torch.randn_like(parameter)
+        optimizer.step()
+
+    unbroken, reloaded = (kind(ADAM, group) for group in parameters)
+    step(unbroken, 0)
+    reloaded.load_state_dict(deepcopy(unbroken.state_dict()))
+    for old, new in zip(*parameters, strict=True):
+        new.data.copy_(old)
+    step(unbroken, 1)
+    step(reloaded, 1)
+    torch.testing.assert_close(*parameters)
 
 
 @pytest.mark.parametrize("bf16", [False, True])

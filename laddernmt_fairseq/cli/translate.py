@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from tqdm import tqdm
@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     decoding = parser.add_argument_group("decoding with a run (the flags of fairseq-generate)")
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
+    decoding.add_argument("--iter-decode-force-max-iter", action="store_true", help="never stop refining early")
+    decoding.add_argument("--print-step", action="store_true", help="log each line's number of refinements")
+    decoding.add_argument("--retain-iter-history", action="store_true", help="log the text of each pass")
     decoding.add_argument(
         "--iter-decode-with-beam", type=int, default=1, metavar="N", help="keep the best of N latents"
     )
@@ -43,10 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translate = partial(
-        Translator.load(args.model, threads=args.threads, device=args.device).translate,
+        Translator.load(args.model, threads=args.threads, device=args.device).drafts,
         source_lang=args.source_lang,
         batch_size=args.batch_size,
         refinements=args.iter_decode_max_iter,
+        stop_early=not args.iter_decode_force_max_iter,
         candidates=args.iter_decode_with_beam,
         sample=args.sample_latent,
         noise=args.latent_noise,
@@ -66,10 +70,23 @@ def run(args: argparse.Namespace) -> None:
         progress = stack.enter_context(
             tqdm(unit=" lines", delay=2, leave=False, disable=typed or output.isatty() or None)
         )
+        numbers = count()
         for window in _windows(read_lines(args.input, args.encoding), 1 if typed else WINDOW):
-            output.write("".join(f"{line}\n" for line in translate(window)).encode())
+            # The window comes first, or zip would use up a number at its end.
+            for drafts, number in zip(translate(window), numbers, strict=False):
+                output.write(f"{drafts[-1]}\n".encode())
+                _log_refinement(args, number, drafts)
             output.flush()
             progress.update(len(window))
+
+
+def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:
+    """In fairseq-generate's form, but on standard error, so the output keeps one line for each input line."""
+    if args.print_step:
+        print(f"I-{number}\t{len(drafts) - 1}", file=sys.stderr)
+    if args.retain_iter_history:
+        for step, draft in enumerate(drafts):
+            print(f"E-{number}_{step}\t{draft}", file=sys.stderr)
 
 
 def _windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:

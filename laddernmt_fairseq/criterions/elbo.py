@@ -13,8 +13,8 @@ from torch import Tensor
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..nn.heads import masked_mean
-from ..nn.posteriors import Inference, no_noise, standard_noise
+from ..nn.heads import Reconstruction, masked_mean
+from ..nn.posteriors import Inference
 from ..optim.schedule import hold_then_fall
 
 
@@ -38,20 +38,20 @@ class Elbo(FairseqCriterion):
         self, model: NatModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         x, y = self.task.read_pair(model, sample)
-        from_x, from_y = model.posterior(x, y, standard_noise if model.training else no_noise)
-        forward_loss, forward_log = self._direction(model, x, y, from_x)
-        reverse_loss, reverse_log = self._direction(model, y, x, from_y)
+        from_x, from_y = model(x, y)
+        forward_loss, forward_log = self._direction(model, x, y, *from_x)
+        reverse_loss, reverse_log = self._direction(model, y, x, *from_y)
         loss = forward_loss + reverse_loss
         tokens = int(x.lengths.sum() + y.lengths.sum())
         totals = {"loss": loss.detach(), "ntokens": tokens, "nsentences": len(x.tokens), "sample_size": tokens}
         return loss, tokens, totals | forward_log | reverse_log
 
     def _direction(
-        self, model: NatModel, source: Sentences, target: Sentences, inference: Inference
+        self, model: NatModel, source: Sentences, target: Sentences, inference: Inference, parts: Reconstruction
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        parts = model.head_from(source.lang).reconstruct(source, inference.latent, target)
         budget = self._kl_budget(model)
-        kl = inference.kl.clamp(min=budget) if budget else inference.kl
+        # max(KL, budget), less the constant.
+        kl = (inference.kl - budget).relu() if budget else inference.kl
         loss = (
             (1 - self.label_smoothing) * parts.nll
             + self.label_smoothing * parts.uniform_nll

@@ -48,10 +48,6 @@ class RefinementGenerator:
         candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]))
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
-    def translate(self, model: NatModel, source: Sentences) -> list[Tensor]:
-        """Each sentence's best final tokens."""
-        return [histories[0][-1].tokens for histories in self.search(model, source)]
-
     @torch.no_grad()
     def search(self, model: NatModel, source: Sentences) -> list[list[list[Draft]]]:
         """For each sentence and each of its latents, best first, the draft of every pass."""
@@ -67,8 +63,7 @@ class RefinementGenerator:
         """Decode from the prior, then from the posterior given the last output, until it holds still."""
         head = model.head_from(source.lang)
         options = self.options
-        given = getattr(options, head.setting_name)
-        setting = float(head.setting) if given is None else given
+        setting = options.setting(head.setting_name, float(head.setting))
         latent = model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
         histories = [[draft] for draft in to_drafts(head.predict(source, latent, setting))]
         active = list(range(len(histories)))

@@ -24,5 +24,15 @@ class DecodingOptions:
         require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
         require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
         require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")
+        draws = self.sample or self.candidates > 1
+        require(self.noise is None or draws, "--latent-noise needs --sample-latent or --iter-decode-with-beam")
         scale = self.length_scale
         require(scale is None or 0.5 <= scale <= 2, f"--length-scale must be between 0.5 and 2, not {scale}")
+
+    def setting(self, name: str, stored: float) -> float:
+        """The value for the head whose setting is called `name`."""
+        given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
+        value = given.pop(name)
+        for other, other_value in given.items():
+            require(other_value is None, f"--{other.replace('_', '-')} does not apply to this model's head")
+        return stored if value is None else value

@@ -12,11 +12,19 @@ from .. import compat
 from ..errors import require
 from ..nn.encoder import Encoder, Sentences
 from ..nn.fast import Bf16Capable
-from ..nn.heads import CtcHead, Head, LengthHead
+from ..nn.heads import CtcHead, Head, LengthHead, Reconstruction
 from ..nn.layers import LayerShape, embedding_table
 from ..nn.length import pack_left
 from ..nn.output import OutputLayer
-from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, Posterior, PosteriorNetwork
+from ..nn.posteriors import (
+    AuxiliaryPosterior,
+    Inference,
+    LadderPosterior,
+    Posterior,
+    PosteriorNetwork,
+    no_noise,
+    standard_noise,
+)
 from ..presets import PRESETS, Preset
 from ..text.symbols import PAD, count_words
 from .config import NatConfig, check_config
@@ -58,6 +66,14 @@ class NatModel(BaseFairseqModel):
     @property
     def slotted_prior(self) -> bool:
         return True
+
+    def forward(self, x: Sentences, y: Sentences) -> list[tuple[Inference, Reconstruction]]:
+        """Figure 2, left: infer Z from the pair, then decode Y from X and X from Y."""
+        from_x, from_y = self.posterior(x, y, standard_noise if self.training else no_noise)
+        return [
+            (from_x, self.head_from(x.lang).reconstruct(x, from_x.latent, y)),
+            (from_y, self.head_from(y.lang).reconstruct(y, from_y.latent, x)),
+        ]
 
     def other(self, lang: str) -> str:
         return self.langs[1 - self.langs.index(lang)]

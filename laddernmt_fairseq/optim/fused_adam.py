@@ -13,6 +13,7 @@ class FusedAdam(FairseqOptimizer):
     """The flags and the update of `--optimizer adam`, on torch's fused kernel."""
 
     torch_optimizer = torch.optim.AdamW
+    supports_flat_params = True
 
     def __init__(self, cfg: FairseqAdamConfig, params: Iterable[torch.Tensor]) -> None:
         super().__init__(cfg)

@@ -53,8 +53,9 @@ class _MuonWithAdam(torch.optim.AdamW):
         """Nesterov momentum. The gradient is used up, so that Adam skips this matrix."""
         grad, p.grad = p.grad, None
         assert grad is not None
-        if "momentum" not in self.state[p]:
-            self.state[p]["momentum"] = torch.zeros_like(p)
+        if not self.state[p]:
+            # Adam expects a step count in every state that it loads.
+            self.state[p] = {"momentum": torch.zeros_like(p), "step": torch.zeros(())}
         return grad.lerp(self.state[p]["momentum"].lerp_(grad, 1 - MOMENTUM), MOMENTUM)
 
 
@@ -63,3 +64,5 @@ class Muon(FusedAdam):
     """Muon for the layers' matrices, and Adam, with its usual flags, for the rest."""
 
     torch_optimizer = _MuonWithAdam
+    # Flattened, the matrices would all go to Adam. With --fp16, fairseq asks for --fp16-no-flatten-grads.
+    supports_flat_params = False

@@ -30,6 +30,7 @@ def export(run: Path, out: Path) -> None:
     folders.require_vacant(out)
     checkpoint = folders.find_checkpoint(run)
     manifest = folders.read_manifest(checkpoint.parent, "run")
+    require(manifest.details["tokenizer"], f"{run} cannot be exported, as its data was not from `laddernmt prepare`")
     model = load_model(checkpoint, manifest.langs)
     require(
         model.cfg.head == "ctc" and isinstance(model.posterior, LadderPosterior),

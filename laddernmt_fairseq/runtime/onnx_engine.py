@@ -33,22 +33,22 @@ class OnnxEngine:
     def check(self, options: DecodingOptions) -> None:
         one_pass = not options.refinements and options.candidates == 1 and not options.sample
         require(
-            one_pass and options.blank_penalty is None,
+            one_pass and options.blank_penalty is None and options.length_scale is None,
             f"{self._folder} is an export, which makes one pass from the latent's mean with the stored "
             "blank penalty; translate with its run to decode in another way",
         )
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[int]]]:
+    ) -> Iterator[tuple[int, list[list[int]]]]:
         batches = list(batch_by_length(sources, batch_size, BATCH_TOKENS, padding=False))
         # With enough work, a single-threaded worker for each core beats threads inside each product.
         workers = self._threads if len(batches) >= 2 * self._threads else 1
         session = self._session(graph_file(*langs), self._threads // workers)
 
-        def run(batch: list[int]) -> list[tuple[int, list[int]]]:
+        def run(batch: list[int]) -> list[tuple[int, list[list[int]]]]:
             (paths,) = session.run(None, {INPUT: np.array([sources[row] for row in batch], dtype=np.int64)})
-            return list(zip(batch, map(collapse, paths.tolist()), strict=True))
+            return [(row, [collapse(path)]) for row, path in zip(batch, paths.tolist(), strict=True)]
 
         with ThreadPoolExecutor(workers) as pool:
             for translated in (pool.map if workers > 1 else map)(run, batches):

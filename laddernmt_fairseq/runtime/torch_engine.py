@@ -29,9 +29,10 @@ class TorchEngine:
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[int]]]:
+    ) -> Iterator[tuple[int, list[list[int]]]]:
         generator = RefinementGenerator(langs[0], options)
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS // options.candidates, padding=True):
             tokens = pad_sequence([torch.tensor(sources[row]) for row in batch], batch_first=True, padding_value=PAD)
-            found = generator.translate(self._model, self._model.read(langs[0], tokens.to(self._device)))
-            yield from zip(batch, (output.tolist() for output in found), strict=True)
+            found = generator.search(self._model, self._model.read(langs[0], tokens.to(self._device)))
+            for row, (best, *_) in zip(batch, found, strict=True):
+                yield row, [draft.tokens.tolist() for draft in best]

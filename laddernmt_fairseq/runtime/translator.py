@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from .. import folders, machine
 from ..decoding.options import DecodingOptions
@@ -21,8 +21,8 @@ class Engine(Protocol):
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[int]]]:
-        """Each source's row number and its translation, in any order."""
+    ) -> Iterator[tuple[int, list[list[int]]]]:
+        """Each source's row number and the tokens of each pass, in any order of rows."""
 
 
 class Translator:
@@ -57,49 +57,43 @@ class Translator:
 
         return cls(folder, manifest.langs, TorchEngine(checkpoint, manifest.langs, threads, device))
 
-    def translate(
-        self,
-        lines: Iterable[str],
-        source_lang: str,
-        *,
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        refinements: int | None = None,
-        candidates: int = 1,
-        sample: bool = False,
-        noise: float | None = None,
-        seed: int = 1,
-        blank_penalty: float | None = None,
-        length_scale: float | None = None,
-    ) -> list[str]:
+    def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
         """One translation for each line, in order. A blank line stays blank.
 
-        refinements: passes after the first; by default 3 for a length head and 0 for CTC.
-        candidates: latents to draw from the prior; the model's own score picks the best.
-        sample: decode from a sample of the latent, not from its mean.
-        noise, seed: the scale and the seed of those draws.
-        blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
+        The options:
+            batch_size: the most sentences to translate at once.
+            refinements: the most passes after the first; by default 3 for a length head and 0 for CTC.
+            stop_early: False goes on refining a sentence that no longer changes.
+            candidates: latents to draw from the prior; the model's own score picks the best.
+            sample: decode from a sample of the latent, not from its mean.
+            noise, seed: the scale and the seed of those draws.
+            blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
         """
-        require(not isinstance(lines, str), "translate takes a list of lines, not one string")
+        return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
+
+    def drafts(
+        self, lines: Iterable[str], source_lang: str, *, batch_size: int = DEFAULT_BATCH_SIZE, **options: Any
+    ) -> list[list[str]]:
+        """Like `translate`, but for each line the first pass's text and then that of each refinement."""
+        require(not isinstance(lines, str), "give a list of lines, not one string")
         require(batch_size >= 1, f"--batch-size must be at least 1, not {batch_size}")
         first, second = self.languages
         require(
-            source_lang in self.languages, f"this model translates from {first} or {second}, not from '{source_lang}'"
+            source_lang in (first, second), f"this model translates from {first} or {second}, not from '{source_lang}'"
         )
         target_lang = second if source_lang == first else first
-        options = DecodingOptions(
-            refinements,
-            candidates=candidates,
-            sample=sample,
-            noise=noise,
-            seed=seed,
-            blank_penalty=blank_penalty,
-            length_scale=length_scale,
-        )
-        self._engine.check(options)
+        decoding = DecodingOptions(**options)
+        self._engine.check(decoding)
 
         pieces = [split_long(self._codecs[source_lang].subwords(line)) for line in lines]
         sources = [self._vocabularies[source_lang].to_ids(piece) for line in pieces for piece in line]
-        outputs = dict(self._engine.translate(sources, (source_lang, target_lang), options, batch_size))
+        outputs = dict(self._engine.translate(sources, (source_lang, target_lang), decoding, batch_size))
         codec, vocabulary = self._codecs[target_lang], self._vocabularies[target_lang]
-        texts = (codec.decode(vocabulary.to_text(outputs[row])) for row in range(len(sources)))
-        return [" ".join(filter(None, [next(texts) for _ in line])) for line in pieces]
+        texts = ([codec.decode(vocabulary.to_text(ids)) for ids in outputs[row]] for row in range(len(sources)))
+        return [_join([next(texts) for _ in line]) for line in pieces]
+
+
+def _join(pieces: list[list[str]]) -> list[str]:
+    """A line's drafts from those of its pieces. A piece that stopped early keeps its last text."""
+    passes = range(max(map(len, pieces), default=1))
+    return [" ".join(filter(None, (drafts[: step + 1][-1] for drafts in pieces))) for step in passes]

@@ -25,7 +25,7 @@ def candidate_outputs(model: NatModel, source: Sentences, tune: bool) -> list[li
         latent = model.posterior.draw_prior(source, no_noise)
         return [list(prediction.tokens) for prediction in head.predict_each(source, latent, values)]
     generators = [RefinementGenerator(source.lang, DecodingOptions(length_scale=value)) for value in values]
-    return [generator.translate(model, source) for generator in generators]
+    return [[found[0][-1].tokens for found in generator.search(model, source)] for generator in generators]
 
 
 def bleu_statistics(

@@ -32,5 +32,3 @@ RECIPES = {
         default_minutes=10,
     ),
 }
-
-PAPER_SCHEDULE = ["--lr-scheduler", "inverse_sqrt", "--max-update", "300000", "--patience", "50"]

@@ -1,0 +1,122 @@
+"""The `fairseq-train` flags for a run: tuned settings, overruled by the user's own."""
+
+import re
+from pathlib import Path
+
+from .. import machine
+from ..errors import require
+from ..presets import PRESETS
+from .recipes import RECIPES, Recipe
+
+# A flag's name, and its values.
+Flags = dict[str, list[str]]
+
+PLUGIN_DIR = Path(__file__).parent.parent
+# The most tokens that one rank takes at once; larger updates are accumulated.
+MAX_RANK_TOKENS = 4096
+_ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
+# Flags that say how long, where and how verbosely to train. They may change when a run resumes.
+_CIRCUMSTANCES = re.compile(
+    r"--(max-(update|epoch|tokens)|stop-|patience|update-freq|batch-size|num-workers|cpu|fp16|amp|memory-efficient"
+    r"|distributed-|ddp-|log-|tensorboard-|wandb-|keep-|save-interval|validate-|reset-|restore-file)"
+)
+
+
+def parse_flags(words: list[str]) -> Flags:
+    flags: Flags = {}
+    values: list[str] = []
+    for word in words:
+        if word.startswith("--") or word in _ALIASES:
+            name, *values = word.split("=", 1)
+            flags[_ALIASES.get(name, name)] = values
+        else:
+            require(flags, f"unrecognized arguments: {word}")
+            values.append(word)
+    return flags
+
+
+def spell_flags(flags: Flags) -> list[str]:
+    return [word for name, values in flags.items() for word in (name, *values)]
+
+
+def experiment_flags(given: Flags) -> Flags:
+    """The flags that make a run what it is."""
+    return {name: values for name, values in given.items() if not _CIRCUMSTANCES.match(name)}
+
+
+def choose_ranks(arch: str, given: Flags, gpus: int) -> int:
+    if "--distributed-world-size" in given:
+        size = "".join(given["--distributed-world-size"])
+        require(size.isdecimal() and int(size) > 0, f"--distributed-world-size must be at least 1, not {size}")
+        return int(size)
+    most = RECIPES[PRESETS[arch].recipe].cpu_ranks
+    return gpus or max(ranks for ranks in range(1, most + 1) if machine.core_count() % ranks == 0)
+
+
+def choose_flags(arch: str, langs: list[str], minutes: float | None, given: Flags, ranks: int, gpus: int) -> Flags:
+    require("--save-dir" not in given, "use --out in place of --save-dir")
+    for lang in given.get("--source-lang", []) + given.get("--target-lang", []):
+        require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
+    preset = PRESETS[arch]
+    recipe = RECIPES[preset.recipe]
+    tuned = parse_flags(
+        [
+            *("--user-dir", str(PLUGIN_DIR), "--task", "dual_translation", "-s", langs[0], "-t", langs[1]),
+            *("--arch", arch, "--criterion", preset.criterion),
+            *_optimizer(recipe, given),
+            *_schedule(recipe, minutes, given),
+            *_batches(recipe, ranks, given),
+            *_checkpoints(recipe, given),
+            *_hardware(ranks, gpus, given),
+            *("--log-format", "json", "--log-interval", "25"),
+        ]
+    )
+    return tuned | given
+
+
+def _optimizer(recipe: Recipe, given: Flags) -> list[str]:
+    takes_betas = given.get("--optimizer", ["adam"]) in (["adam"], ["fused_adam"], ["muon"])
+    betas = ["--adam-betas", "(0.9,0.98)"] if takes_betas else []
+    return ["--optimizer", recipe.optimizer, *betas, "--lr", str(recipe.lr), "--clip-norm", "1"]
+
+
+def _schedule(recipe: Recipe, minutes: float | None, given: Flags) -> list[str]:
+    short = recipe.default_minutes is not None
+    if not (minutes or "--stop-time-hours" in given or "--max-update" in given):
+        require(not (short and "--max-epoch" in given), "the schedules cannot follow --max-epoch: use --max-update")
+        minutes = recipe.default_minutes
+    if minutes or short or "--stop-time-hours" in given:
+        flags = ["--lr-scheduler", "trapezoid", *(["--stop-time-hours", f"{minutes / 60:.6g}"] if minutes else [])]
+    else:
+        flags = ["--lr-scheduler", "inverse_sqrt", "--max-update", "300000", "--patience", "50"]
+    if given.get("--lr-scheduler") in (None, ["trapezoid"], ["inverse_sqrt"]):
+        flags += ["--warmup-updates", str(recipe.warmup_updates)]
+    return flags
+
+
+def _batches(recipe: Recipe, ranks: int, given: Flags) -> list[str]:
+    flags = ["--required-batch-size-multiple", "1", "--max-tokens-valid", "1024", "--num-workers", "0"]
+    flags += ["--skip-invalid-size-inputs-valid-test"]
+    if "--max-tokens" in given:
+        return flags
+    steps = -(-recipe.tokens_per_update // (ranks * MAX_RANK_TOKENS))
+    tokens = max(256, recipe.tokens_per_update // (ranks * steps))
+    return [*flags, "--max-tokens", str(tokens), "--update-freq", str(steps)]
+
+
+def _checkpoints(recipe: Recipe, given: Flags) -> list[str]:
+    """Validate and save by updates, since an epoch may take seconds or days."""
+    every = given.get("--save-interval-updates", [str(recipe.save_interval_updates)])
+    flags = ["--save-interval-updates", *every, "--validate-interval-updates", *every, "--keep-interval-updates", "5"]
+    flags += ["--no-epoch-checkpoints", "--save-interval", "1000000", "--validate-interval", "1000000"]
+    if "".join(given.get("--best-checkpoint-metric", ["bleu"])).startswith("bleu"):
+        flags += ["--best-checkpoint-metric", "bleu", "--maximize-best-checkpoint-metric"]
+    return flags
+
+
+def _hardware(ranks: int, gpus: int, given: Flags) -> list[str]:
+    flags = ["--distributed-world-size", str(ranks)]
+    if not gpus:
+        return [*flags, "--cpu", *(["--cpu-bf16"] if machine.has_fast_bf16() else [])]
+    names_precision = given.keys() & {"--amp", "--bf16", "--memory-efficient-fp16"}
+    return flags if names_precision else [*flags, "--fp16", "--fp16-no-flatten-grads"]
