@@ -37,7 +37,10 @@ _TINY: dict[str, Any] = dict(
     encoder_layers=3,
     decoder_layers=2,
     tie_embeddings="all",
+    dropout=0.05,
 )
+_TINY_CTC = _TINY | dict(upsample=2, kl_budget=0.0)
+_TINY_LENGTH = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_budget_end=0.5)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
 _ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)
@@ -53,10 +56,10 @@ PRESETS = {
     "vnmt_nat_fullynat": _vnmt_ctc,
     "vnmt_nat_lanmt": _vnmt_length,
     # For a laptop's CPU.
-    "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY, upsample=2, kl_budget=0.0),
-    "ladder_lanmt_tiny": _ladder_length.but(**_TINY, latent_slots=20),
-    "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY, upsample=2, posterior_layers=1),
-    "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY, posterior_layers=1),
+    "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
+    "ladder_lanmt_tiny": _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0),
+    "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY_CTC, posterior_layers=1),
+    "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY_LENGTH, posterior_layers=1, copy_source=1, kl_weight=0.7),
     # Table 1.
     "vnmt_nat_lanmt_wmt_en_de": _vnmt_length,
     "vnmt_nat_lanmt_wmt_en_fi": _vnmt_length.but("wmt_en_fi"),

@@ -32,6 +32,9 @@ def to_drafts(prediction: Prediction) -> list[Draft]:
 
 
 class RefinementGenerator:
+    # The stock tools strip this from each hypothesis.
+    eos = EOS
+
     def __init__(self, source_lang: str, options: DecodingOptions, retain_history: bool = False) -> None:
         self.source_lang = source_lang
         self.options = options
@@ -44,7 +47,8 @@ class RefinementGenerator:
         require(len(models) == 1, "these models do not decode as an ensemble: give --path one checkpoint")
         require(prefix_tokens is None, "--prefix-size needs an autoregressive model")
         require(constraints is None, "--constraints needs an autoregressive model")
-        model = models[0].eval()
+        (model,) = models
+        model.eval()
         candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]))
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
