@@ -32,6 +32,14 @@ def load_checkpoints_on_every_rank(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(load_checkpoint_on_all_dp_ranks=True)
 
 
+def keep_last_batch(iterator_options: dict[str, Any]) -> dict[str, Any]:
+    """fairseq 0.12.3 silently drops a last batch that is no multiple of --required-batch-size-multiple.
+
+    That flag is 8 by default, so up to 7 sentences would go untranslated and unscored.
+    """
+    return iterator_options | {"required_batch_size_multiple": 1}
+
+
 def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:
     """fairseq's default of 10 refinements harms a one-pass model, and looks like a user's 10."""
     parser.set_defaults(iter_decode_max_iter=MODEL_DECIDES)

@@ -1,14 +1,19 @@
 """The plugin inside the real fairseq-preprocess, -train, -validate, -generate and -interactive."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
 from helpers import SMALL_FLAGS, SYSTEMS, best, lines_of, plugin, run, share_equal, tagged
 
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 
 TRAINING = [*SMALL_FLAGS, "--optimizer=adam", "--lr=1e-2", "--max-tokens=384", "--num-workers=0", "--log-format=json"]
 TRAINING += ["--no-epoch-checkpoints", "--validate-interval=99", "--save-interval=99", "--clip-norm=1"]
@@ -68,6 +73,22 @@ def test_a_resumed_run_ends_like_an_unbroken_one(data, tmp_path):
     torch.testing.assert_close(whole, broken)
 
 
+@pytest.mark.parametrize("sentences", [1, 7, 9, 60])
+def test_no_sentence_is_lost_to_the_batch_size_multiple(data, sentences):
+    task = DualTranslationTask.setup_task(DualTranslationConfig(data=str(data), source_lang="en", target_lang="de"))
+    dataset = task.build_dataset_for_inference([torch.tensor([4, 2])] * sentences, [2] * sentences)
+    batches = task.get_batch_iterator(dataset, max_tokens=999, required_batch_size_multiple=8).frozen_batches
+    assert sum(map(len, batches)) == sentences
+
+
+def test_the_example_runs(corpus, tmp_path):
+    script = Path(__file__).parent.parent / "examples" / "stock_fairseq.sh"
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    command = [script, corpus, "en", "de", tmp_path, "--max-update=2", *SMALL_FLAGS]
+    output = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert output.count("Generate test") == 2
+
+
 def test_refinement_and_search_flags(separate, learned):
     flags = ["--iter-decode-max-iter=10", "--iter-decode-force-max-iter", "--print-step", "--retain-iter-history"]
     flags += ["--iter-decode-with-beam=3", "--nbest=2", "-s", "en", "-t", "de"]
@@ -80,7 +101,7 @@ def test_generate_and_interactive_agree_and_handle_raw_text(corpus, data, traine
     flags = ["--path", trained_run / "checkpoint_best.pt", "-s", "de", "-t", "en"]
     generated = best(plugin("fairseq-generate", data, *flags).stdout)
     typed = plugin("fairseq-interactive", trained_run, *flags, stdin=(corpus / "test.de").read_text() + "eins, zwei.\n")
-    assert best(typed.stdout)[:-1] == generated and tagged(typed.stdout, "S")[-1] != ["<unk> <unk>"]
+    assert best(typed.stdout)[:-1] == generated and {"eins", "zwei"} <= set(tagged(typed.stdout, "S")[-1][0].split())
 
 
 def test_the_blank_penalty_chosen_on_valid_is_stored_and_gives_the_logged_bleu(data, tmp_path):

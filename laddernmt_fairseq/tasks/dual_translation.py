@@ -76,6 +76,10 @@ class DualTranslationTask(TranslationTask):
             require(given == needed, f"this model needs --criterion {needed}, not {given}")
         return super().build_criterion(cfg, *args, **kwargs)
 
+    def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:
+        training = dataset is self.datasets.get(self.cfg.train_subset)
+        return super().get_batch_iterator(dataset, *args, **(options if training else compat.keep_last_batch(options)))
+
     def read_pair(self, model: NatModel, sample: dict[str, Any]) -> tuple[Sentences, Sentences]:
         source = model.read(self.cfg.source_lang, sample["net_input"]["src_tokens"])
         return source, model.read(self.cfg.target_lang, sample["target"])
