@@ -36,5 +36,9 @@ def has_fast_bf16() -> bool:
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info("flags").split())
 
 
+def has_vnni() -> bool:
+    return not {"avx512_vnni", "avx_vnni"}.isdisjoint(_cpu_info("flags").split())
+
+
 def processor_name() -> str:
     return _cpu_info("model name") or platform.processor() or platform.machine()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from .. import machine
 from ..decoding.options import DecodingOptions
 from ..errors import UserError, require
 from ..text.symbols import BLANK
@@ -69,8 +70,9 @@ def session_settings(threads: int) -> onnxruntime.SessionOptions:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3
-    # On x86 without VNNI the fastest int8 kernel can overflow; this picks a safe one there.
-    settings.add_session_config_entry("session.x64quantprecision", "1")
+    if not machine.has_vnni():
+        # On such an x86 the fastest int8 kernel can overflow. This picks a slower, safe one.
+        settings.add_session_config_entry("session.x64quantprecision", "1")
     return settings
 
 

@@ -2,8 +2,10 @@
 
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Container
+from contextlib import redirect_stderr
 from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
@@ -25,7 +27,9 @@ def learn_codes(word_counts: Counter[str], merges: int) -> str:
     # subword-nmt cannot learn from words of one character, nor read a file without merges.
     word_counts = word_counts if any(len(word) > 1 for word in word_counts) else Counter(ab=1)
     counted = io.StringIO("".join(f"{word} {count}\n" for word, count in word_counts.items()))
-    learn_bpe(counted, codes, merges, is_dict=True)
+    # Its progress bar would fill a log file.
+    with redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
+        learn_bpe(counted, codes, merges, is_dict=True)
     if codes.getvalue().count("\n") == 1:
         codes.write("a b</w>\n")
     return codes.getvalue()
