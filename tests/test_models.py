@@ -6,7 +6,7 @@ from argparse import Namespace
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import SYSTEMS, build, dictionary, random_batch, small_model
+from helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
 from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import UserError
@@ -134,7 +134,7 @@ def test_loss_is_equation_2_written_with_torchs_own_losses(arch):
 def test_kl_budget_follows_its_schedule():
     # The budget is far below this random model's KL at every slot, so all of it is used.
     options = dict(kl_budget=0.01, kl_budget_hold=0.5, kl_budget_end=0.9, kl_weight=100.0)
-    model = small_model("vnmt_nat_lanmt", **options).train()
+    model = build("vnmt_nat_lanmt", dict.fromkeys(["en", "de"], dictionary(30)), **SMALL, **options)
 
     def loss_at(progress):
         torch.manual_seed(0)

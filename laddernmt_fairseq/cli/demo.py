@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 SIZES = {"train": 20_000, "valid": 200, "test": 500}
 # Training ends at the first of these limits, so that a slow machine finishes too.
-UPDATES, MINUTES = 600, 2.5
+UPDATES, MINUTES = 300, 2.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
