@@ -20,6 +20,7 @@ SAVED_AS = {
     "plain": TEXT.encode(),
     "no final newline": TEXT.rstrip().encode(),
     "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": TEXT.replace("\n", "\r").encode(),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16, big-endian": f"\ufeff{TEXT}".encode("utf-16-be"),
     "gzip": gzip.compress(TEXT.encode("utf-8-sig")),

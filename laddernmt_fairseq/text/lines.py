@@ -30,7 +30,7 @@ codecs.register_error("laddernmt.mark", lambda error: (_BAD_BYTE, error.end))
 def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
     """The lines of a plain or gzipped file, or of standard input, without their ends.
 
-    Only a line feed ends a line, as for `wc -l`. A byte order mark overrules `encoding`.
+    A byte order mark overrules `encoding`.
     """
     name = path or "standard input"
     try:
@@ -40,10 +40,11 @@ def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
             start = stream.peek(4)
             encoding = next((found for mark, found in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), encoding)
             text = io.TextIOWrapper(stream, encoding, errors="laddernmt.mark", newline="\n")
-            for number, line in enumerate(text, start=1):
+            for number, line in enumerate(_split(text), start=1):
                 if _BAD_BYTE in line or "\0" in line:
+                    cause = "a NUL byte" if "\0" in line else "an invalid byte"
                     raise UserError(
-                        f"{name}, line {number}: this is not {encoding} text; "
+                        f"{name}, line {number}: {cause}, so this is not {encoding} text; "
                         "name the file's encoding with --encoding (such as windows-1252 or utf-16-le)"
                     )
                 yield line.removesuffix("\n").removesuffix("\r")
@@ -68,6 +69,16 @@ def read_parallel(paths: list[Path], encoding: str = "utf-8") -> Iterator[tuple[
             sizes = ", ".join(f"{path} has {count}" for path, count in zip(paths, counts, strict=True))
             raise UserError(f"the files must have the same number of lines: {sizes}")
         yield row
+
+
+def _split(text: Iterator[str]) -> Iterator[str]:
+    """Only a line feed ends a line, as for `wc -l`, unless the file has none, as from an old Mac."""
+    first = next(text, "")
+    if first.endswith("\n"):
+        yield first
+        yield from text
+    elif first:
+        yield from first.removesuffix("\r").split("\r")
 
 
 def _open(path: Path | None) -> AbstractContextManager[Any]:
