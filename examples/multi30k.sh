@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Multi30k English-German on a CPU: a teacher, distillation both ways, and a one-pass student.
+# Usage: [SIZE=tiny|full|smoke] multi30k.sh OUT [TEXT]
+# TEXT holds train, valid and test files, such as train.en or train.en.gz, and replaces the download.
+# Run it again to resume. docs/recipes.md has the other settings.
+source "$(dirname "$0")/steps.sh"
+
+src=en tgt=de size=tiny
+site=https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/
+part train $site train.{en,de}.gz
+part valid $site val.{en,de}.gz
+part test $site test_2016_flickr.{en,de}.gz
+
+begin "$@"
+if [ "$size" = tiny ]; then
+  TEACHER_MINUTES=${TEACHER_MINUTES-30} STUDENT_MINUTES=${STUDENT_MINUTES-8}
+  TEACHER_FLAGS="--dropout 0.2 ${TEACHER_FLAGS-}"
+fi
+ladder_recipe dual_transformer ladder_fullynat
