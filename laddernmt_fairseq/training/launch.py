@@ -1,30 +1,101 @@
-"""Set up a run folder, or check that it can be resumed, and train in it."""
+"""Choose the flags of a run and train it: on this machine, or as one task of a torchrun or Slurm job."""
 
 import difflib
 import logging
 import shlex
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .. import folders, machine
 from ..errors import UserError, require
 from ..presets import PRESETS
-from .flags import choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags
-from .ranks import LOG_FILE, open_log, run_ranks
+from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags
+from .jobs import Job, find_job
+from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
+from .run_folder import claim, has_checkpoint
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Plan:
+    data: Path
+    out: Path
+    flags: Flags
+    manifest: folders.Manifest
+    ranks: int
+    gpus: int  # on this machine
+
+    @property
+    def command(self) -> list[str]:
+        return [str(self.data), *spell_flags(self.flags), "--save-dir", str(self.out)]
+
+    def announce(self) -> None:
+        logger.info("%s", shlex.join(["fairseq-train", *self.command]))
+        where = f"{self.ranks} {'GPU' if self.gpus else 'CPU'} rank{'s' * (self.ranks > 1)}"
+        doing = "Resuming" if has_checkpoint(self.out) else "Training"
+        logger.info("%s on %s; the full log is %s", doing, where, self.out / LOG_FILE)
+
+    def shared_facts(self) -> dict[str, Any]:
+        """Ranks that differ in any of these would hang, or drift apart."""
+        last = self.out / "checkpoint_last.pt"
+        flags = {name: values for name, values in self.flags.items() if name != "--user-dir"}
+        return {
+            "its flags: give each the same command, and the same kind and number of processors": flags,
+            "its data": [self.manifest.text_files, self.manifest.details],
+            "its checkpoint: to resume, --out must be a shared folder": last.exists() and last.stat().st_size,
+        }
+
+
 def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags: list[str]) -> None:
     """Train into `out`, or go on training there. `fairseq_flags` overrule the tuned settings."""
+    given = parse_flags(fairseq_flags)
+    gpus = 0 if "--cpu" in given else machine.gpu_count()
+    job = find_job(given, gpus)
+
+    def make_plan() -> Plan:
+        return _plan(data, arch, out, minutes, given, gpus, job)
+
+    if job:
+        return _train_in_job(job, make_plan)
+    plan = make_plan()
+    with claim(out, plan.manifest, data) as log:
+        plan.announce()
+        run_on_this_machine(plan.command, plan.ranks, gpus, log)
+
+
+def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
+    from .meeting import Meeting  # It needs torch, which a plain launcher on CPUs can spare.
+
+    meeting = Meeting(job)
+    with ExitStack() as stack:
+        try:
+            plan = make_plan()
+            log = stack.enter_context(claim(plan.out, plan.manifest, plan.data)) if job.task == 0 else None
+        except (UserError, OSError) as error:
+            meeting.refuse(str(error))
+            raise
+        meeting.agree(plan.shared_facts())
+        if job.task == 0:
+            plan.announce()
+        run_job_task([*plan.command, *job.rank_flags(meeting.port, plan.gpus)], meeting.threads, log)
+
+
+def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags, gpus: int, job: Job | None) -> Plan:
     if arch not in PRESETS:
         close = difflib.get_close_matches(arch, PRESETS) or PRESETS
         raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
     langs, tokenizer = _describe_data(data)
-    given = parse_flags(fairseq_flags)
-    gpus = 0 if "--cpu" in given else machine.gpu_count()
-    ranks = choose_ranks(arch, given, gpus)
+    if job:
+        job.require_fit(given, gpus)
+    ranks = job.ranks if job else choose_ranks(arch, given, gpus)
     flags = choose_flags(arch, langs, minutes, given, ranks, gpus)
+    if job or ranks > 1:
+        flags = flags | backend_flags(gpus) | given
     manifest = folders.describe(
         data,
         "run",
@@ -35,28 +106,7 @@ def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags
         tokenizer=tokenizer,
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
     )
-    _require_usable(out, manifest)
-
-    made_folder = not out.exists()
-    out.mkdir(parents=True, exist_ok=True)
-    with open_log(out) as log:
-        resuming = _has_checkpoint(out)
-        if not resuming:
-            _clear(out, keep_log=True)
-            folders.write_manifest(manifest, out, data)
-        command = [str(data), *spell_flags(flags), "--save-dir", str(out)]
-        logger.info("%s", shlex.join(["fairseq-train", *command]))
-        where = f"{ranks} {'GPU' if gpus else 'CPU'} rank{'s' * (ranks > 1)}"
-        logger.info("%s on %s; the full log is %s", "Resuming" if resuming else "Training", where, out / LOG_FILE)
-        try:
-            run_ranks(command, cpu_ranks=1 if gpus else ranks, threads=max(1, machine.core_count() // ranks), log=log)
-        except UserError:
-            # A refused start leaves nothing behind.
-            if not _has_checkpoint(out):
-                _clear(out, keep_log=False)
-                if made_folder:
-                    out.rmdir()
-            raise
+    return Plan(data, out, flags, manifest, ranks, gpus)
 
 
 def _describe_data(data: Path) -> tuple[list[str], str | None]:
@@ -68,34 +118,3 @@ def _describe_data(data: Path) -> tuple[list[str], str | None]:
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
     return indexes[0].name.split(".")[1].split("-", 1), None
-
-
-def _has_checkpoint(run: Path) -> bool:
-    return any(run.glob("*.pt"))
-
-
-def _require_usable(out: Path, manifest: folders.Manifest) -> None:
-    """`out` must be vacant, this same run, or a run that never got as far as a checkpoint."""
-    if not (out / folders.MANIFEST_FILE).exists():
-        return folders.require_vacant(out)
-    found = folders.read_manifest(out, *folders.FORMAT_VERSIONS)
-    if found.kind != "run":
-        return folders.require_vacant(out)
-    started_as = shlex.join(["--arch", found.details["arch"], *spell_flags(found.details["flags"])])
-    if found.details["lr_scheduler"] != manifest.details["lr_scheduler"]:
-        started_as += (
-            ", with a time limit" if found.details["lr_scheduler"] == ["trapezoid"] else ", with no time limit"
-        )
-    require(
-        found == manifest or not _has_checkpoint(out),
-        f"{out} already holds other work: choose another --out, or resume it with its own data and {started_as}",
-    )
-
-
-def _clear(run: Path, keep_log: bool) -> None:
-    """Remove what we wrote into a run that has no checkpoint, and nothing else."""
-    if (run / folders.MANIFEST_FILE).exists():
-        for name in *folders.read_manifest(run, "run").text_files, folders.MANIFEST_FILE:
-            (run / name).unlink()
-    if not keep_log:
-        (run / LOG_FILE).unlink()

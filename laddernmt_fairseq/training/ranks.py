@@ -17,7 +17,9 @@ from threading import Thread
 from time import monotonic
 from typing import TextIO
 
+from .. import machine
 from ..errors import UserError
+from .flags import Flags
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +33,9 @@ class TrainingFailed(OSError):
     """fairseq-train stopped for a reason other than a refused option."""
 
 
-def cpu_rank_flags(rank: int, init_method: str) -> list[str]:
-    """Without a GPU fairseq spawns no ranks itself, and its default DDP wrapper crashes."""
-    return [
-        *("--distributed-rank", str(rank)),
-        *("--distributed-init-method", init_method, "--distributed-backend", "gloo"),
-        *("--distributed-no-spawn", "--ddp-backend", "legacy_ddp"),
-    ]
+def backend_flags(gpus: int) -> Flags:
+    """fairseq's default DDP wrapper crashes on CPUs, and on GPUs it allows no weight without a gradient."""
+    return {"--distributed-backend": ["nccl" if gpus else "gloo"], "--ddp-backend": ["legacy_ddp"]}
 
 
 def open_log(run: Path) -> TextIO:
@@ -51,7 +49,26 @@ def open_log(run: Path) -> TextIO:
     return log
 
 
-def run_ranks(flags: list[str], cpu_ranks: int, threads: int, log: TextIO) -> None:
+def run_on_this_machine(flags: list[str], ranks: int, gpus: int, log: TextIO) -> None:
+    """fairseq spawns a rank for each GPU, but none without one."""
+    env = _environment(max(1, machine.core_count() // ranks))
+    env.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    # Or else, in an sbatch script, fairseq waits for ranks on all the nodes of the allocation.
+    env = {name: value for name, value in env.items() if name not in ("SLURM_JOB_NODELIST", "SLURM_STEP_NODELIST")}
+    if gpus or ranks == 1:
+        return _run_ranks([flags], env, log)
+    with tempfile.TemporaryDirectory() as folder:
+        flags = [*flags, "--distributed-init-method", Path(folder, "ranks").as_uri(), "--distributed-no-spawn"]
+        _run_ranks([[*flags, "--distributed-rank", str(rank)] for rank in range(ranks)], env, log)
+
+
+def run_job_task(flags: list[str], threads: int, log: TextIO | None) -> None:
+    """Only task 0 has a log. It also serves the store in `flags`, so the ranks are told to join it, as by torchrun."""
+    as_clients = {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0"}
+    _run_ranks([flags], _environment(threads) | as_clients, log)
+
+
+def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO | None) -> None:
     """All ranks write to one pipe. If one fails, or we are stopped, the others are ended."""
     processes: list[subprocess.Popen[bytes]] = []
 
@@ -66,21 +83,16 @@ def run_ranks(flags: list[str], cpu_ranks: int, threads: int, log: TextIO) -> No
             end_all()
 
     with ExitStack() as stack:
-        meeting_point = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ranks").as_uri()
         for number in signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
                 signal.signal(number, signal.default_int_handler)
                 stack.callback(signal.signal, number, signal.SIG_DFL)
         stack.callback(end_all)
         read_end, write_end = os.pipe()
-        for rank in range(cpu_ranks):
-            rank_flags = cpu_rank_flags(rank, meeting_point) if cpu_ranks > 1 else []
-            command = [sys.executable, "-m", "fairseq_cli.train", *flags, *rank_flags]
-            processes.append(
-                subprocess.Popen(
-                    command, stdout=write_end, stderr=write_end, env=_environment(threads), pass_fds=[log.fileno()]
-                )
-            )
+        lock = [log.fileno()] if log else []
+        for flags in flags_of_ranks:
+            command = [sys.executable, "-m", "fairseq_cli.train", *flags]
+            processes.append(subprocess.Popen(command, stdout=write_end, stderr=write_end, env=env, pass_fds=lock))
         os.close(write_end)
         for process in processes:
             Thread(target=watch, args=[process], daemon=True).start()
@@ -91,15 +103,16 @@ def run_ranks(flags: list[str], cpu_ranks: int, threads: int, log: TextIO) -> No
         for line in last_lines:
             if refusal := _REFUSAL.search(line):
                 raise UserError(refusal[1])
-        ending = "".join(list(last_lines)[-3:]).rstrip()
-        raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); {log.name} ends with:\n{ending}")
+        # With no log to look into, show the whole traceback.
+        name, count = (log.name, 3) if log else ("its output", 40)
+        ending = "".join(list(last_lines)[-count:]).rstrip()
+        raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); {name} ends with:\n{ending}")
 
 
 def _environment(threads: int) -> dict[str, str]:
     defaults = {
         "OMP_NUM_THREADS": str(threads),
         "PYTHONUNBUFFERED": "1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         # Or else glibc hands each step's tensors back to the system, and faults them in again.
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
@@ -107,11 +120,14 @@ def _environment(threads: int) -> dict[str, str]:
     return defaults | dict(os.environ)
 
 
-def _follow(output: Iterable[str], log: TextIO) -> deque[str]:
+def _follow(output: Iterable[str], log: TextIO | None) -> deque[str]:
     last_lines: deque[str] = deque(maxlen=500)
     last_report = -float("inf")
     for line in output:
-        log.write(line)
+        if log:
+            log.write(line)
+        elif " | WARNING | " in line:
+            logger.warning("%s", line.rstrip())
         last_lines.append(line)
         if not (match := _STATS.search(line)):
             continue

@@ -1,0 +1,92 @@
+"""Our place in a job of `torchrun` or `srun`, which start `laddernmt train` many times over."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+
+from ..errors import UserError, require
+from .flags import Flags
+
+
+@dataclass(frozen=True)
+class Job:
+    """Task 0 leads: it alone sets up the run folder and logs there."""
+
+    task: int
+    tasks: int
+    local_task: int  # among those on this machine
+    host: str
+    port: int
+    # More than one if fairseq is to spawn a rank for each GPU.
+    ranks_per_task: int = 1
+    # torchrun listens at the port itself. Or else task 0 must.
+    has_store: bool = False
+
+    @property
+    def ranks(self) -> int:
+        return self.tasks * self.ranks_per_task
+
+    def rank_flags(self, port: int, gpus: int) -> list[str]:
+        """With these, fairseq infers nothing. Its own inference divides by the number of GPUs."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        flags = ["--distributed-init-method", f"tcp://{host}:{port}"]
+        flags += ["--distributed-rank", str(self.task * self.ranks_per_task)]
+        if self.ranks_per_task > 1:
+            return flags
+        # Slurm may show each task only its own GPU.
+        return [*flags, "--distributed-no-spawn", "--device-id", str(self.local_task if gpus > 1 else 0)]
+
+    def require_fit(self, given: Flags, gpus: int) -> None:
+        for flag in "--distributed-rank", "--distributed-init-method", "--device-id":
+            require(flag not in given, f"leave out {flag}: under torchrun or srun, it follows from the job")
+        size = "".join(given.get("--distributed-world-size", [str(self.ranks)]))
+        require(size == str(self.ranks), f"--distributed-world-size is {size}, but the job has {self.ranks} ranks")
+        require(gpus <= 1 or self.local_task < gpus, f"a machine has more tasks than its {gpus} GPUs")
+
+
+def find_job(given: Flags, gpus: int) -> Job | None:
+    """torchrun comes first, since srun may have started it. An sbatch script is no step, so it is no job."""
+    if {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
+        return Job(
+            task=_number("RANK"),
+            tasks=_number("WORLD_SIZE"),
+            local_task=_number("LOCAL_RANK", 0),
+            host=os.environ["MASTER_ADDR"],
+            port=_number("MASTER_PORT"),
+            has_store=os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True",
+        )
+    tasks = _number("SLURM_STEP_NUM_TASKS", 1)
+    if tasks == 1:
+        return None
+    return Job(
+        task=_number("SLURM_PROCID"),
+        tasks=tasks,
+        local_task=_number("SLURM_LOCALID"),
+        host=os.environ.get("MASTER_ADDR") or _first_slurm_node(),
+        port=_slurm_port(given),
+        ranks_per_task=max(1, gpus) if tasks == _number("SLURM_STEP_NUM_NODES") else 1,
+    )
+
+
+def _number(variable: str, default: int | None = None) -> int:
+    text = os.environ.get(variable, "" if default is None else str(default))
+    require(text.isdecimal(), f"${variable} must be a whole number, not '{text}'")
+    return int(text)
+
+
+def _first_slurm_node() -> str:
+    command = ["scontrol", "show", "hostnames", os.environ.get("SLURM_STEP_NODELIST", "")]
+    try:
+        return subprocess.check_output(command, text=True).split()[0]
+    except (OSError, subprocess.CalledProcessError, IndexError):
+        raise UserError("scontrol does not name the job's first node: set MASTER_ADDR to it") from None
+
+
+def _slurm_port(given: Flags) -> int:
+    if "--distributed-port" in given:
+        port = "".join(given["--distributed-port"])
+        require(port.isdecimal(), f"--distributed-port must be a whole number, not '{port}'")
+        return int(port)
+    # Steps that share a node get different ports, below those that Linux hands out.
+    step = 101 * _number("SLURM_JOB_ID") + _number("SLURM_STEP_ID")
+    return _number("MASTER_PORT", 15000 + step % 14000)
