@@ -1,6 +1,7 @@
 """Choose the flags of a run and train it: on this machine, or as one task of a torchrun or Slurm job."""
 
 import difflib
+import hashlib
 import logging
 import shlex
 from collections.abc import Callable
@@ -93,7 +94,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
     if job:
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
-    flags = choose_flags(arch, langs, minutes, given, ranks, gpus)
+    flags = choose_flags(arch, langs, minutes, given, ranks, gpus, distilled=any(data.glob("distilled.*.idx")))
     if job or ranks > 1:
         flags = flags | backend_flags(gpus) | given
     manifest = folders.describe(
@@ -105,6 +106,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         lr_scheduler=flags["--lr-scheduler"],
         tokenizer=tokenizer,
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
+        **_describe_distillation(data),
     )
     return Plan(data, out, flags, manifest, ranks, gpus)
 
@@ -118,3 +120,14 @@ def _describe_data(data: Path) -> tuple[list[str], str | None]:
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
     return indexes[0].name.split(".")[1].split("-", 1), None
+
+
+def _describe_distillation(data: Path) -> dict[str, str]:
+    """Nothing for raw data. Or else a digest, since two teachers may well write files of the same size."""
+    digest = hashlib.sha256()
+    paths = sorted([*data.glob("distilled.*.bin"), *data.glob("distilled.*.idx")])
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    return {"distillation": digest.hexdigest()} if paths else {}
