@@ -1,15 +1,21 @@
-"""BLEU and chrF from sacreBLEU, each with its signature."""
+"""BLEU, chrF and TER from sacreBLEU, each with its signature."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from statistics import fmean
+from typing import Any
 
 import regex
-from sacrebleu.metrics import BLEU, CHRF
+from rapidfuzz.distance import Levenshtein
+from sacrebleu.metrics import BLEU, CHRF, TER, lib_ter
 from sacrebleu.metrics.base import Metric
 
 from ..errors import require
+
+Scores = dict[str, float | str]
 
 _CHINESE = {"zh", "zho", "chi", "cmn", "yue", "wuu", "lzh"}
 
@@ -28,6 +34,48 @@ def mostly_chinese(lines: Sequence[str]) -> bool:
     """Whether most words are Chinese characters. A run of other letters is one word."""
     text = " ".join(lines)
     return len(regex.findall(r"\p{Han}", text)) > len(regex.findall(r"[^\P{L}\p{Han}]+", text))
+
+
+class _ShiftSearch:
+    """sacreBLEU's greedy search for TER's shifts, calling its slow edit distance only where the answer can differ."""
+
+    def __init__(self, words: list[str], reference: list[str]) -> None:
+        self.words, self.reference = words, reference
+        self.beam = lib_ter.BeamEditDistance(reference)
+        self.lowest = self.beam(words)[0]
+
+    def edits(self) -> int:
+        """The shifts, plus the edits that remain after them."""
+        shifts, remaining, tried = 0, self.lowest, 0
+        while True:
+            gain, self.words, tried = lib_ter._shift(self.words, self.reference, self._distance, tried)
+            if gain <= 0 or tried >= lib_ter._MAX_SHIFT_CANDIDATES:
+                return shifts + remaining
+            shifts, remaining = shifts + 1, remaining - gain
+
+    def _distance(self, words: list[str]) -> tuple[int, str]:
+        if words is self.words:
+            return self.beam(words)  # Only the unshifted words need an alignment.
+        distance = Levenshtein.distance(words, self.reference)
+        # The beam never finds less than the true distance, so a shift that loses here loses there too.
+        if distance <= self.lowest and self._may_leave_beam(words):
+            distance = self.beam(words)[0]
+        self.lowest = min(self.lowest, distance)
+        return distance, ""
+
+    def _may_leave_beam(self, words: list[str]) -> bool:
+        """A path strays from the diagonal by no more than its insertions or its deletions."""
+        edits = Counter(edit.tag for edit in Levenshtein.editops(words, self.reference))
+        return max(edits["insert"], edits["delete"]) >= lib_ter._BEAM_WIDTH - 1
+
+
+class QuickTER(TER):
+    """The same numbers as sacreBLEU's TER, which takes minutes on Chinese news."""
+
+    def _compute_segment_statistics(self, hypothesis: str, ref_kwargs: dict[str, Any]) -> list[float]:
+        references = ref_kwargs["ref_words"]
+        edits = min(_ShiftSearch(hypothesis.split(), reference).edits() for reference in references)
+        return [edits, fmean(map(len, references))]
 
 
 @dataclass(frozen=True)
@@ -74,14 +122,20 @@ class Settings:
         return Measure(BLEU(self.lowercase, force=self.tokenizer == "none", tokenize=self.tokenizer))
 
     def measures(self) -> dict[str, Measure]:
-        return {"bleu": self.bleu(), "chrf": Measure(CHRF(lowercase=self.lowercase))}
+        # TER splits at spaces alone unless told otherwise, and a Chinese line would be one word.
+        unspaced = self.tokenizer in ("zh", "char")
+        ter = QuickTER(normalized=unspaced, asian_support=unspaced)
+        return {"bleu": self.bleu(), "chrf": Measure(CHRF(lowercase=self.lowercase)), "ter": Measure(ter)}
+
+    def tokens(self, lines: Sequence[str]) -> list[list[str]]:
+        """Each line as BLEU reads it."""
+        bleu = self.bleu()
+        return [bleu.metric._preprocess_segment(line).split() for line in bleu.prepare(lines)]
 
 
-def score(
-    hypotheses: Sequence[str], references: Sequence[Sequence[str]], settings: Settings | None = None
-) -> dict[str, float | str]:
+def score(hypotheses: Sequence[str], references: Sequence[Sequence[str]], settings: Settings | None = None) -> Scores:
     """`references` holds one whole translation of the text for each reference."""
-    result: dict[str, float | str] = {}
+    result: Scores = {}
     for name, measure in (settings or Settings()).measures().items():
         result[name] = measure.score(hypotheses, references)
         result[f"{name}_signature"] = measure.signature()
