@@ -1,13 +1,24 @@
 """Grouping sentences for an engine, and cutting the ones that are too long for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ..text.codec import CONTINUES
+import regex
+
+from ..text.codec import CONTINUES, Codec
 from ..text.tokenizer import JOINER
 
 # Models train on pairs of at most 250 subwords, and mostly on far shorter ones.
 MAX_SUBWORDS = 200
 _SENTENCE_ENDS = set(".!?…。！？")
+# Chinese and Japanese put no space after a sentence or a clause. A closing mark stays with what it closes.
+_UNSPACED_ENDS = [
+    regex.compile(rf"(?<=(?:{end})[\p{{Pe}}\p{{Pf}}]*)(?![。！？!?\p{{Pe}}\p{{Pf}}]|$)")
+    for end in (r"[。！？]|\p{Han}[!?]+", r"[，；]|\p{Han}[,;]")
+]
+_UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
+_NEEDS_NO_SPACE = regex.compile(
+    rf"(?<=[。！？，；]\p{{P}}*)\n|(?<={_UNSPACED_LETTER}\p{{P}}*)\n(?=\p{{P}}*{_UNSPACED_LETTER})"
+)
 
 
 def batch_by_length(
@@ -24,6 +35,24 @@ def batch_by_length(
         batch.append(row)
     if batch:
         yield batch
+
+
+def split_line(line: str, codec: Codec) -> list[list[str]]:
+    """A line's subwords, in pieces that fit.
+
+    Text without spaces is cut before it is encoded, so that each piece ends as a training sentence does.
+    """
+    subwords = codec.subwords(line)
+    if len(subwords) > MAX_SUBWORDS:
+        for end in _UNSPACED_ENDS:
+            if len(parts := end.split(line)) > 1:
+                return [piece for part in parts for piece in split_line(part, codec)]
+    return split_long(subwords)
+
+
+def join_pieces(texts: Iterable[str]) -> str:
+    """One line from the translations of its pieces, with spaces where the script has them."""
+    return _NEEDS_NO_SPACE.sub("", "\n".join(filter(None, texts))).replace("\n", " ")
 
 
 def split_long(subwords: list[str]) -> list[list[str]]:
