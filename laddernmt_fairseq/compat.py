@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
 
@@ -14,9 +15,12 @@ MODEL_DECIDES = -1
 def allow_checkpoints() -> None:
     """From torch 2.6 on, `torch.load` refuses the Namespace in fairseq's checkpoints.
 
-    Allowing that one class keeps the protection against code in checkpoints on.
+    Stock --eval-bleu adds NumPy numbers. Allowing just those keeps the protection against code in checkpoints on.
     """
-    torch.serialization.add_safe_globals([argparse.Namespace])
+    numbers = [np.zeros(1, kind) for kind in (np.int32, np.int64, np.float32, np.float64)]
+    builders = [numbers[0].__reduce__()[0], numbers[0][0].__reduce__()[0]]
+    kinds = [np.ndarray, np.dtype, *(type(number.dtype) for number in numbers)]
+    torch.serialization.add_safe_globals([argparse.Namespace, *builders, *kinds])
 
 
 def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -> None:
@@ -38,6 +42,16 @@ def keep_last_batch(iterator_options: dict[str, Any]) -> dict[str, Any]:
     That flag is 8 by default, so up to 7 sentences would go untranslated and unscored.
     """
     return iterator_options | {"required_batch_size_multiple": 1}
+
+
+def is_for_trainer(load_dataset_options: dict[str, Any]) -> bool:
+    """A task is not told why a split is loaded, but only the trainer passes this option."""
+    return "data_selector" in load_dataset_options
+
+
+def without_fast_path(layer: torch.nn.Module) -> None:
+    """fairseq 0.12.2's fused encoder layer ignores an attention mask, and assumes the stock shapes."""
+    layer.can_use_fastpath = False  # type: ignore[assignment]
 
 
 def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:

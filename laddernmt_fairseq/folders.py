@@ -16,6 +16,8 @@ from .text.codec import CODES_FILE
 from .text.vocabulary import dictionary_file
 
 MANIFEST_FILE = "laddernmt.json"
+# The folder in which `distill` keeps its progress.
+UNFINISHED = "unfinished"
 FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 1}
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
 
@@ -29,15 +31,22 @@ class Manifest:
     text_files: dict[str, str]
     details: dict[str, Any] = field(default_factory=dict)
 
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2) + "\n"
 
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+def digest(path: Path) -> str:
+    sha = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(2**20):
+            sha.update(block)
+    return sha.hexdigest()
 
 
 def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manifest:
     """The manifest that fits the text files in `folder`."""
     names = [*map(dictionary_file, langs), CODES_FILE]
-    digests = {name: _digest(folder / name) for name in names if (folder / name).exists()}
+    digests = {name: digest(folder / name) for name in names if (folder / name).exists()}
     return Manifest(kind, FORMAT_VERSIONS[kind], langs, digests, details)
 
 
@@ -46,7 +55,7 @@ def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | Non
     if text_files_from is not None:
         for name in manifest.text_files:
             shutil.copyfile(text_files_from / name, folder / name)
-    (folder / MANIFEST_FILE).write_text(json.dumps(asdict(manifest), indent=2) + "\n", encoding="utf-8")
+    (folder / MANIFEST_FILE).write_text(manifest.to_json(), encoding="utf-8")
 
 
 def read_manifest(folder: Path, *kinds: str) -> Manifest:
@@ -65,10 +74,24 @@ def read_manifest(folder: Path, *kinds: str) -> Manifest:
         manifest = Manifest(**stored)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
         raise UserError(f"{path} is damaged") from None
-    for name, digest in manifest.text_files.items():
+    for name, stored_digest in manifest.text_files.items():
         require((folder / name).exists(), f"{folder / name} is missing")
-        require(_digest(folder / name) == digest, f"{folder / name} has changed since `{_MADE_BY[kind]}` wrote it")
+        require(
+            digest(folder / name) == stored_digest, f"{folder / name} has changed since `{_MADE_BY[kind]}` wrote it"
+        )
     return manifest
+
+
+def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
+    """The languages and the manifest's details. Data straight from fairseq-preprocess has no tokeniser."""
+    require(data.is_dir(), f"{data}: no such folder")
+    if (data / MANIFEST_FILE).exists():
+        manifest = read_manifest(data, "data")
+        return manifest.langs, manifest.details
+    require(not (data / UNFINISHED).is_dir(), f"{data} is unfinished: run its `laddernmt distill` command again")
+    indexes = sorted(data.glob("train.*-*.*.idx"))
+    require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
+    return indexes[0].name.split(".")[1].split("-", 1), {"tokenizer": None}
 
 
 def is_vacant(folder: Path) -> bool:
@@ -119,11 +142,24 @@ def new_file(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def find_export(path: Path) -> Path | None:
+    """The export that `path` is, or holds a file of. None for a run or a checkpoint."""
+    folder = path.parent if path.is_file() else path
+    if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
+        return None
+    return folder if read_manifest(folder, "run", "model").kind == "model" else None
+
+
 def find_checkpoint(run: Path) -> Path:
     """`run` itself if it is a file, or else the run's best checkpoint, or else its last."""
-    if run.is_file():
-        return run
-    read_manifest(run, "run")
-    found = [path for path in (run / "checkpoint_best.pt", run / "checkpoint_last.pt") if path.exists()]
+    if not run.is_file():
+        read_manifest(run, "run")
+    return find_any_checkpoint(run)
+
+
+def find_any_checkpoint(run: Path) -> Path:
+    """The same, but the folder may also be a --save-dir of fairseq-train."""
+    require(run.exists(), f"{run}: no such run or checkpoint")
+    found = [path for path in (run, run / "checkpoint_best.pt", run / "checkpoint_last.pt") if path.is_file()]
     require(found, f"{run} holds no checkpoint yet")
     return found[0]

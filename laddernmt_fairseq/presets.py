@@ -1,9 +1,11 @@
-"""The architectures, as plain data: each is a model and the options that differ from `NatConfig`."""
+"""The architectures, as plain data: each is a model and the options that differ from its config."""
 
 from dataclasses import dataclass
 from typing import Any
 
 CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
+CROSS_ENTROPY = "label_smoothed_cross_entropy"
+_CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY}
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Preset:
 
     @property
     def criterion(self) -> str:
-        return CRITERION_OF_HEAD[self.options["head"]]
+        return _CRITERION_OF_MODEL.get(self.model) or CRITERION_OF_HEAD[self.options["head"]]
 
 
 # FullyNAT drops its KL budget between updates 9k and 18k of 300k; LaNMT over the second half.
@@ -48,6 +50,7 @@ _vnmt_ctc = Preset("vnmt_nat", _CTC).but(latent_dim=8, kl_weight=0.5)
 _vnmt_length = Preset("vnmt_nat", _LENGTH).but(latent_dim=8, kl_weight=1.0)
 _ladder_en_fi = _ladder_length.but("wmt_en_fi", latent_dim=32)
 _ladder_en_tr = _ladder_length.but("wmt_en_tr", latent_dim=32, kl_weight=1.0, share_ratio=1.0, **_EN_TR)
+_transformer = Preset("dual_transformer", dict(tie_embeddings="none"))
 
 PRESETS = {
     "ladder_fullynat": _ladder_ctc,
@@ -55,12 +58,17 @@ PRESETS = {
     "vnmt_nat": _vnmt_length,
     "vnmt_nat_fullynat": _vnmt_ctc,
     "vnmt_nat_lanmt": _vnmt_length,
+    "dual_transformer": _transformer,
     # For a laptop's CPU.
+    "dual_transformer_tiny": _transformer.but(**_TINY),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
     "ladder_lanmt_tiny": _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0),
     "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY_CTC, posterior_layers=1),
     "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY_LENGTH, posterior_layers=1, copy_source=1, kl_weight=0.7),
     # Table 1.
+    "dual_transformer_wmt_en_de": _transformer,  # Also in Table 2.
+    "dual_transformer_wmt_en_fi": _transformer.but("wmt_en_fi"),
+    "dual_transformer_wmt_en_tr": _transformer.but("wmt_en_tr", **_EN_TR),
     "vnmt_nat_lanmt_wmt_en_de": _vnmt_length,
     "vnmt_nat_lanmt_wmt_en_fi": _vnmt_length.but("wmt_en_fi"),
     "vnmt_nat_lanmt_wmt_en_tr": _vnmt_length.but("wmt_en_tr", **_EN_TR),

@@ -30,12 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     decoding = parser.add_argument_group("decoding with a run (the flags of fairseq-generate)")
+    decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
     decoding.add_argument("--iter-decode-force-max-iter", action="store_true", help="never stop refining early")
     decoding.add_argument("--print-step", action="store_true", help="log each line's number of refinements")
     decoding.add_argument("--retain-iter-history", action="store_true", help="log the text of each pass")
     decoding.add_argument(
         "--iter-decode-with-beam", type=int, default=1, metavar="N", help="keep the best of N latents"
+    )
+    decoding.add_argument(
+        "--reranker",
+        "--iter-decode-with-external-reranker",
+        type=Path,
+        metavar="RUN",
+        help="let this autoregressive run choose among those N",
     )
     decoding.add_argument("--sample-latent", action="store_true", help="decode from a sample, not from the mean")
     decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
@@ -46,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     translate = partial(
-        Translator.load(args.model, threads=args.threads, device=args.device).drafts,
+        Translator.load(args.model, threads=args.threads, device=args.device, reranker=args.reranker).drafts,
         source_lang=args.source_lang,
         batch_size=args.batch_size,
         refinements=args.iter_decode_max_iter,
@@ -57,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         blank_penalty=args.blank_penalty,
         length_scale=args.length_scale,
+        beam=args.beam,
     )
     translate([])  # Refuse a wrong language or option before waiting for input.
     typed = args.input is None and sys.stdin.isatty()

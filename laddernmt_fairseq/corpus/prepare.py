@@ -6,8 +6,9 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 # Longer training pairs are mostly misaligned, and attention's cost grows with the square.
 MAX_TRAINING_SUBWORDS = 250
+# The numbers of the raw training lines that were left out. `distill --translations` skips them too.
+DROPPED_FILE = "dropped.txt"
 
 
 def default_merges(pairs: int) -> int:
@@ -36,7 +39,7 @@ def prepare(
     for lang in langs:
         require(re.fullmatch(r"\w+", lang), f"'{lang}' cannot name a language: use letters, digits and _, as in pt_BR")
     require(langs[0] != langs[1], f"-s and -t are both {langs[0]}")
-    files = {split: [_find(prefix, lang) for lang in langs] for split, prefix in prefixes.items()}
+    files = {split: [find_text(prefix, lang) for lang in langs] for split, prefix in prefixes.items()}
     with folders.new_folder(out) as data, tempfile.TemporaryDirectory(dir=data) as scratch:
         words, pairs = _count_words(files["train"], encoding)
         for split in files.keys() - {"train"}:
@@ -48,7 +51,7 @@ def prepare(
         for split, paths in files.items():
             rows = tqdm(read_parallel(paths, encoding), f"segmenting {split}", unit=" pairs", leave=False, disable=None)
             if split == "train":
-                segmented = _usable(([codec.subwords(line) for line in row] for row in rows), known)
+                segmented = _usable(([codec.subwords(line) for line in row] for row in rows), known, data)
             else:
                 known_only = Codec(codes, known)
                 segmented = ([known_only.subwords(line) for line in row] for row in rows)
@@ -60,7 +63,12 @@ def prepare(
     logger.info("Prepared %s: %s; %d subwords.", out, ", ".join(f"{n} {s} pairs" for s, n in sizes.items()), len(known))
 
 
-def _find(prefix: Path, lang: str) -> Path:
+def dropped_lines(data: Path) -> set[int]:
+    path = data / DROPPED_FILE
+    return set(map(int, path.read_text().split())) if path.exists() else set()
+
+
+def find_text(prefix: Path, lang: str) -> Path:
     plain = Path(f"{prefix}.{lang}")
     found = [path for path in (plain, Path(f"{plain}.gz")) if path.exists()]
     require(found, f"{plain}: no such file, plain or gzipped; check the prefix and the language '{lang}'")
@@ -77,19 +85,21 @@ def _count_words(paths: list[Path], encoding: str) -> tuple[Counter[str], int]:
     return words, pairs
 
 
-def _usable(pairs: Iterable[list[list[str]]], known: Counter[str]) -> Iterable[list[list[str]]]:
+def _usable(pairs: Iterable[list[list[str]]], known: Counter[str], data: Path) -> Iterable[list[list[str]]]:
     """The pairs that are fit for training. Their subwords are counted into `known`."""
-    dropped = Counter[str]()
-    for pair in pairs:
+    dropped = defaultdict(list)
+    for number, pair in enumerate(pairs, start=1):
         if not all(pair):
-            dropped["an empty side"] += 1
+            dropped["an empty side"].append(number)
         elif max(map(len, pair)) > MAX_TRAINING_SUBWORDS:
-            dropped[f"more than {MAX_TRAINING_SUBWORDS} subwords"] += 1
+            dropped[f"more than {MAX_TRAINING_SUBWORDS} subwords"].append(number)
         else:
             known.update(pair[0] + pair[1])
             yield pair
-    for reason, count in dropped.items():
-        logger.info("Dropped %d training pairs with %s.", count, reason)
+    for reason, numbers in dropped.items():
+        logger.info("Dropped %d training pairs with %s.", len(numbers), reason)
+    if dropped:
+        (data / DROPPED_FILE).write_text("".join(f"{number}\n" for number in sorted(chain(*dropped.values()))))
 
 
 def _write(pairs: Iterable[list[list[str]]], paths: list[Path]) -> int:

@@ -1,6 +1,5 @@
 """Eq. 2, or Eq. 1 for each direction: both reconstructions plus α times both KLs."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from math import log
 from typing import Any
@@ -38,13 +37,13 @@ class Elbo(FairseqCriterion):
         self, model: NatModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         x, y = self.task.read_pair(model, sample)
-        from_x, from_y = model(x, y)
-        forward_loss, forward_log = self._direction(model, x, y, *from_x)
-        reverse_loss, reverse_log = self._direction(model, y, x, *from_y)
-        loss = forward_loss + reverse_loss
-        tokens = int(x.lengths.sum() + y.lengths.sum())
+        loss, tokens, logs = x.tokens.new_zeros(()), 0, {}
+        outputs = model(x, y, sample.get("both_ways", True))
+        for output, source, target in zip(outputs, (x, y), (y, x), strict=False):
+            way_loss, way_logs = self._direction(model, source, target, *output)
+            loss, tokens, logs = loss + way_loss, tokens + int(target.lengths.sum()), logs | way_logs
         totals = {"loss": loss.detach(), "ntokens": tokens, "nsentences": len(x.tokens), "sample_size": tokens}
-        return loss, tokens, totals | forward_log | reverse_log
+        return loss, tokens, totals | logs
 
     def _direction(
         self, model: NatModel, source: Sentences, target: Sentences, inference: Inference, parts: Reconstruction
@@ -77,23 +76,9 @@ class Elbo(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        """Losses are in bits for each token, as in fairseq. KLs are in nats for each slot."""
-        sums: dict[str, float] = defaultdict(float)
-        for output in logging_outputs:
-            for key, value in output.items():
-                if not key.startswith("_"):
-                    sums[key] += float(value)
-
-        def log_ratio(name: str, total: float, count: float) -> None:
-            metrics.log_scalar(name, total / count, count, round=3)
-
-        log_ratio("loss", sums["loss"] / log(2), sums["sample_size"])
-        for way in [key.removeprefix("tokens/") for key in sums if key.startswith("tokens/")]:
-            log_ratio(f"loss_{way}", sums[f"loss/{way}"] / log(2), sums[f"tokens/{way}"])
-            log_ratio(f"nll_{way}", sums[f"nll/{way}"] / log(2), sums[f"tokens/{way}"])
-            log_ratio(f"kl_{way}", sums[f"kl/{way}"], sums[f"slots/{way}"])
-            if f"too_long/{way}" in sums:
-                metrics.log_scalar_sum(f"too_long_{way}", sums[f"too_long/{way}"], round=0)
+        """In bits for each token, as in fairseq. The task logs each direction."""
+        loss, tokens = (sum(float(output[key]) for output in logging_outputs) for key in ("loss", "sample_size"))
+        metrics.log_scalar("loss", loss / tokens / log(2), tokens, round=3)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:

@@ -1,9 +1,10 @@
 """Iterative refinement and latent search, behind fairseq's generator interface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -13,6 +14,7 @@ from ..nn.encoder import Sentences
 from ..nn.heads import Prediction
 from ..nn.posteriors import Noise, no_noise
 from ..text.symbols import EOS, PAD
+from .beam import mean_log_probability
 from .noise import SentenceNoise
 from .options import DecodingOptions
 
@@ -31,33 +33,59 @@ def to_drafts(prediction: Prediction) -> list[Draft]:
     return [Draft(torch.cat([tokens[tokens != PAD], eos]), score) for tokens, score in rows]
 
 
+def stack_tokens(drafts: list[Draft]) -> Tensor:
+    return pad_sequence([draft.tokens for draft in drafts], batch_first=True, padding_value=PAD)
+
+
+def rescore(teacher: FairseqEncoderDecoderModel, sources: Tensor, histories: list[list[Draft]]) -> list[list[Draft]]:
+    """Give each last draft the teacher's score in place of its own."""
+    scores = mean_log_probability(teacher, sources, stack_tokens([history[-1] for history in histories]))
+    return [[*drafts, replace(last, score=score)] for (*drafts, last), score in zip(histories, scores, strict=True)]
+
+
 class RefinementGenerator:
     # The stock tools strip this from each hypothesis.
     eos = EOS
 
-    def __init__(self, source_lang: str, options: DecodingOptions, retain_history: bool = False) -> None:
+    def __init__(
+        self, source_lang: str, options: DecodingOptions, retain_history: bool = False, rerank: bool = False
+    ) -> None:
+        require(not rerank or options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
+        self.rerank = rerank
         self.source_lang = source_lang
         self.options = options
         self.retain_history = retain_history
 
     def generate(
-        self, models: list[NatModel], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None
+        self, models: list[Any], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None
     ) -> list[list[dict[str, Any]]]:
         """fairseq's entry point: each sentence's hypotheses, best first."""
+        teacher = None
+        if self.rerank:
+            *models, teacher = models
+            require(
+                models and isinstance(teacher, FairseqEncoderDecoderModel),
+                "--iter-decode-with-external-reranker needs --path STUDENT:TEACHER, with an autoregressive teacher",
+            )
+            teacher.eval()
         require(len(models) == 1, "these models do not decode as an ensemble: give --path one checkpoint")
         require(prefix_tokens is None, "--prefix-size needs an autoregressive model")
         require(constraints is None, "--constraints needs an autoregressive model")
         (model,) = models
         model.eval()
-        candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]))
+        candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]), teacher)
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
     @torch.no_grad()
-    def search(self, model: NatModel, source: Sentences) -> list[list[list[Draft]]]:
+    def search(
+        self, model: NatModel, source: Sentences, teacher: FairseqEncoderDecoderModel | None = None
+    ) -> list[list[list[Draft]]]:
         """For each sentence and each of its latents, best first, the draft of every pass."""
         count = self.options.candidates
         rows = torch.arange(len(source.tokens) * count, device=source.tokens.device)
         histories = self._refine(model, source.select(rows // count), draws=rows % count)
+        if teacher is not None:
+            histories = rescore(teacher, source.tokens[rows // count], histories)
         return [
             sorted(histories[start : start + count], key=lambda history: -float(history[-1].score))
             for start in range(0, len(histories), count)
@@ -75,7 +103,7 @@ class RefinementGenerator:
         for step in range(1, refinements + 1):
             rows = draws.new_tensor(active)
             unfinished = source.select(rows)
-            last = pad_sequence([histories[row][-1].tokens for row in active], batch_first=True, padding_value=PAD)
+            last = stack_tokens([histories[row][-1] for row in active])
             noise = self._noise(unfinished, draws[rows], step, head.search_noise)
             latent = model.posterior.infer(unfinished, model.read(model.other(source.lang), last), noise).latent
             for row, draft in zip(active, to_drafts(head.predict(unfinished, latent, setting)), strict=True):

@@ -5,6 +5,8 @@ from math import isfinite
 
 from ..errors import require
 
+DEFAULT_BEAM = 5
+
 
 @dataclass(frozen=True)
 class DecodingOptions:
@@ -18,9 +20,11 @@ class DecodingOptions:
     seed: int = 1
     blank_penalty: float | None = None
     length_scale: float | None = None
+    beam: int | None = None
 
     def __post_init__(self) -> None:
         require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
+        require(self.beam is None or self.beam >= 1, f"--beam must be at least 1, not {self.beam}")
         require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
         require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
         require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")

@@ -1,6 +1,9 @@
-"""The options of the non-autoregressive models. The defaults are the paper's En-De set-up."""
+"""The options of the models. The defaults are the papers' En-De set-ups."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
@@ -15,7 +18,7 @@ def option(default: Any, help: str) -> Any:
 
 
 @dataclass
-class NatConfig(FairseqDataclass):
+class ModelConfig(FairseqDataclass):
     embed_dim: int = option(512, "model width")
     ffn_dim: int = option(2048, "width of the feed-forward layers")
     attention_heads: int = option(8, "number of attention heads")
@@ -30,6 +33,9 @@ class NatConfig(FairseqDataclass):
     )
     cpu_bf16: bool = option(False, "train with bf16 matrix products on a CPU; slow unless the processor has bf16")
 
+
+@dataclass
+class NatConfig(ModelConfig):
     head: str = option("ctc", "ctc (FullyNAT) or length (LaNMT); the architecture sets it")
     upsample: int = option(3, "U: the CTC decoder's slots for each source token")
     copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
@@ -60,16 +66,21 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def check_config(cfg: NatConfig) -> None:
-    def check(name: str, holds: bool, expected: str) -> None:
-        require(holds, f"--{name.replace('_', '-')} must be {expected}, not {getattr(cfg, name)}")
+def check_config(cfg: Any) -> None:
+    """Check those of the options that this kind of model has."""
+
+    def check(name: str, holds: Callable[[Any], bool], expected: str) -> None:
+        if hasattr(cfg, name):
+            value = getattr(cfg, name)
+            require(holds(value), f"--{name.replace('_', '-')} must be {expected}, not {value}")
 
     for name, least in _AT_LEAST.items():
-        check(name, getattr(cfg, name) >= least, f"at least {least}")
+        check(name, partial(operator.le, least), f"at least {least}")
     for name in _SHARES:
-        check(name, 0 <= getattr(cfg, name) <= 1, "between 0 and 1")
+        check(name, lambda share: 0 <= share <= 1, "between 0 and 1")
     for name, choices in _CHOICES.items():
-        check(name, getattr(cfg, name) in choices, " or ".join(map(str, choices)))
-    check("embed_dim", cfg.embed_dim > 0 and cfg.embed_dim % 2 == 0, "positive and even")
-    check("dropout", 0 <= cfg.dropout < 1, "at least 0 and below 1")
-    check("kl_budget_end", cfg.kl_budget_end >= cfg.kl_budget_hold, f"at least --kl-budget-hold ({cfg.kl_budget_hold})")
+        check(name, choices.__contains__, " or ".join(map(str, choices)))
+    check("embed_dim", lambda dim: dim > 0 and dim % 2 == 0, "positive and even")
+    check("dropout", lambda share: 0 <= share < 1, "at least 0 and below 1")
+    hold = getattr(cfg, "kl_budget_hold", 0)
+    check("kl_budget_end", partial(operator.le, hold), f"at least --kl-budget-hold ({hold})")

@@ -24,16 +24,18 @@ class _Bf16Linear(torch.autograd.Function):
     """fp32 in and out, with the three matrix products in bf16."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padded, weight = padded_bf16(x), weight.bfloat16()
         ctx.save_for_backward(padded, weight)
-        return (padded @ weight.T)[: len(x)].float().add_(bias)
+        product = (padded @ weight.T)[: len(x)].float()
+        return product if bias is None else product.add_(bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         x, weight = ctx.saved_tensors
         padded = padded_bf16(grad)
-        return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), grad.sum(0)
+        bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
+        return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), bias_grad
 
 
 class Bf16Capable(nn.Module):
@@ -44,6 +46,11 @@ class Bf16Capable(nn.Module):
     def uses_bf16(self, x: Tensor) -> bool:
         return self.cpu_bf16 and self.training and x.is_cpu and x.dtype == torch.float32
 
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if self.uses_bf16(x) and weight.numel():
+            return _Bf16Linear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
+        return F.linear(x.to(weight.dtype), weight, bias)
+
 
 class Linear(Bf16Capable):
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
@@ -53,9 +60,18 @@ class Linear(Bf16Capable):
         nn.init.xavier_uniform_(self.weight, gain)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.uses_bf16(x) and self.weight.numel():
-            return _Bf16Linear.apply(x.flatten(0, -2), self.weight, self.bias).unflatten(0, x.shape[:-1])
-        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+        return self.linear(x, self.weight, self.bias)
+
+
+class Projection(Bf16Capable):
+    """The logits over the words of an embedding table."""
+
+    def __init__(self, table: nn.Embedding) -> None:
+        super().__init__()
+        self.table = table
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(x, self.table.weight)
 
 
 class Dropout(nn.Dropout):

@@ -1,7 +1,6 @@
 """A pre-norm Transformer stack without a causal mask.
 
-fairseq's layers are not used here for two reasons: they cannot take the bf16 products of
-`fast.py`, and the paper's En-Tr model has attention narrower than the model.
+It is batch first and uses torch's fused attention, and `runtime.export` mirrors it function by function.
 """
 
 import math

@@ -1,7 +1,10 @@
 """Masks, and the length transform that turns n vectors into any other number."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+from ..text.symbols import EOS, PAD
 
 MIN_SPREAD = 0.05
 
@@ -15,6 +18,11 @@ def pack_left(values: Tensor, keep: Tensor, pad: int) -> Tensor:
     """Move each row's kept values to its start, in order, and pad the rest. Both are (B, T)."""
     mask = length_mask(keep.sum(1))
     return values.new_full(mask.shape, pad).masked_scatter(mask, values[keep])
+
+
+def shift_right(targets: Tensor) -> Tensor:
+    """What an autoregressive decoder reads to predict (B, T) `targets`. As in fairseq, it starts with EOS."""
+    return F.pad(targets[:, :-1], (1, 0), value=EOS).masked_fill(targets == PAD, PAD)
 
 
 def transform_length(x: Tensor, lengths: Tensor, new_lengths: Tensor, spread: Tensor | float) -> Tensor:

@@ -1,26 +1,80 @@
-"""Loading the model of a run."""
+"""Opening a checkpoint, with the dictionaries and BPE codes that belong to it."""
 
 import pickle
+import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from ..errors import UserError
-from ..models.nat import NatModel
+from .. import folders
+from ..errors import UserError, require
+from ..models.dual import DualModel
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 
+# An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
+TEXT_FILES_KEY = "laddernmt_text_files"
 
-def load_model(checkpoint: Path, langs: list[str]) -> NatModel:
-    """The dictionaries are those beside the checkpoint, wherever the data was."""
-    task = DualTranslationTask.setup_task(
-        DualTranslationConfig(data=str(checkpoint.parent), source_lang=langs[0], target_lang=langs[1])
-    )
+State = dict[str, Any]
+
+
+def read_state(checkpoint: Path) -> State:
     try:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        stored = state["cfg"]["model"]
-        model = task.build_model(stored if isinstance(stored, Namespace) else Namespace(**stored))
-        model.load_state_dict(state["model"])
-    except (pickle.UnpicklingError, EOFError, OSError, RuntimeError, KeyError) as error:
-        raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
-    return model.eval()
+    except pickle.UnpicklingError as error:
+        raise UserError(f"{checkpoint} is damaged, or holds objects that are not safe to load") from error
+    except (EOFError, OSError, RuntimeError, KeyError, IndexError) as error:
+        raise UserError(f"{checkpoint} is damaged, or is not a checkpoint") from error
+    require(isinstance(state, dict) and "model" in state, f"{checkpoint} is not a fairseq checkpoint")
+    return state
+
+
+def pack_text_files(run: Path) -> dict[str, str]:
+    names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
+    return {name: (run / name).read_bytes().decode() for name in names}
+
+
+@contextmanager
+def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
+    """Where the checkpoint's text files are: unpacked for the moment if it carries them, or else beside it."""
+    if TEXT_FILES_KEY not in state:
+        yield checkpoint.parent
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in state[TEXT_FILES_KEY].items():
+            Path(folder, Path(name).name).write_bytes(text.encode())
+        yield Path(folder)
+
+
+def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
+    """A task with the dictionaries in `folder`, wherever the data was."""
+    config = DualTranslationConfig(data=str(folder), source_lang=source_lang, target_lang=target_lang)
+    return DualTranslationTask.setup_task(config)
+
+
+@dataclass(frozen=True)
+class Run:
+    model: DualModel
+    manifest: folders.Manifest
+    text_folder: Path  # May vanish when the run is closed.
+
+
+@contextmanager
+def open_run(path: Path) -> Iterator[Run]:
+    """`path` is a run folder, a checkpoint in one, or an average."""
+    checkpoint = folders.find_checkpoint(path)
+    state = read_state(checkpoint)
+    with text_folder(checkpoint, state) as folder:
+        manifest = folders.read_manifest(folder, "run")
+        try:
+            stored = state["cfg"]["model"]
+            task = task_for(folder, *manifest.langs)
+            model = task.build_model(stored if isinstance(stored, Namespace) else Namespace(**stored))
+            model.load_state_dict(state["model"])
+        except (RuntimeError, KeyError) as error:
+            raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
+        yield Run(model.eval(), manifest, folder)

@@ -20,23 +20,22 @@ from ..nn.layers import Attention, FeedForward, Layer, Stack, position_frequenci
 from ..nn.length import LengthTransform
 from ..nn.posteriors import LadderPosterior
 from ..text.symbols import BLANK, FIRST_WORD
-from .checkpoint import load_model
+from .checkpoint import open_run
 from .graph import RUNTIME_DOMAIN, Graph, Value, quantize_rows
 from .onnx_engine import INPUT, OUTPUT, graph_file
 
 
-def export(run: Path, out: Path) -> None:
-    """`run` is a run folder, or a checkpoint in one."""
+def export(path: Path, out: Path) -> None:
+    """`path` is a run folder, a checkpoint in one, or an average."""
     folders.require_vacant(out)
-    checkpoint = folders.find_checkpoint(run)
-    manifest = folders.read_manifest(checkpoint.parent, "run")
-    require(manifest.details["tokenizer"], f"{run} cannot be exported, as its data was not from `laddernmt prepare`")
-    model = load_model(checkpoint, manifest.langs)
-    require(
-        model.cfg.head == "ctc" and isinstance(model.posterior, LadderPosterior),
-        f"{run} holds a {manifest.details['arch']}, and only ladder_fullynat exports: translate with the run itself",
-    )
-    write_model(model, checkpoint.parent, out, manifest)
+    with open_run(path) as run:
+        model, details = run.model, run.manifest.details
+        require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
+        require(
+            isinstance(model, NatModel) and model.cfg.head == "ctc" and isinstance(model.posterior, LadderPosterior),
+            f"{path} holds a {details['arch']}, and only ladder_fullynat exports: translate with the run itself",
+        )
+        write_model(model, run.text_folder, out, run.manifest)
 
 
 def write_model(model: NatModel, text_folder: Path, out: Path, manifest: folders.Manifest) -> None:

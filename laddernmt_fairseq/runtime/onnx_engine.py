@@ -34,7 +34,7 @@ class OnnxEngine:
     def check(self, options: DecodingOptions) -> None:
         one_pass = not options.refinements and options.candidates == 1 and not options.sample
         require(
-            one_pass and options.blank_penalty is None and options.length_scale is None,
+            one_pass and {options.blank_penalty, options.length_scale, options.beam} == {None},
             f"{self._folder} is an export, which makes one pass from the latent's mean with the stored "
             "blank penalty; translate with its run to decode in another way",
         )

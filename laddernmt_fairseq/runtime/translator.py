@@ -13,6 +13,7 @@ from ..text.vocabulary import Vocabulary
 from .batching import split_long
 
 DEFAULT_BATCH_SIZE = 64
+StrPath = str | os.PathLike[str]
 
 
 class Engine(Protocol):
@@ -35,27 +36,34 @@ class Translator:
         self._vocabularies = {lang: Vocabulary.load(folder, lang) for lang in langs}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, threads: int | None = None, device: str = "cpu") -> "Translator":
-        """Open an exported model, a run folder, or a checkpoint file in a run folder."""
+    def load(
+        cls, path: StrPath, *, threads: int | None = None, device: str = "cpu", reranker: StrPath | None = None
+    ) -> "Translator":
+        """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
+
+        A `reranker` is a two-way autoregressive run, which chooses among the `candidates` of a latent search.
+        """
         path = Path(path)
         require(threads is None or threads >= 1, f"--threads must be at least 1, not {threads}")
         require(device in ("cpu", "cuda"), f"--device must be cpu or cuda, not {device}")
         require(path.exists(), f"{path}: no such run or model")
-        folder = path.parent if path.is_file() else path
-        manifest = folders.read_manifest(folder, "run", "model")
-        require(
-            manifest.details["tokenizer"],
-            f"{folder} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
-        )
-        if manifest.kind == "model":
+        if export := folders.find_export(path):
             from .onnx_engine import OnnxEngine
 
-            require(device == "cpu", f"{folder} is an export, which runs on the CPU; give its run for --device cuda")
-            return cls(folder, manifest.langs, OnnxEngine(folder, threads or machine.core_count()))
-        checkpoint = folders.find_checkpoint(path)
-        from .torch_engine import TorchEngine
+            require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
+            require(reranker is None, f"{export} is an export, which makes one candidate; give its run for --reranker")
+            langs = folders.read_manifest(export, "model").langs
+            return cls(export, langs, OnnxEngine(export, threads or machine.core_count()))
+        from .checkpoint import open_run
+        from .torch_engine import torch_engine
 
-        return cls(folder, manifest.langs, TorchEngine(checkpoint, manifest.langs, threads, device))
+        with open_run(path) as run:
+            require(
+                run.manifest.details["tokenizer"],
+                f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
+            )
+            engine = torch_engine(run, Path(reranker) if reranker else None, threads, device)
+            return cls(run.text_folder, run.manifest.langs, engine)
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
         """One translation for each line, in order. A blank line stays blank.
@@ -64,10 +72,11 @@ class Translator:
             batch_size: the most sentences to translate at once.
             refinements: the most passes after the first; by default 3 for a length head and 0 for CTC.
             stop_early: False goes on refining a sentence that no longer changes.
-            candidates: latents to draw from the prior; the model's own score picks the best.
+            candidates: latents to draw from the prior; the model's own score, or the reranker's, picks the best.
             sample: decode from a sample of the latent, not from its mean.
             noise, seed: the scale and the seed of those draws.
             blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
+            beam: the beam of an autoregressive model, which takes none of the others; by default 5.
         """
         return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
 

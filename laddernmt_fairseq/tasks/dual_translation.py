@@ -11,23 +11,28 @@ from typing import Any, Optional
 import torch
 from fairseq import utils
 from fairseq.data import Dictionary, encoders
+from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 from sacrebleu.metrics import BLEU
 
 from .. import compat
+from ..criterions.directions import log_directions, with_direction
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..errors import require
+from ..evaluation.scores import default_tokenizer
 from ..models.config import option
+from ..models.dual import DualModel
 from ..models.nat import NatModel
+from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
 from ..optim.schedule import training_progress
-from ..presets import CRITERION_OF_HEAD
 from ..text.codec import CODES_FILE, Codec
 from ..text.symbols import PAD
 from . import validation
+from .samples import Result, Sample, add_up, oriented
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +59,7 @@ class DualTranslationTask(TranslationTask):
         require(cfg.source_lang != cfg.target_lang, f"-s and -t are both {cfg.source_lang}")
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
         self.progress = 0.0
-        self._model: NatModel | None = None
+        self._model: DualModel | None = None
         self._tuning = False
 
     @classmethod
@@ -63,47 +68,72 @@ class DualTranslationTask(TranslationTask):
         compat.load_checkpoints_on_every_rank(parser)
         compat.let_model_choose_refinements(parser)
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> NatModel:
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         # Skip the translation task's own BLEU set-up, which serves one direction only.
-        self._model = model = super(TranslationTask, self).build_model(cfg, from_checkpoint)
-        require(isinstance(model, NatModel), "--task dual_translation needs a two-way --arch, such as ladder_fullynat")
+        model = super(TranslationTask, self).build_model(cfg, from_checkpoint)
+        if from_checkpoint and isinstance(model, FairseqEncoderDecoderModel):
+            return model  # A stock model may be a reranker.
+        require(isinstance(model, DualModel), "this --task needs a two-way --arch, such as ladder_fullynat")
+        self._model = model
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         if self._model is not None:
-            needed = CRITERION_OF_HEAD[self._model.cfg.head]
+            usable = self._model.criterions
             given = getattr(cfg, "_name", None) or cfg.criterion
-            require(given == needed, f"this model needs --criterion {needed}, not {given}")
+            require(given in usable, f"this model needs --criterion {usable[0]}, not {given}")
         return super().build_criterion(cfg, *args, **kwargs)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:
         training = dataset is self.datasets.get(self.cfg.train_subset)
         return super().get_batch_iterator(dataset, *args, **(options if training else compat.keep_last_batch(options)))
 
-    def read_pair(self, model: NatModel, sample: dict[str, Any]) -> tuple[Sentences, Sentences]:
-        source = model.read(self.cfg.source_lang, sample["net_input"]["src_tokens"])
-        return source, model.read(self.cfg.target_lang, sample["target"])
+    def other(self, lang: str) -> str:
+        return self.cfg.target_lang if lang == self.cfg.source_lang else self.cfg.source_lang
+
+    def read_pair(self, model: NatModel, sample: Sample) -> tuple[Sentences, Sentences]:
+        lang = sample["net_input"].get("source_lang", self.cfg.source_lang)
+        return model.read(lang, sample["net_input"]["src_tokens"]), model.read(self.other(lang), sample["target"])
+
+    def loss(self, criterion: Any, model: DualModel, sample: Sample) -> Result:
+        return self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
+
+    def pair_loss(self, criterion: Any, model: DualModel, sample: Sample, source_lang: str, both_ways: bool) -> Result:
+        """A shared latent needs both directions at once. fairseq's criterions take one at a time."""
+        x, y = sample["net_input"]["src_tokens"], sample["target"]
+        if isinstance(self._model, NatModel):
+            return criterion(model, oriented(source_lang, x, y, both_ways))
+
+        def one_way(lang: str, source: torch.Tensor, target: torch.Tensor) -> Result:
+            loss, sample_size, log = criterion(model, oriented(lang, source, target))
+            return loss, sample_size, with_direction(log, f"{lang}_{self.other(lang)}")
+
+        forward = one_way(source_lang, x, y)
+        return add_up([forward, one_way(self.other(source_lang), y, x)]) if both_ways else forward
 
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
     ) -> Any:
         self.progress = training_progress(update_num, self.cfg.max_update)
-        return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+        return super().train_step(sample, model, partial(self.loss, criterion), optimizer, update_num, ignore_grad)
 
-    def begin_valid_epoch(self, epoch: int, model: NatModel) -> None:
+    def begin_valid_epoch(self, epoch: int, model: DualModel) -> None:
         """Only training's first validation set tunes the heads' settings; the others just use them."""
-        self._tuning = True
+        self._tuning = isinstance(self._model, NatModel)
 
     @torch.no_grad()
-    def valid_step(self, sample: dict[str, Any], model: NatModel, criterion: Any) -> Any:
-        loss, sample_size, log = super(TranslationTask, self).valid_step(sample, model, criterion)
-        x, y = self.read_pair(model, sample)
-        for source, target in (x, y), (y, x):
-            to_text = partial(self._to_text, target.lang)
-            outputs = validation.candidate_outputs(model, source, self._tuning)
-            references = [to_text(tokens) for tokens in target.tokens]
-            log[f"_bleu_{source.lang}_{target.lang}"] = validation.bleu_statistics(
-                outputs, references, to_text, self._bleu
+    def valid_step(self, sample: Sample, model: DualModel, criterion: Any) -> Result:
+        require(hasattr(model, "langs"), "this is a stock model: validate it with --task translation")
+        model.eval()
+        loss, sample_size, log = self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
+        sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
+        for source_lang, sources in sides.items():
+            target_lang = self.other(source_lang)
+            to_text = partial(self._to_text, target_lang)
+            outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, self._valid_beam)
+            references = [to_text(tokens) for tokens in sides[target_lang]]
+            log[f"_bleu_{source_lang}_{target_lang}"] = validation.bleu_statistics(
+                outputs, references, to_text, self._bleu[target_lang]
             )
             if self.cfg.eval_bleu_print_samples:
                 logger.info("example hypothesis: %s\nexample reference: %s", to_text(outputs[0][0]), references[0])
@@ -111,6 +141,7 @@ class DualTranslationTask(TranslationTask):
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super(TranslationTask, self).reduce_metrics(logging_outputs, criterion)
+        log_directions(logging_outputs)
         validation.log_bleu(logging_outputs)
 
     def post_validate(self, model: NatModel, stats: dict[str, Any], agg: Any) -> None:
@@ -119,11 +150,23 @@ class DualTranslationTask(TranslationTask):
             stats.update(validation.keep_best_settings(model, agg))
         self._tuning = False
 
-    def build_generator(self, models: list[NatModel], args: Any, *_: Any, **__: Any) -> RefinementGenerator:
+    def build_generator(self, models: list[Any], args: Any, *more: Any, **options: Any) -> Any:
+        if any(isinstance(model, NatModel) for model in models):
+            return self._refinement_generator(args)
+        return super().build_generator(self._one_way(models), args, *more, **options)
+
+    def inference_step(self, generator: Any, models: list[Any], *args: Any, **options: Any) -> Any:
+        return super().inference_step(generator, self._one_way(models), *args, **options)
+
+    def _one_way(self, models: list[Any]) -> list[Any]:
+        lang = self.cfg.source_lang
+        return [model.direction(lang) if isinstance(model, DualTransformer) else model for model in models]
+
+    def _refinement_generator(self, args: Any) -> RefinementGenerator:
         def flag(name: str, default: Any = False) -> Any:
             return getattr(args, name, default)
 
-        for name in "score_reference", "sampling", "print_alignment", "iter_decode_with_external_reranker":
+        for name in "score_reference", "sampling", "print_alignment":
             require(not flag(name), f"--{name.replace('_', '-')} does not work with this model")
         refinements = flag("iter_decode_max_iter", compat.MODEL_DECIDES)
         options = DecodingOptions(
@@ -138,7 +181,8 @@ class DualTranslationTask(TranslationTask):
         )
         nbest = flag("nbest", 1)
         require(nbest <= options.candidates, f"--nbest {nbest} needs --iter-decode-with-beam {nbest} or more")
-        return RefinementGenerator(self.cfg.source_lang, options, flag("retain_iter_history"))
+        rerank = flag("iter_decode_with_external_reranker")
+        return RefinementGenerator(self.cfg.source_lang, options, flag("retain_iter_history"), rerank)
 
     def build_bpe(self, args: Any) -> Any:
         """With a folder from `laddernmt prepare`, the stock tools read and write raw text."""
@@ -150,8 +194,15 @@ class DualTranslationTask(TranslationTask):
         return Codec.load(folder, self.cfg.source_lang) if (folder / CODES_FILE).exists() else None
 
     @cached_property
-    def _bleu(self) -> BLEU:
-        return BLEU(tokenize="none" if self.cfg.eval_tokenized_bleu else "13a", force=True)
+    def _bleu(self) -> dict[str, BLEU]:
+        return {
+            lang: BLEU(tokenize="none" if self.cfg.eval_tokenized_bleu else default_tokenizer(lang), force=True)
+            for lang in self.dictionaries
+        }
+
+    @cached_property
+    def _valid_beam(self) -> int:
+        return json.loads(self.cfg.eval_bleu_args or "{}").get("beam", 1)
 
     @cached_property
     def _detokenizer(self) -> Any:

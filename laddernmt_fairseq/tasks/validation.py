@@ -9,17 +9,19 @@ from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 from torch import Tensor
 
+from ..decoding.beam import beam_search
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
-from ..nn.encoder import Sentences
 from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
 
 
-def candidate_outputs(model: NatModel, source: Sentences, tune: bool) -> list[list[Tensor]]:
+def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: int) -> list[list[Tensor]]:
     """The batch's translations under each value of the head's setting, or only under the stored one."""
-    head = model.head_from(source.lang)
+    if hasattr(model, "direction"):  # The model may be wrapped for distributed training.
+        return [beam_search(model.direction(lang), tokens, beam)]
+    source, head = model.read(lang, tokens), model.head_from(lang)
     values = head.setting_values if tune else [float(head.setting)]
     if isinstance(head, CtcHead):
         latent = model.posterior.draw_prior(source, no_noise)

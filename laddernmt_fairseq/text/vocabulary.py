@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from .symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD, UNK
+from .symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD, UNK, count_words
 
 
 def dictionary_file(lang: str) -> str:
@@ -14,6 +14,7 @@ class Vocabulary:
     def __init__(self, words: Iterable[str]) -> None:
         self.symbols = [*CONTROL_SYMBOLS, *words]
         self.index = {symbol: number for number, symbol in enumerate(self.symbols)}
+        self._words = range(FIRST_WORD, count_words(self.symbols))
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Vocabulary":
@@ -24,4 +25,4 @@ class Vocabulary:
         return [*(self.index.get(subword, UNK) for subword in subwords), EOS]
 
     def to_text(self, ids: Iterable[int]) -> str:
-        return " ".join(self.symbols[number] for number in ids if number >= FIRST_WORD)
+        return " ".join(self.symbols[number] for number in ids if number in self._words)

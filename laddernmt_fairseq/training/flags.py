@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import machine
 from ..errors import require
-from ..presets import PRESETS
+from ..presets import CRITERION_OF_HEAD, PRESETS
 from .recipes import RECIPES, Recipe
 
 # A flag's name, and its values.
@@ -14,6 +14,8 @@ Flags = dict[str, list[str]]
 PLUGIN_DIR = Path(__file__).parent.parent
 # The most tokens that one rank takes at once; larger updates are accumulated.
 MAX_RANK_TOKENS = 4096
+# Each checkpoint costs a validation, which is worth about ten updates.
+SHORT_RUN_CHECKPOINTS, MIN_SAVE_INTERVAL = 7, 50
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
@@ -53,25 +55,34 @@ def choose_ranks(arch: str, given: Flags, gpus: int) -> int:
     return gpus or max(ranks for ranks in range(1, most + 1) if machine.core_count() % ranks == 0)
 
 
-def choose_flags(arch: str, langs: list[str], minutes: float | None, given: Flags, ranks: int, gpus: int) -> Flags:
+def choose_flags(
+    arch: str, langs: list[str], minutes: float | None, given: Flags, ranks: int, gpus: int, distilled: bool = False
+) -> Flags:
     require("--save-dir" not in given, "use --out in place of --save-dir")
     for lang in given.get("--source-lang", []) + given.get("--target-lang", []):
         require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
     preset = PRESETS[arch]
     recipe = RECIPES[preset.recipe]
+    task = "bidirectional_kd" if distilled else "dual_translation"
     tuned = parse_flags(
         [
-            *("--user-dir", str(PLUGIN_DIR), "--task", "dual_translation", "-s", langs[0], "-t", langs[1]),
-            *("--arch", arch, "--criterion", preset.criterion),
+            *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", langs[0], "-t", langs[1]),
+            *("--arch", arch, *_criterion(preset.criterion, given)),
             *_optimizer(recipe, given),
             *_schedule(recipe, minutes, given),
             *_batches(recipe, ranks, given),
-            *_checkpoints(recipe, given),
+            *_checkpoints(recipe, None if gpus else minutes or recipe.default_minutes, given),
             *_hardware(ranks, gpus, given),
             *("--log-format", "json", "--log-interval", "25"),
         ]
     )
     return tuned | given
+
+
+def _criterion(name: str, given: Flags) -> list[str]:
+    """Our non-autoregressive criterions smooth by default, and fairseq's does not."""
+    smooth = name not in CRITERION_OF_HEAD.values() and given.get("--criterion") != ["cross_entropy"]
+    return ["--criterion", name, *(["--label-smoothing", "0.1"] if smooth else [])]
 
 
 def _optimizer(recipe: Recipe, given: Flags) -> list[str]:
@@ -104,10 +115,21 @@ def _batches(recipe: Recipe, ranks: int, given: Flags) -> list[str]:
     return [*flags, "--max-tokens", str(tokens), "--update-freq", str(steps)]
 
 
-def _checkpoints(recipe: Recipe, given: Flags) -> list[str]:
+def _save_interval(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> int:
+    """Short runs save more often, so that they too end with a few checkpoints to average."""
+    updates = [recipe.save_interval_updates * SHORT_RUN_CHECKPOINTS]
+    if (limit := "".join(given.get("--max-update", []))).isdecimal() and int(limit):
+        updates.append(int(limit))
+    elif cpu_minutes:
+        updates.append(int(cpu_minutes * recipe.cpu_updates_per_minute))
+    return max(MIN_SAVE_INTERVAL, min(updates) // SHORT_RUN_CHECKPOINTS)
+
+
+def _checkpoints(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> list[str]:
     """Validate and save by updates, since an epoch may take seconds or days."""
-    every = given.get("--save-interval-updates", [str(recipe.save_interval_updates)])
-    flags = ["--save-interval-updates", *every, "--validate-interval-updates", *every, "--keep-interval-updates", "5"]
+    every = given.get("--save-interval-updates", [str(_save_interval(recipe, cpu_minutes, given))])
+    flags = ["--save-interval-updates", *every, "--validate-interval-updates", *every]
+    flags += ["--keep-interval-updates", str(max(5, recipe.averaged_checkpoints))]
     flags += ["--no-epoch-checkpoints", "--save-interval", "1000000", "--validate-interval", "1000000"]
     if "".join(given.get("--best-checkpoint-metric", ["bleu"])).startswith("bleu"):
         flags += ["--best-checkpoint-metric", "bleu", "--maximize-best-checkpoint-metric"]

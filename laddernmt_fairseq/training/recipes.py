@@ -10,13 +10,24 @@ class Recipe:
     warmup_updates: int
     tokens_per_update: int  # over all ranks
     save_interval_updates: int
+    averaged_checkpoints: int
+    # A rough figure for two cores, from which a run that is limited by time spaces its checkpoints.
+    cpu_updates_per_minute: float
     # The most CPU ranks that pay. Wider matrices share out well among the threads of one rank.
     cpu_ranks: int = 1
     # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
     default_minutes: float | None = None
 
 
-_BASE = Recipe("fused_adam", lr=7e-4, warmup_updates=4000, tokens_per_update=8192, save_interval_updates=2000)
+_BASE = Recipe(
+    "fused_adam",
+    lr=7e-4,
+    warmup_updates=4000,
+    tokens_per_update=8192,
+    save_interval_updates=2000,
+    averaged_checkpoints=10,
+    cpu_updates_per_minute=1,
+)
 
 RECIPES = {
     "base": _BASE,
@@ -28,6 +39,8 @@ RECIPES = {
         warmup_updates=50,
         tokens_per_update=1536,
         save_interval_updates=1250,
+        averaged_checkpoints=3,
+        cpu_updates_per_minute=140,
         cpu_ranks=4,
         default_minutes=10,
     ),

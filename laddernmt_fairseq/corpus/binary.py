@@ -1,0 +1,55 @@
+"""fairseq's binarized files, read by language and written in constant memory."""
+
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fairseq.data import data_utils
+
+from ..errors import require
+
+# The split in which each language holds the translations into it, line by line with "train".
+DISTILLED_SPLIT = "distilled"
+# fairseq's "mmap" index: its magic bytes, version 1, and the code of the tokens' type.
+_HEADER = b"MMIDIDX\x00\x00" + struct.pack("<Q", 1)
+_TYPE_CODES = {np.uint16: 8, np.int32: 4}
+
+
+def split_prefix(folder: Path, split: str, langs: list[str], lang: str) -> Path:
+    return folder / f"{split}.{langs[0]}-{langs[1]}.{lang}"
+
+
+def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
+    """One language's lines, whichever way round the files name the pair."""
+    prefixes = [split_prefix(folder, split, order, lang) for order in (langs, langs[::-1])]
+    found = [prefix for prefix in prefixes if Path(f"{prefix}.idx").exists()]
+    made_by = "laddernmt distill" if split == DISTILLED_SPLIT else "laddernmt prepare"
+    require(found, f"{prefixes[0]}.idx is missing: give a folder made by `{made_by}`")
+    return data_utils.load_indexed_dataset(str(found[0]))
+
+
+def write_split(prefix: Path, lines: Iterable[Iterable[int]], vocabulary_size: int) -> None:
+    """fairseq's own builder keeps lists with an entry for each line."""
+    token_type = np.uint16 if vocabulary_size <= 2**16 else np.int32
+    with (
+        open(f"{prefix}.bin", "wb") as tokens,
+        open(f"{prefix}.idx", "wb") as index,
+        tempfile.TemporaryFile(dir=prefix.parent) as offsets,
+    ):
+        index.write(_HEADER + struct.pack("<B", _TYPE_CODES[token_type]))
+        count_at = index.tell()
+        index.write(struct.pack("<Q", 0))
+        for line in lines:
+            array = np.asarray(line, dtype=token_type)
+            index.write(struct.pack("<i", len(array)))
+            offsets.write(struct.pack("<q", tokens.tell()))
+            tokens.write(array.tobytes())
+        count = offsets.tell() // 8
+        offsets.seek(0)
+        shutil.copyfileobj(offsets, index)
+        index.seek(count_at)
+        index.write(struct.pack("<Q", count))

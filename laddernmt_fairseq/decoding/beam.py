@@ -1,0 +1,32 @@
+"""fairseq's beam search and scoring, on plain tensors."""
+
+import math
+
+import torch
+from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.sequence_generator import SequenceGenerator
+from torch import Tensor
+
+from ..nn.length import shift_right
+from ..text.symbols import PAD
+
+# The longest output is this many times the source, plus the slack. It only stops a model that loops.
+MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
+
+
+def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -> list[Tensor]:
+    """The best translation, ending in EOS, of each row of (B, S)."""
+    generator = SequenceGenerator(
+        [model], model.decoder.dictionary, beam, MAX_LENGTH_RATIO, LENGTH_SLACK, unk_penalty=math.inf
+    )
+    net_input = {"src_tokens": sources, "src_lengths": (sources != PAD).sum(1)}
+    return [best["tokens"] for best, *_ in generator.generate([model], {"net_input": net_input})]
+
+
+@torch.no_grad()
+def mean_log_probability(model: FairseqEncoderDecoderModel, sources: Tensor, targets: Tensor) -> Tensor:
+    """How well the model likes each of the (B, T) `targets`, for each token: (B,)."""
+    real = targets != PAD
+    output = model(sources, (sources != PAD).sum(1), shift_right(targets))
+    log_probs = model.get_normalized_probs(output, log_probs=True).gather(-1, targets[..., None]).squeeze(-1)
+    return log_probs.masked_fill(~real, 0).sum(1) / real.sum(1)

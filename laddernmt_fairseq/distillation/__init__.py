@@ -1,0 +1,1 @@
+"""Bidirectional knowledge distillation: a teacher translates the training set both ways."""

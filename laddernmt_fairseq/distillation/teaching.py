@@ -1,0 +1,77 @@
+"""A teacher translates the training set in chunks. Each is saved whole, so a killed job loses little."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+from fairseq.models import FairseqEncoderDecoderModel
+from torch.nn.utils.rnn import pad_sequence
+
+from .. import folders
+from ..decoding.beam import beam_search
+from ..progress import Progress
+from ..runtime.batching import batch_by_length
+from ..text.symbols import PAD
+
+CHUNK_LINES = 2000
+BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+
+def translate_corpus(
+    teacher: FairseqEncoderDecoderModel, sources: Any, beam: int, devices: list[str], folder: Path
+) -> Iterator[list[int]]:
+    """Translate what `folder` does not hold yet, with a worker for each of the `devices`. Gives all lines, in order."""
+    folder.mkdir(exist_ok=True)
+    chunks = {
+        folder / f"{start}.json": range(start, min(start + CHUNK_LINES, len(sources)))
+        for start in range(0, len(sources), CHUNK_LINES)
+    }
+    missing = [path for path in chunks if not path.exists()]
+    progress = Progress(folder.name, len(sources), len(sources) - sum(len(chunks[path]) for path in missing))
+    stopped = threading.Event()
+    idle: SimpleQueue[FairseqEncoderDecoderModel] = SimpleQueue()
+    for device in devices:
+        idle.put(teacher if device == "cpu" else deepcopy(teacher).half().to(device))
+
+    def after_batch(lines: int) -> None:
+        if stopped.is_set():
+            raise InterruptedError
+        progress.advance(lines)
+
+    def work(path: Path) -> None:
+        model = idle.get()
+        try:
+            translations = _translate(model, [sources[line] for line in chunks[path]], beam, after_batch)
+        finally:
+            idle.put(model)
+        with folders.new_file(path) as scratch:
+            scratch.write_text(json.dumps(translations))
+
+    with progress, ThreadPoolExecutor(len(devices)) as pool:
+        try:
+            list(pool.map(work, missing))
+        finally:
+            stopped.set()
+    return (line for path in chunks for line in json.loads(path.read_text()))
+
+
+def _translate(
+    model: FairseqEncoderDecoderModel, sources: list[torch.Tensor], beam: int, after_batch: Callable[[int], None]
+) -> list[list[int]]:
+    """A source that is too long for the model gets an empty translation."""
+    device = next(model.parameters()).device
+    translations: list[list[int]] = [[] for _ in sources]
+    for batch in batch_by_length(sources, len(sources), BATCH_TOKENS[device.type], padding=True):
+        if rows := [row for row in batch if len(sources[row]) <= model.max_positions()[0]]:
+            # Stock fairseq trains with the padding on the left, and some of its models depend on that.
+            flipped = pad_sequence([sources[row].flip(0) for row in rows], batch_first=True, padding_value=PAD)
+            for row, tokens in zip(rows, beam_search(model, flipped.flip(1).to(device), beam), strict=True):
+                translations[row] = tokens.tolist()
+        after_batch(len(batch))
+    return translations

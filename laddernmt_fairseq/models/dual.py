@@ -1,0 +1,79 @@
+"""What all our models share: both directions of one language pair in one checkpoint."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.models import BaseFairseqModel
+from torch import nn
+
+from .. import compat
+from ..errors import require
+from ..nn.fast import Bf16Capable
+from ..nn.layers import LayerShape, embedding_table
+from ..presets import PRESETS, Preset
+from .config import ModelConfig, check_config
+
+# Gives the embedding table for a role ("input", "output", "posterior") in the direction from a language.
+Tables = Callable[[str, str], nn.Embedding]
+
+
+class DualModel(BaseFairseqModel):
+    """Parts are named by their source language, so -s and -t can swap."""
+
+    def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
+        super().__init__()
+        self.cfg = cfg
+        self.langs = sorted(dictionaries)
+        self.shape = LayerShape(cfg.embed_dim, cfg.ffn_dim, cfg.attention_heads, cfg.attention_head_dim, cfg.dropout)
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "DualModel":
+        require(hasattr(task, "dictionaries"), "this model needs --task dual_translation")
+        check_config(cfg)
+        model = cls(cfg, task.dictionaries)
+        for module in model.modules():
+            if isinstance(module, Bf16Capable):
+                module.cpu_bf16 = cfg.cpu_bf16
+        return model
+
+    @property
+    def criterions(self) -> tuple[str, ...]:
+        """The criterions that can train this model, the usual one first."""
+        raise NotImplementedError
+
+    def other(self, lang: str) -> str:
+        return self.langs[1 - self.langs.index(lang)]
+
+    def _tables(self, dictionaries: dict[str, Dictionary]) -> Tables:
+        joined = dictionaries[self.langs[0]] == dictionaries[self.langs[1]]
+        tie = self.cfg.tie_embeddings
+
+        @cache
+        def table(owner: object, size: int) -> nn.Embedding:
+            return embedding_table(size, self.cfg.embed_dim)
+
+        def table_for(role: str, source_lang: str) -> nn.Embedding:
+            lang = source_lang if role == "input" else self.other(source_lang)
+            owners = {
+                "none": (role, lang),
+                "direction": source_lang if joined else lang,
+                "all": None if joined else lang,
+            }
+            return table(owners[tie], len(dictionaries[lang]))
+
+        return table_for
+
+
+def register_presets(defaults: ModelConfig, *models: str) -> None:
+    """Make each preset of the `models` an --arch, which fills in every option that the user did not give."""
+
+    def apply(preset: Preset, args: Any) -> None:
+        for name, value in (vars(defaults) | preset.options).items():
+            if not name.startswith("_") and getattr(args, name, None) is None:
+                setattr(args, name, value)
+
+    for name, preset in PRESETS.items():
+        if preset.model in models:
+            compat.register_architecture(preset.model, name, partial(apply, preset))

@@ -1,0 +1,75 @@
+"""Loading an autoregressive model as a teacher, be it ours or from stock fairseq."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from fairseq import checkpoint_utils
+from fairseq.data import data_utils
+from fairseq.models import FairseqEncoderDecoderModel
+
+from .. import folders
+from ..errors import UserError, require
+from ..models.transformer import DualTransformer
+from ..text.symbols import count_words
+from ..text.vocabulary import Vocabulary, dictionary_file
+from .checkpoint import State, read_state, task_for, text_folder
+
+logger = logging.getLogger(__name__)
+
+
+def load_teacher(path: Path, data: Path, source_lang: str, target_lang: str) -> FairseqEncoderDecoderModel:
+    """One direction of the run or checkpoint at `path`, which must have the dictionaries that `data` has."""
+    checkpoint = folders.find_any_checkpoint(path)
+    state = read_state(checkpoint)
+    trained_on, langs = _training_data(state)
+    require(
+        not langs or set(langs) == {source_lang, target_lang},
+        f"{path} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
+    )
+    with text_folder(checkpoint, state) as beside:
+        for lang in source_lang, target_lang:
+            _require_same_dictionary(path, [beside, trained_on], data, lang)
+    try:
+        task = task_for(data, source_lang, target_lang)
+        (model,), _ = checkpoint_utils.load_model_ensemble([str(checkpoint)], task=task)
+    except (RuntimeError, ValueError) as error:
+        names = " and ".join(str(data / dictionary_file(lang)) for lang in (source_lang, target_lang))
+        raise UserError(f"the teacher {path} does not fit the dictionaries {names}") from error
+    except (AssertionError, KeyError) as error:
+        raise UserError(f"the teacher {path} is of an architecture that neither fairseq nor this plugin has") from error
+    if isinstance(model, DualTransformer):
+        return model.direction(source_lang).eval()
+    require(
+        isinstance(model, FairseqEncoderDecoderModel),
+        f"{path} is not autoregressive: train the teacher with --arch dual_transformer",
+    )
+    require(
+        langs in ([], [source_lang, target_lang]),
+        f"{path} translates only from {target_lang} to {source_lang}, but is given for {source_lang} to {target_lang}",
+    )
+    return model.eval()
+
+
+def _training_data(state: State) -> tuple[Path, list[str]]:
+    """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
+    task: Any = state.get("args") or state["cfg"]["task"]
+    settings = task if isinstance(task, dict) else vars(task)
+    folder = Path((settings.get("data") or "").split(":")[0])
+    langs = [settings.get("source_lang"), settings.get("target_lang")]
+    if not all(langs) and folder.is_dir():
+        langs = data_utils.infer_language_pair(str(folder))
+    return folder, list(map(str, langs)) if all(langs) else []
+
+
+def _require_same_dictionary(teacher: Path, places: list[Path], data: Path, lang: str) -> None:
+    name = dictionary_file(lang)
+    place = next((place for place in places if (place / name).exists()), None)
+    if place is None:
+        logger.warning("Only the size of %s's %s can be checked: put that file beside it.", teacher, name)
+        return
+    theirs, ours = (Vocabulary.load(folder, lang).symbols for folder in (place, data))
+    require(
+        theirs[: count_words(theirs)] == ours[: count_words(ours)],
+        f"the teacher {teacher} has another {name} than {data}: train it on that data, or with its dictionaries",
+    )

@@ -1,0 +1,35 @@
+"""Turning a batch of pairs into fairseq's samples for one direction, and adding up their losses."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor
+
+from ..nn.length import pack_left, shift_right
+from ..text.symbols import PAD
+
+Sample = dict[str, Any]
+# What a criterion returns: the loss, the sample size and the logging output.
+Result = tuple[Any, int, dict[str, Any]]
+
+
+def oriented(source_lang: str, source: Tensor, target: Tensor, both_ways: bool = False) -> Sample:
+    """A sample that names its source language. The (B, S) and (B, T) tokens may be padded on either side."""
+    source, target = (pack_left(tokens, tokens != PAD, PAD) for tokens in (source, target))
+    net_input = dict(src_tokens=source, src_lengths=(source != PAD).sum(1), prev_output_tokens=shift_right(target))
+    return {
+        "net_input": {"source_lang": source_lang, **net_input},
+        "target": target,
+        "ntokens": int((target != PAD).sum()),
+        "both_ways": both_ways,
+    }
+
+
+def add_up(results: Iterable[Result]) -> Result:
+    losses, sizes, logs = zip(*results, strict=True)
+    total = Counter[str]()
+    for log in logs:
+        for key, value in log.items():
+            total[key] = total[key] + value
+    return sum(losses), sum(sizes), dict(total)

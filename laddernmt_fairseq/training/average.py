@@ -1,0 +1,97 @@
+"""Averaging the checkpoints of a run."""
+
+import logging
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .. import folders
+from ..errors import UserError, require
+from ..presets import PRESETS
+from ..runtime.checkpoint import TEXT_FILES_KEY, pack_text_files, read_state
+from .recipes import RECIPES
+
+logger = logging.getLogger(__name__)
+
+AVERAGE_FILE = "checkpoint_average.pt"
+# The names that fairseq gives: by epoch, by update, by score, and the last and the best.
+_TRAINED = re.compile(r"checkpoint(\d+|_\d+_\d+|\.best_.+|_last|_best)\.pt")
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    updates: int
+    merit: float | None  # The validation score, negated if less is better.
+
+
+def average(run: Path, last: int | None, best: int | None, out: Path | None) -> None:
+    """Average the `last` or the `best` checkpoints; by default, as many of the last as the architecture asks for."""
+    require(run.is_dir(), f"{run}: no such folder")
+    out = out or run / AVERAGE_FILE
+    require(not out.is_dir(), f"--out {out} is a folder: name a file")
+    require(not (out.exists() and _TRAINED.fullmatch(out.name)), f"--out would overwrite the checkpoint {out}")
+    # A folder straight from fairseq-train has no manifest.
+    manifest = folders.read_manifest(run, "run") if (run / folders.MANIFEST_FILE).exists() else None
+    recipe = RECIPES[PRESETS[manifest.details["arch"]].recipe if manifest else "base"]
+    chosen = _choose(run, last, best, recipe.averaged_checkpoints)
+
+    state = read_state(chosen[0].path)
+    state["model"] = mean_weights(read_state(saved.path)["model"] for saved in chosen)
+    state.pop("last_optimizer_state", None)  # It belongs to one checkpoint, and is most of the file.
+    if manifest:
+        state[TEXT_FILES_KEY] = pack_text_files(run)
+    with folders.new_file(out) as scratch, open(scratch, "wb") as file:
+        torch.save(state, file)
+    updates = ", ".join(map(str, sorted(saved.updates for saved in chosen)))
+    logger.info("Averaged the checkpoints of updates %s into %s.", updates, out)
+
+
+def mean_weights(models: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """As in fairseq's script, half precision is summed in fp32, and the mean of integers is rounded down."""
+    sums: dict[str, Tensor] = {}
+    count = 0
+    for weights in models:
+        shapes = {name: value.shape for name, value in weights.items()}
+        require(not sums or shapes == {n: s.shape for n, s in sums.items()}, "the checkpoints are of different models")
+        for name, value in weights.items():
+            value = value.float() if value.dtype in (torch.half, torch.bfloat16) else value
+            sums[name] = sums[name] + value if name in sums else value
+        count += 1
+    return {name: total / count if total.is_floating_point() else total // count for name, total in sums.items()}
+
+
+def _choose(run: Path, last: int | None, best: int | None, default: int) -> list[Saved]:
+    # fairseq saves one state under several names, and it must count once.
+    by_updates = {saved.updates: saved for saved in map(_describe, filter(_is_trained, sorted(run.iterdir())))}
+    found = [by_updates[updates] for updates in sorted(by_updates, reverse=True)]
+    require(found, f"{run} holds no checkpoint yet")
+    if best:
+        found = sorted((saved for saved in found if saved.merit is not None), key=lambda saved: -(saved.merit or 0))
+    wanted = best or last
+    require(
+        len(found) >= (wanted or 0),
+        f"{run} holds only {len(found)} different {'validated ' * bool(best)}checkpoints, not {wanted}: ask for fewer, "
+        "or train with a larger --keep-interval-updates or a smaller --save-interval-updates",
+    )
+    return found[: wanted or default]
+
+
+def _is_trained(path: Path) -> bool:
+    return bool(_TRAINED.fullmatch(path.name))
+
+
+def _describe(path: Path) -> Saved:
+    state = read_state(path)
+    try:
+        score = state["extra_state"].get("val_loss")
+        sign = 1 if state["cfg"]["checkpoint"]["maximize_best_checkpoint_metric"] else -1
+        merit = None if score is None or math.isnan(score) else sign * float(score)
+        return Saved(path, state["optimizer_history"][-1]["num_updates"], merit)
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{path} does not say when it was saved, so it is not from fairseq-train") from error
