@@ -22,6 +22,9 @@ class Job:
     # torchrun listens at the port itself. Or else task 0 must.
     has_store: bool = False
 
+    def __post_init__(self) -> None:
+        require(0 < self.port < 2**16, f"the job's port must be from 1 to 65535, not {self.port}")
+
     @property
     def ranks(self) -> int:
         return self.tasks * self.ranks_per_task

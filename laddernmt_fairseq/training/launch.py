@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import json
 import logging
 import shlex
 from collections.abc import Callable
@@ -90,7 +91,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         close = difflib.get_close_matches(arch, PRESETS) or PRESETS
         raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
-    langs, tokenizer = _describe_data(data)
+    langs, details = _describe_data(data)
     if job:
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
@@ -104,30 +105,30 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         arch=arch,
         flags=experiment_flags(given),
         lr_scheduler=flags["--lr-scheduler"],
-        tokenizer=tokenizer,
+        tokenizer=details.get("tokenizer"),
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
-        **_describe_distillation(data),
+        **_describe_distillation(data, details),
     )
     return Plan(data, out, flags, manifest, ranks, gpus)
 
 
-def _describe_data(data: Path) -> tuple[list[str], str | None]:
-    """The languages, and the tokeniser, which data straight from fairseq-preprocess lacks."""
+def _describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
+    """The languages, and the manifest's details, which data straight from fairseq-preprocess lacks."""
     require(data.is_dir(), f"{data}: no such folder")
     if (data / folders.MANIFEST_FILE).exists():
         manifest = folders.read_manifest(data, "data")
-        return manifest.langs, manifest.details["tokenizer"]
+        return manifest.langs, manifest.details
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
-    return indexes[0].name.split(".")[1].split("-", 1), None
+    return indexes[0].name.split(".")[1].split("-", 1), {}
 
 
-def _describe_distillation(data: Path) -> dict[str, str]:
+def _describe_distillation(data: Path, details: dict[str, Any]) -> dict[str, str]:
     """Nothing for raw data. Or else a digest, since two teachers may well write files of the same size."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(json.dumps(details.get("distilled"), sort_keys=True).encode())
     paths = sorted([*data.glob("distilled.*.bin"), *data.glob("distilled.*.idx")])
     for path in paths:
         with path.open("rb") as file:
             while block := file.read(2**20):
                 digest.update(block)
-    return {"distillation": digest.hexdigest()} if paths else {}
+    return {"distillation": digest.hexdigest()} if paths or details.get("distilled") else {}

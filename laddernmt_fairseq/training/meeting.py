@@ -35,7 +35,7 @@ class Meeting:
         seat = [socket.gethostname(), cpus]
         if self.job.task == 0:
             # A store for this attempt alone: torchrun's would still hold the addresses of ranks that it has restarted.
-            self._rank_store = TCPStore(self.job.host, 0, is_master=True, wait_for_workers=False)
+            self._rank_store = TCPStore("localhost", 0, is_master=True, wait_for_workers=False)
             self.port = self._rank_store.port
         reports = self._exchange({"facts": facts, "seat": seat, "port": self.port})
         for task, report in enumerate(reports):
