@@ -227,7 +227,8 @@ score() {
 # Print results under a label, and keep them.
 report() { sed "s|^|$1  |" | tee -a "$out/scores.txt"; }
 
-# evaluate NAME [RIVAL]: translate each test set both ways, and score it. RIVAL is an evaluated system to test against.
+# evaluate NAME [RIVAL [flags for score]]: translate each test set both ways, and score it.
+# RIVAL is an evaluated system to test against; the flags are for that test.
 evaluate() {
   local set pair from to began standard
   for set in $tests; do
@@ -235,10 +236,11 @@ evaluate() {
       from=${pair%-*} to=${pair#*-}
       translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from"
       began=$SECONDS standard=("$1.$set.$to" "$set" "$to" --lang "$to")
-      score "${standard[@]}" | report "$1 $set $pair"
+      score "${standard[@]}" | grep -E '^(BLEU|chrF|TER) ' | report "$1 $set $pair"
       score "${standard[@]}" "${paper_bleu[@]}" | grep '^BLEU' | report "$1 $set $pair, the paper's kind"
       if [ $# -gt 1 ]; then
-        score "${standard[@]}" "${paper_bleu[@]}" --baseline "$out/$2.$set.$to" | report "$1 against $2 $set $pair"
+        score "${standard[@]}" "${@:3}" --baseline "$out/$2.$set.$to" | sed -n '/^Paired/,$p' |
+          report "$1 against $2 $set $pair"
       fi
       say "$1.$set.$to: scored in $(clock $((SECONDS - began)))"
     done
@@ -326,7 +328,7 @@ capsule_recipe() {
   system baseline data "$baseline" "${BASELINE_MINUTES-}" "${BASELINE_FLAGS-}"
   evaluate baseline
   system capsule data "$capsule" "${CAPSULE_MINUTES-}" "${CAPSULE_FLAGS-}"
-  evaluate capsule baseline
+  evaluate capsule baseline "${paper_bleu[@]}"
   finish
 }
 
