@@ -5,7 +5,7 @@ from typing import Any
 
 CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
 CROSS_ENTROPY = "label_smoothed_cross_entropy"
-_CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY}
+_CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transformer": "dual_past_future"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ _vnmt_length = Preset("vnmt_nat", _LENGTH).but(latent_dim=8, kl_weight=1.0)
 _ladder_en_fi = _ladder_length.but("wmt_en_fi", latent_dim=32)
 _ladder_en_tr = _ladder_length.but("wmt_en_tr", latent_dim=32, kl_weight=1.0, share_ratio=1.0, **_EN_TR)
 _transformer = Preset("dual_transformer", dict(tie_embeddings="none"))
+_capsules = Preset("dual_capsule_transformer", _transformer.options)
 
 PRESETS = {
     "ladder_fullynat": _ladder_ctc,
@@ -59,7 +60,9 @@ PRESETS = {
     "vnmt_nat_fullynat": _vnmt_ctc,
     "vnmt_nat_lanmt": _vnmt_length,
     "dual_transformer": _transformer,
+    "dual_capsule_transformer": _capsules,
     # For a laptop's CPU.
+    "dual_capsule_transformer_tiny": _capsules.but(**_TINY, capsule_dim=32),
     "dual_transformer_tiny": _transformer.but(**_TINY),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
     "ladder_lanmt_tiny": _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0),
@@ -81,4 +84,8 @@ PRESETS = {
     # Table 2.
     "vnmt_nat_fullynat_wmt_en_de": _vnmt_ctc,
     "ladder_fullynat_wmt_en_de": _ladder_ctc,
+    # Dual Past and Future.
+    "dual_transformer_nist_zh_en": _transformer.but(dropout=0.4),
+    "dual_capsule_transformer_nist_zh_en": _capsules.but(dropout=0.4),
+    "dual_capsule_transformer_wmt_en_de": _capsules,
 }

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from helpers import TOY_TRAINING, run, write_toy_corpus
@@ -8,6 +10,9 @@ from laddernmt_fairseq.cli import main
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)  # Some commands set it.
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +30,26 @@ def data(corpus):
 
 
 @pytest.fixture(scope="session")
+def short(data):
+    """The same data, with the validation set as its training set."""
+    folder = shutil.copytree(data, data.parent / "short")
+    for path in folder.glob("valid.*"):
+        shutil.copy(path, folder / path.name.replace("valid", "train"))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def trained_run(data):
     done = run("laddernmt", "train", data, *TOY_TRAINING, "--max-update=400", "--out", data.parent / "run")
     assert done.stdout == "" and "fairseq-train " in done.stderr and "BLEU on valid" in done.stderr
     return data.parent / "run"
+
+
+@pytest.fixture(scope="session")
+def teacher_run(data):
+    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", "--distributed-world-size=1", "--max-update=400"]
+    main(["train", str(data), *flags, "--out", str(data.parent / "teacher")])
+    return data.parent / "teacher"
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,8 @@ from fairseq.data import Dictionary
 from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 from torch.nn.utils.rnn import pad_sequence
 
-import laddernmt_fairseq.tasks.dual_translation  # noqa: F401  (registers the plugin)
+import laddernmt_fairseq.models.capsule
+import laddernmt_fairseq.tasks.bidirectional_kd  # noqa: F401  (registers the plugin)
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD, PAD
 
 SYSTEMS = ["ladder_fullynat", "ladder_lanmt", "vnmt_nat_fullynat", "vnmt_nat_lanmt"]
@@ -60,8 +61,8 @@ def run(tool, *args, stdin="", check=True):
     return done
 
 
-def plugin(tool, data, *args, **kwargs):
-    return run(tool, data, "--user-dir", "laddernmt_fairseq", "--task", "dual_translation", "--cpu", *args, **kwargs)
+def plugin(tool, data, *args, task="dual_translation", **kwargs):
+    return run(tool, data, "--user-dir", "laddernmt_fairseq", "--task", task, "--cpu", *args, **kwargs)
 
 
 def tagged(output, tag):
@@ -91,10 +92,10 @@ def build(arch, dictionaries, **options):
     return ARCH_MODEL_REGISTRY[arch].build_model(args, Namespace(dictionaries=dictionaries))
 
 
-def small_model(arch, **options):
+def small_model(arch, words=30, **options):
     """Random weights, made large enough that every part of the model sways its output."""
     torch.manual_seed(0)
-    model = build(arch, dict.fromkeys(["en", "de"], dictionary(30)), **(SMALL | options)).eval()
+    model = build(arch, dict.fromkeys(["en", "de"], dictionary(words)), **(SMALL | options)).eval()
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             if name.endswith("offset.bias"):
@@ -103,7 +104,7 @@ def small_model(arch, **options):
                 parameter.normal_(std=0.1)
             elif parameter.numel() and name.endswith(("query.weight", "project.weight")):
                 torch.nn.init.xavier_uniform_(parameter, gain=6)
-            elif name.endswith("attention.output.weight"):
+            elif name.endswith(("attention.output.weight", "out_proj.weight", "feed_forward.3.weight")):
                 torch.nn.init.xavier_uniform_(parameter, gain=1.5)
     return model
 

@@ -24,7 +24,7 @@ from laddernmt_fairseq.training.flags import parse_flags
 from laddernmt_fairseq.training.jobs import Job, find_job
 from laddernmt_fairseq.training.meeting import Meeting
 
-MODELS = [*(f"{system}_tiny" for system in SYSTEMS), "dual_transformer_tiny"]
+MODELS = [*(f"{system}_tiny" for system in SYSTEMS), "dual_transformer_tiny", "dual_capsule_transformer_tiny"]
 # Plain SGD, since Adam, Muon and clipping would hide a wrong scale of the gradient.
 SGD = ["--optimizer=sgd", "--lr=0.03", "--clip-norm=0"]
 # The models that can train with no randomness, and the flags for that.

@@ -6,6 +6,7 @@ from argparse import Namespace
 import pytest
 import torch
 import torch.nn.functional as F
+from fairseq.nan_detector import NanDetector
 from helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
 from torch.distributions import Normal, kl_divergence
 
@@ -163,6 +164,16 @@ def test_loss_is_finite_in_half_precision(arch):
     assert loss.isfinite() and all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_fairseqs_nan_detector_finds_the_module(arch, caplog):
+    model = small_model(arch).train()
+    with torch.no_grad():
+        model.head_from("de").project.bias.fill_(math.nan)
+    with NanDetector(model):
+        loss_of(model, random_batch([5]), random_batch([4], 1))[0].backward()
+    assert "NaN detected in output of heads.from_de.project" in caplog.text
+
+
 def test_the_whole_loss_is_computed_inside_forward():
     """torch's DistributedDataParallel synchronises only what a call to the model computed."""
     model, calls = small_model("vnmt_nat_fullynat"), []
@@ -175,6 +186,9 @@ def test_the_whole_loss_is_computed_inside_forward():
 
 # Millions of parameters in the paper's Tables 1 and 2, and the size of the vocabulary.
 PAPER = {
+    "dual_transformer_wmt_en_de": (154, 32_000),
+    "dual_transformer_wmt_en_fi": (109, 10_000),
+    "dual_transformer_wmt_en_tr": (64, 10_000),
     "vnmt_nat_lanmt_wmt_en_de": (232, 32_000),
     "ladder_lanmt_wmt_en_de": (155, 32_000),
     "ladder_lanmt_wmt_en_de_plus_layers": (229, 32_000),
@@ -189,7 +203,7 @@ PAPER = {
 }
 
 
-@pytest.mark.parametrize("arch", [name for name in PRESETS if "wmt" in name])
+@pytest.mark.parametrize("arch", [name for name in PRESETS if "wmt" in name and "capsule" not in name])
 def test_preset_has_the_papers_size(arch):
     millions, vocabulary = PAPER[arch]
     with torch.device("meta"):

@@ -1,5 +1,5 @@
 """The training objectives. Importing this registers them."""
 
-from . import elbo
+from . import elbo, past_future
 
-__all__ = ["elbo"]
+__all__ = ["elbo", "past_future"]

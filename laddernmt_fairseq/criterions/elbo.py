@@ -37,7 +37,7 @@ class Elbo(FairseqCriterion):
         self, model: NatModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         x, y = self.task.read_pair(model, sample)
-        loss, tokens, logs = x.tokens.new_zeros(()), 0, {}
+        loss, tokens, logs = x.tokens.new_zeros(()), 0, dict[str, Tensor]()
         outputs = model(x, y, sample.get("both_ways", True))
         for output, source, target in zip(outputs, (x, y), (y, x), strict=False):
             way_loss, way_logs = self._direction(model, source, target, *output)

@@ -6,7 +6,8 @@ import tempfile
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,8 @@ MERGES = 10_000
 # The baseline's positions end at 1,024, and ours would split a line of over 200 subwords.
 MAX_WORDS = 100
 
-# Translates a sentence; its reference may set the output's length.
-System = Callable[[str, str], str]
+# Translates one or more copies of a sentence; its reference may set the output's length.
+System = Callable[[str, str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,21 @@ def read_text(source: Path | None, reference: Path | None, encoding: str) -> Tex
 
 
 def benchmark(text: Text, sentences: int, repeats: int, threads: int) -> dict[str, Any]:
-    torch.manual_seed(1)
-    torch.set_num_threads(threads)
-    sample = random.Random(1).sample(text.pairs, min(sentences, len(text.pairs)))
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        _write_text_files(text, folder)
-        codec = Codec.load(folder, LANGS[0])
+    with text_files(text) as folder:
         systems = {
             "fairseq Transformer, beam 5, fp32": _stock_transformer(folder),
             "ladder_fullynat, exported, int8": _exported_ladder(folder, threads),
         }
-        times = _time(systems, sample, repeats)
-    baseline = statistics.median(next(iter(times.values())))
+        return time_systems([systems], text, folder, sentences, repeats, threads)
+
+
+def time_systems(
+    groups: list[dict[str, System]], text: Text, folder: Path, sentences: int, repeats: int, threads: int
+) -> dict[str, Any]:
+    """The first system of each group is its baseline."""
+    torch.set_num_threads(threads)
+    sample = random.Random(1).sample(text.pairs, min(sentences, len(text.pairs)))
+    codec = Codec.load(folder, LANGS[0])
     return {
         "text": text.name,
         "sentences": len(sample),
@@ -83,17 +86,15 @@ def benchmark(text: Text, sentences: int, repeats: int, threads: int) -> dict[st
         "threads": threads,
         "processor": machine.processor_name(),
         "weights": "random",
-        "systems": [
-            {
-                "name": name,
-                "median_ms": statistics.median(ms),
-                "min_ms": min(ms),
-                "max_ms": max(ms),
-                "speed_up": baseline / statistics.median(ms),
-            }
-            for name, ms in times.items()
-        ],
+        "systems": [row for systems in groups for row in _rows(_time(systems, sample, repeats))],
     }
+
+
+def _rows(times: dict[str, list[float]]) -> Iterator[dict[str, Any]]:
+    baseline = statistics.median(next(iter(times.values())))
+    for name, ms in times.items():
+        median = statistics.median(ms)
+        yield {"name": name, "median_ms": median, "min_ms": min(ms), "max_ms": max(ms), "speed_up": baseline / median}
 
 
 def _time(systems: dict[str, System], sample: list[tuple[str, str]], repeats: int) -> dict[str, list[float]]:
@@ -103,10 +104,18 @@ def _time(systems: dict[str, System], sample: list[tuple[str, str]], repeats: in
         for name, translate in systems.items():
             translate(*sample[0])  # Warm up.
             start = time.perf_counter()
-            for pair in sample:
-                translate(*pair)
-            times[name].append(1000 * (time.perf_counter() - start) / len(sample))
+            translated = sum(len(translate(*pair)) for pair in sample)
+            times[name].append(1000 * (time.perf_counter() - start) / translated)
     return times
+
+
+@contextmanager
+def text_files(text: Text) -> Iterator[Path]:
+    """A folder for the systems to be built from. Their random weights are seeded here."""
+    torch.manual_seed(1)
+    with tempfile.TemporaryDirectory() as name:
+        _write_text_files(text, Path(name))
+        yield Path(name)
 
 
 def _write_text_files(text: Text, folder: Path) -> None:
@@ -127,22 +136,27 @@ def _exported_ladder(folder: Path, threads: int) -> System:
     model = LadderFullyNat(NatConfig(**PRESETS["ladder_fullynat"].options), dict.fromkeys(LANGS, dictionary))
     write_model(model, folder, folder / "model", folders.describe(folder, "run", LANGS, tokenizer="joiner"))
     translator = Translator.load(folder / "model", threads=threads)
-    return lambda source, reference: translator.translate([source], LANGS[0])[0]
+    return lambda source, reference: translator.translate([source], LANGS[0])
 
 
 def _stock_transformer(folder: Path) -> System:
     dictionary = Dictionary.load(str(folder / dictionary_file(LANGS[0])))
     task = Namespace(source_dictionary=dictionary, target_dictionary=dictionary)
-    model = TransformerModel.build_model(Namespace(share_all_embeddings=True), task).eval()
+    return beam_system(TransformerModel.build_model(Namespace(share_all_embeddings=True), task), folder, copies=1)
+
+
+def beam_system(model: Any, folder: Path, copies: int) -> System:
+    """fairseq's beam search, with a beam of 5, on a batch of `copies` of the sentence."""
     model.prepare_for_inference_(Namespace(generation=Namespace(beam=5, no_beamable_mm=False, print_alignment=None)))
-    generator = SequenceGenerator([model], dictionary, beam_size=5, max_len_a=0)
+    generator = SequenceGenerator([model], model.decoder.dictionary, beam_size=5, max_len_a=0)
     codec, vocabulary = Codec.load(folder, LANGS[0]), Vocabulary.load(folder, LANGS[0])
 
-    def translate(source: str, reference: str) -> str:
+    def translate(source: str, reference: str) -> list[str]:
         # A random model would stop at once or never, so hold it to the reference's length.
         generator.min_len = generator.max_len_b = len(codec.subwords(reference))
-        tokens = torch.tensor([vocabulary.to_ids(codec.subwords(source))])
-        batch = {"net_input": {"src_tokens": tokens, "src_lengths": torch.tensor([tokens.size(1)])}}
-        return codec.decode(vocabulary.to_text(generator.generate([model], batch)[0][0]["tokens"].tolist()))
+        tokens = torch.tensor([vocabulary.to_ids(codec.subwords(source)) for _ in range(copies)])
+        batch = {"net_input": {"src_tokens": tokens, "src_lengths": torch.tensor([tokens.size(1)] * copies)}}
+        found = generator.generate([model], batch)
+        return [codec.decode(vocabulary.to_text(best["tokens"].tolist())) for best, *_ in found]
 
     return translate

@@ -52,7 +52,20 @@ class NatConfig(ModelConfig):
     kl_budget_end: float = option(0.06, "share of training by which the KL budget has fallen to 0")
 
 
+@dataclass
+class CapsuleConfig(ModelConfig):
+    capsule_dim: int = option(256, "width of one capsule")
+    past_capsules: int = option(2, "capsules for what is translated")
+    future_capsules: int = option(2, "capsules for what is not yet translated")
+    redundant_capsules: int = option(2, "capsules for what needs no translation")
+    routing_rounds: int = option(3, "rounds of routing; the first is not guided")
+    discard_redundant: bool = option(False, "keep the Redundant capsules out of the output, as in Zheng et al. 2019")
+
+
 _AT_LEAST = {
+    "routing_rounds": 2,
+    "redundant_capsules": 0,
+    **dict.fromkeys(["capsule_dim", "past_capsules", "future_capsules"], 1),
     **dict.fromkeys(["ffn_dim", "attention_heads", "attention_head_dim", "upsample"], 1),
     **dict.fromkeys(["encoder_layers", "decoder_layers", "posterior_layers"], 1),
     **dict.fromkeys(["latent_dim", "latent_slots", "kl_weight", "kl_budget"], 0),

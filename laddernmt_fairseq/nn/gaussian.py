@@ -1,7 +1,7 @@
 """Diagonal Gaussians and ladder inference. All of it runs in fp32."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +10,7 @@ from torch import Tensor
 MIN_STD = 1e-3
 
 
-@dataclass(frozen=True)
-class Gaussian:
+class Gaussian(NamedTuple):
     """Independent normal variables. Both fields are (B, Z, d_z)."""
 
     mean: Tensor

@@ -1,7 +1,7 @@
 """Two ways to infer the latent from a pair: ladder inference, and a network of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,14 +27,13 @@ def no_noise(like: Tensor, slots: Tensor) -> Tensor:
     return torch.zeros_like(like)
 
 
-@dataclass(frozen=True)
-class Latent:
+# What a module returns is a tuple, or fairseq's search for the source of a NaN would crash on it.
+class Latent(NamedTuple):
     z: Tensor  # (B, Z, d_z)
     slots: Tensor  # (B,)
 
 
-@dataclass(frozen=True)
-class Inference:
+class Inference(NamedTuple):
     """What the posterior gives to one direction."""
 
     latent: Latent

@@ -10,7 +10,7 @@ from ..decoding.options import DecodingOptions
 from ..errors import require
 from ..text.codec import Codec
 from ..text.vocabulary import Vocabulary
-from .batching import split_long
+from .batching import join_pieces, split_line
 
 DEFAULT_BATCH_SIZE = 64
 StrPath = str | os.PathLike[str]
@@ -94,7 +94,7 @@ class Translator:
         decoding = DecodingOptions(**options)
         self._engine.check(decoding)
 
-        pieces = [split_long(self._codecs[source_lang].subwords(line)) for line in lines]
+        pieces = [split_line(line, self._codecs[source_lang]) for line in lines]
         sources = [self._vocabularies[source_lang].to_ids(piece) for line in pieces for piece in line]
         outputs = dict(self._engine.translate(sources, (source_lang, target_lang), decoding, batch_size))
         codec, vocabulary = self._codecs[target_lang], self._vocabularies[target_lang]
@@ -105,4 +105,4 @@ class Translator:
 def _join(pieces: list[list[str]]) -> list[str]:
     """A line's drafts from those of its pieces. A piece that stopped early keeps its last text."""
     passes = range(max(map(len, pieces), default=1))
-    return [" ".join(filter(None, (drafts[: step + 1][-1] for drafts in pieces))) for step in passes]
+    return [join_pieces(drafts[: step + 1][-1] for drafts in pieces) for step in passes]

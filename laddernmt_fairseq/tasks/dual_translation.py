@@ -58,7 +58,7 @@ class DualTranslationTask(TranslationTask):
         super().__init__(cfg, src_dict, tgt_dict)
         require(cfg.source_lang != cfg.target_lang, f"-s and -t are both {cfg.source_lang}")
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
-        self.progress = 0.0
+        self.updates, self.progress = 0, 0.0
         self._model: DualModel | None = None
         self._tuning = False
 
@@ -114,7 +114,7 @@ class DualTranslationTask(TranslationTask):
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
     ) -> Any:
-        self.progress = training_progress(update_num, self.cfg.max_update)
+        self.updates, self.progress = update_num, training_progress(update_num, self.cfg.max_update)
         return super().train_step(sample, model, partial(self.loss, criterion), optimizer, update_num, ignore_grad)
 
     def begin_valid_epoch(self, epoch: int, model: DualModel) -> None:

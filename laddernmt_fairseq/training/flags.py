@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import machine
 from ..errors import require
-from ..presets import CRITERION_OF_HEAD, PRESETS
+from ..presets import CROSS_ENTROPY, PRESETS
 from .recipes import RECIPES, Recipe
 
 # A flag's name, and its values.
@@ -67,7 +67,7 @@ def choose_flags(
     tuned = parse_flags(
         [
             *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", langs[0], "-t", langs[1]),
-            *("--arch", arch, *_criterion(preset.criterion, given)),
+            *("--arch", arch, *_criterion(preset.criterion, recipe, given)),
             *_optimizer(recipe, given),
             *_schedule(recipe, minutes, given),
             *_batches(recipe, ranks, given),
@@ -79,10 +79,13 @@ def choose_flags(
     return tuned | given
 
 
-def _criterion(name: str, given: Flags) -> list[str]:
-    """Our non-autoregressive criterions smooth by default, and fairseq's does not."""
-    smooth = name not in CRITERION_OF_HEAD.values() and given.get("--criterion") != ["cross_entropy"]
-    return ["--criterion", name, *(["--label-smoothing", "0.1"] if smooth else [])]
+def _criterion(usual: str, recipe: Recipe, given: Flags) -> list[str]:
+    name = "".join(given.get("--criterion", [usual]))
+    settings = {
+        CROSS_ENTROPY: ["--label-smoothing", "0.1"],  # Our own criterions smooth by default.
+        "dual_past_future": ["--dual-warmup-updates", str(max(200, recipe.warmup_updates))],
+    }
+    return ["--criterion", name, *settings.get(name, [])]
 
 
 def _optimizer(recipe: Recipe, given: Flags) -> list[str]:

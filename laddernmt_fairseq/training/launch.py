@@ -1,8 +1,6 @@
 """Choose the flags of a run and train it: on this machine, or as one task of a torchrun or Slurm job."""
 
 import difflib
-import hashlib
-import json
 import logging
 import shlex
 from collections.abc import Callable
@@ -91,7 +89,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         close = difflib.get_close_matches(arch, PRESETS) or PRESETS
         raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
-    langs, details = _describe_data(data)
+    langs, details = folders.describe_data(data)
     if job:
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
@@ -105,30 +103,14 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         arch=arch,
         flags=experiment_flags(given),
         lr_scheduler=flags["--lr-scheduler"],
-        tokenizer=details.get("tokenizer"),
+        tokenizer=details["tokenizer"],
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
-        **_describe_distillation(data, details),
+        **_describe_distillation(data),
     )
     return Plan(data, out, flags, manifest, ranks, gpus)
 
 
-def _describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
-    """The languages, and the manifest's details, which data straight from fairseq-preprocess lacks."""
-    require(data.is_dir(), f"{data}: no such folder")
-    if (data / folders.MANIFEST_FILE).exists():
-        manifest = folders.read_manifest(data, "data")
-        return manifest.langs, manifest.details
-    indexes = sorted(data.glob("train.*-*.*.idx"))
-    require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
-    return indexes[0].name.split(".")[1].split("-", 1), {}
-
-
-def _describe_distillation(data: Path, details: dict[str, Any]) -> dict[str, str]:
-    """Nothing for raw data. Or else a digest, since two teachers may well write files of the same size."""
-    digest = hashlib.sha256(json.dumps(details.get("distilled"), sort_keys=True).encode())
+def _describe_distillation(data: Path) -> dict[str, str]:
+    """Nothing for raw data. Or else digests, since two teachers may well write files of the same size."""
     paths = sorted([*data.glob("distilled.*.bin"), *data.glob("distilled.*.idx")])
-    for path in paths:
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    return {"distillation": digest.hexdigest()} if paths or details.get("distilled") else {}
+    return {"distillation": " ".join(map(folders.digest, paths))} if paths else {}

@@ -1,0 +1,53 @@
+"""Cross-entropy plus the dual loss, for one direction. The task runs it for both."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairseq.criterions import register_criterion
+from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
+from fairseq.dataclass import FairseqDataclass
+from torch import Tensor
+
+from ..errors import require
+from ..text.symbols import PAD
+
+
+@dataclass
+class PastFutureConfig(FairseqDataclass):
+    label_smoothing: float = field(default=0.1, metadata={"help": "share of the loss that is spread evenly"})
+    dual_weight: float = field(default=0.3, metadata={"help": "weight of the dual loss; 0 gives routing alone"})
+    dual_warmup_updates: int = field(default=200, metadata={"help": "updates over which that weight rises"})
+
+
+def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+    """The squared distance from the Past and Future capsules to their (B, J, T, C) targets, summed over real steps."""
+    distances = (capsules[:, : targets.size(1)] - targets).square().sum((1, 3))
+    return (distances * mask).sum()
+
+
+@register_criterion("dual_past_future", dataclass=PastFutureConfig)
+class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
+    def __init__(self, task: Any, label_smoothing: float, dual_weight: float, dual_warmup_updates: int) -> None:
+        require(hasattr(task, "dictionaries"), "this criterion needs --task dual_translation")
+        require(0 <= label_smoothing < 1, f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
+        require(dual_weight >= 0, f"--dual-weight must be at least 0, not {dual_weight}")
+        super().__init__(task, sentence_avg=False, label_smoothing=label_smoothing)
+        self.dual_weight, self.dual_warmup_updates = dual_weight, dual_warmup_updates
+
+    def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
+        output = _, extra = model(**sample["net_input"])
+        loss, nll = self.compute_loss(model, output, sample)
+        tokens, gold = sample["ntokens"], sample["target"]
+        log = {"nll_loss": nll.detach(), "ntokens": tokens, "nsentences": len(gold), "sample_size": tokens}
+        # Routing alone does not pay for the targets, but its validation shows how far they are.
+        if self.dual_weight or not model.training:
+            targets = model.capsule_targets(sample["net_input"]["source_lang"], gold, extra["guides"])
+            dual = dual_loss(extra["routed"].capsules, targets, gold != PAD)
+            loss = loss + self._weight(model.training) * dual
+            log["dual_loss"] = dual.detach()
+        return loss, tokens, log | {"loss": loss.detach()}
+
+    def _weight(self, training: bool) -> float:
+        """It rises from 0, since an untrained reverse model has nothing to teach."""
+        ramp = min(1.0, (self.task.updates + 1) / max(1, self.dual_warmup_updates)) if training else 1.0
+        return self.dual_weight * ramp

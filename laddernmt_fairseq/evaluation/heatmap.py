@@ -1,0 +1,83 @@
+"""How each source word moves from the Future capsules to the Past ones as the output grows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from .. import folders
+from ..decoding.beam import beam_search
+from ..decoding.options import DEFAULT_BEAM
+from ..errors import UserError, require
+from ..models.capsule import DualCapsuleTransformer
+from ..nn.length import shift_right
+from ..runtime.batching import MAX_SUBWORDS
+from ..runtime.checkpoint import open_run
+from ..text.codec import CODES_FILE, Codec
+from ..text.symbols import CONTROL_SYMBOLS, EOS
+from ..text.tokenizer import JOINER
+from ..text.vocabulary import Vocabulary
+
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+INCHES_PER_CELL = 0.24
+
+
+@dataclass(frozen=True)
+class RoutingShares:
+    source: list[str]
+    target: list[str]
+    # For "past", "future" and "redundant": the group's share of each source subword, in a row for each target subword.
+    shares: dict[str, list[list[float]]]
+
+
+@torch.no_grad()
+def routing_shares(path: Path, source_lang: str, sentence: str, translation: str | None) -> RoutingShares:
+    """Without a `translation`, the model writes its own."""
+    with open_run(path) as run:
+        model, langs = run.model, run.manifest.langs
+        if not isinstance(model, DualCapsuleTransformer):
+            raise UserError(f"{path} holds a {run.manifest.details['arch']}, which has no capsules")
+        require(source_lang in langs, f"this model translates from {' or '.join(langs)}, not from '{source_lang}'")
+        source, sources = _read(run.text_folder, source_lang, sentence, "--text")
+        direction, target_lang = model.direction(source_lang), model.other(source_lang)
+        if translation is None:
+            targets = beam_search(direction, sources, DEFAULT_BEAM)[0][None]
+            symbols = Vocabulary.load(run.text_folder, target_lang).symbols
+            target = [symbols[token] for token in targets[0]]
+        else:
+            target, targets = _read(run.text_folder, target_lang, translation, "--translation")
+    assignments = direction(sources, None, shift_right(targets))[1]["routed"].assignments[0]
+    groups = direction.decoder.capsules.routing.shape.groups
+    shares = {name: assignments[group].sum(0).tolist() for name, group in groups.items()}
+    return RoutingShares(*([word.replace(JOINER, "") for word in words] for words in (source, target)), shares)
+
+
+def _read(folder: Path, lang: str, text: str, flag: str) -> tuple[list[str], torch.Tensor]:
+    """A run on data straight from fairseq-preprocess takes text that is cut into subwords already."""
+    subwords = Codec.load(folder, lang).subwords(text) if (folder / CODES_FILE).exists() else text.split()
+    require(0 < len(subwords) <= MAX_SUBWORDS, f"{flag} must have 1 to {MAX_SUBWORDS} subwords, not {len(subwords)}")
+    return [*subwords, CONTROL_SYMBOLS[EOS]], torch.tensor([Vocabulary.load(folder, lang).to_ids(subwords)])
+
+
+def draw(routing: RoutingShares, out: Path) -> None:
+    """A panel for each group. The output runs to the right, so a source word's row tells its story."""
+    require(out.suffix in PICTURE_SUFFIXES, f"--out {out} must end in {', '.join(PICTURE_SUFFIXES)}")
+    try:
+        import matplotlib
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise UserError("a picture needs the `plot` extra (matplotlib); without --out you get the numbers") from None
+
+    columns, rows = len(routing.target), len(routing.source)
+    # Users' text stays text: no $maths$, and in an SVG the viewer's fonts draw any script.
+    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}):
+        figure = Figure((3 * columns * INCHES_PER_CELL + 2.5, rows * INCHES_PER_CELL + 1.8), layout="constrained")
+        panels = figure.subplots(1, 3, sharey=True)
+        for panel, name in zip(panels, ("future", "past", "redundant"), strict=True):
+            image = panel.imshow(torch.tensor(routing.shares[name]).T, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            panel.set_xticks(range(columns), routing.target, rotation=90)
+            panel.set(title=name.title(), xlabel="about to write")
+        panels[0].set_yticks(range(rows), routing.source)
+        figure.colorbar(image, ax=panels, label="share of the source subword")
+        with folders.new_file(out) as scratch:
+            figure.savefig(scratch, format=out.suffix[1:], dpi=120)

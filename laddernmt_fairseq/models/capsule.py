@@ -1,0 +1,139 @@
+"""Dual Past and Future (Yan, Meng and Zhou 2020): `dual_transformer` with capsules on each decoder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.models import register_model
+from fairseq.models.transformer import TransformerConfig, TransformerDecoderBase, TransformerEncoderBase
+from torch import Tensor, nn
+
+from ..errors import require
+from ..nn.fast import Dropout, Linear, Projection
+from ..nn.layers import BRANCH_GAIN
+from ..nn.routing import CapsuleShape, GuidedRouting, Routed, SourceTerms
+from ..presets import CROSS_ENTROPY
+from ..text.symbols import PAD
+from .config import CapsuleConfig
+from .dual import register_presets
+from .transformer import DualTransformer
+
+_CACHE = "source_terms"
+
+
+class Capsules(nn.Module):
+    """All that a decoder has beyond the plain Transformer's."""
+
+    def __init__(self, cfg: CapsuleConfig) -> None:
+        super().__init__()
+        shape = CapsuleShape(
+            cfg.past_capsules, cfg.future_capsules, cfg.redundant_capsules, cfg.capsule_dim, cfg.routing_rounds
+        )
+        self.routing = GuidedRouting(cfg.embed_dim, shape)
+        self.used = shape.past + shape.future if cfg.discard_redundant else shape.count
+        width = cfg.embed_dim + self.used * shape.dim
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            Linear(width, cfg.embed_dim),
+            nn.ReLU(),
+            Linear(cfg.embed_dim, cfg.embed_dim, BRANCH_GAIN),
+            Dropout(cfg.dropout),
+        )
+
+    def forward(self, states: Tensor, capsules: Tensor) -> Tensor:
+        """o_t = z_t + FFN(LN([z_t; Ω^P; Ω^F; Ω^R]))."""
+        context = capsules[:, : self.used].transpose(1, 2).flatten(2).to(states.dtype)
+        return states + self.feed_forward(torch.cat([states, context], dim=-1))
+
+
+class CapsuleDecoder(TransformerDecoderBase):
+    def __init__(self, capsules: Capsules, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.capsules = capsules
+
+    def extract_features(
+        self, prev_output_tokens: Tensor, encoder_out: Any, incremental_state: Any = None, **options: Any
+    ) -> tuple[Tensor, dict[str, Any]]:
+        states, extra = super().extract_features(prev_output_tokens, encoder_out, incremental_state, **options)
+        routed = self.capsules.routing(self._source_terms(encoder_out, incremental_state), states)
+        return self.capsules(states, routed.capsules), extra | {"guides": states, "routed": routed}
+
+    def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
+        """Beams never leave their sentence. So, as in attention, only a finished sentence changes the cache."""
+        terms = self.get_incremental_state(incremental_state, _CACHE)
+        if terms is not None and len(terms.votes) != len(new_order):
+            self.set_incremental_state(incremental_state, _CACHE, SourceTerms(*(term[new_order] for term in terms)))
+
+    def _source_terms(self, encoder_out: Any, incremental_state: Any) -> SourceTerms:
+        terms = self.get_incremental_state(incremental_state, _CACHE)
+        if terms is None:
+            states, padding = encoder_out["encoder_out"][0], encoder_out["encoder_padding_mask"][0]
+            terms = self.capsules.routing.read(states.transpose(0, 1), ~padding[:, None])
+            self.set_incremental_state(incremental_state, _CACHE, terms)
+        return terms
+
+
+def encode_one_sided(encoder: TransformerEncoderBase, tokens: Tensor, visible: Tensor) -> Tensor:
+    """Encode (B, T) `tokens` so that position t sees only where `visible[t]` (T, T) is True: (B, T, D)."""
+    x = encoder.forward_embedding(tokens)[0].transpose(0, 1)
+    for layer in encoder.layers:
+        x = layer(x, encoder_padding_mask=tokens == PAD, attn_mask=(~visible).to(x.dtype))
+    return encoder.layer_norm(x).transpose(0, 1)
+
+
+@contextmanager
+def without_dropout(module: nn.Module) -> Iterator[None]:
+    training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(training)
+
+
+@register_model("dual_capsule_transformer", dataclass=CapsuleConfig)
+class DualCapsuleTransformer(DualTransformer):
+    cfg: CapsuleConfig
+
+    @property
+    def criterions(self) -> tuple[str, ...]:
+        return "dual_past_future", CROSS_ENTROPY
+
+    @torch.no_grad()
+    def capsule_targets(self, source_lang: str, targets: Tensor, guides: Tensor) -> Tensor:
+        """What the reverse model finds in the (B, T) gold `targets` up to each step, and from each step on.
+
+        The result is (B, J, T, C), with the Past capsules and then the Future ones.
+        """
+        reverse = self.direction(self.other(source_lang))
+        routing = reverse.decoder.capsules.routing
+        up_to = torch.ones(targets.size(1), targets.size(1), dtype=torch.bool, device=targets.device).tril()
+
+        def route(group: str, visible: Tensor) -> Routed:
+            states = encode_one_sided(reverse.encoder, targets, visible)
+            mask = visible & (targets != PAD)[:, None]
+            return routing(routing.read(states, mask, routing.shape.groups[group]), guides)
+
+        with without_dropout(reverse):
+            return torch.cat([route("past", up_to).capsules, route("future", up_to.T).capsules], dim=1)
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **options: Any) -> Any:
+        """A `dual_transformer` loads too, for --finetune-from-model. The capsules then stay as they are."""
+        own = self.state_dict()
+        if not any(".capsules." in name for name in state_dict):
+            state_dict = state_dict | {name: value for name, value in own.items() if ".capsules." in name}
+            require(
+                {name: value.shape for name, value in state_dict.items()} == {n: v.shape for n, v in own.items()},
+                "to start from, this model needs a dual_transformer of the same languages, dictionaries and size",
+            )
+        return super().load_state_dict(state_dict, *args, **options)
+
+    def _build_decoder(
+        self, cfg: TransformerConfig, dictionary: Dictionary, table: nn.Embedding, output: Projection
+    ) -> CapsuleDecoder:
+        return CapsuleDecoder(Capsules(self.cfg), cfg, dictionary, table, output_projection=output)
+
+
+register_presets(CapsuleConfig(), "dual_capsule_transformer")

@@ -1,0 +1,54 @@
+"""w · tanh(K + Q) for every source position and target step, without ever holding all those vectors.
+
+tanh(x) is computed as 2σ(2x) − 1, since torch's sigmoid is four times as fast as its tanh on a CPU.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Elements of tanh(K + Q) that exist at one time. On a CPU they stay in the cache.
+CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**25}
+
+
+def agreement(keys: Tensor, queries: Tensor, w: Tensor) -> Tensor:
+    """From the source terms (B, J, S, C), the target terms (B, J, T, C) and w (C,) to (B, J, T, S)."""
+    return _Agreement.apply(keys.flatten(0, 1), queries.flatten(0, 1), w).unflatten(0, keys.shape[:2])
+
+
+def _chunks(keys: Tensor, queries: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Some rows, some steps, and their σ(2(K + Q)): (rows, steps, S, C)."""
+    rows, steps = queries.shape[:2]
+    doubled = 2 * queries
+    fitting = max(1, CHUNK_ELEMENTS.get(keys.device.type, CHUNK_ELEMENTS["cpu"]) // keys[0].numel())
+    row_count, step_count = max(1, fitting // steps), min(fitting, steps)
+    for row, step in product(range(0, rows, row_count), range(0, steps, step_count)):
+        n, t = slice(row, row + row_count), slice(step, step + step_count)
+        yield n, t, doubled[n, t, None].add(keys[n, None], alpha=2).sigmoid_()
+
+
+class _Agreement(torch.autograd.Function):
+    """Saves only K, Q and w. The backward pass computes each chunk again."""
+
+    @staticmethod
+    def forward(ctx: Any, keys: Tensor, queries: Tensor, w: Tensor) -> Tensor:
+        ctx.save_for_backward(keys, queries, w)
+        scores = keys.new_empty(*queries.shape[:2], keys.size(1))
+        for n, t, hidden in _chunks(keys, queries):
+            scores[n, t] = hidden @ w
+        return 2 * scores - w.sum()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        keys, queries, w = ctx.saved_tensors
+        keys_grad, queries_grad, w_grad = map(torch.zeros_like, (keys, queries, w))
+        for n, t, hidden in _chunks(keys, queries):
+            w_grad += grad[n, t].flatten() @ hidden.flatten(0, 2)
+            # σ(1 − σ) times the gradient. The last factor, 4w, is the same everywhere and can wait.
+            inner = torch.ops.aten.sigmoid_backward(grad[n, t, :, None].expand_as(hidden), hidden)
+            keys_grad[n] += inner.sum(1)
+            queries_grad[n, t] = inner.sum(2)
+        return keys_grad * (4 * w), queries_grad * (4 * w), 2 * w_grad - grad.sum()
