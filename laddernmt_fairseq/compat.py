@@ -18,8 +18,8 @@ def allow_checkpoints() -> None:
     Stock --eval-bleu adds NumPy numbers. Allowing just those keeps the protection against code in checkpoints on.
     """
     numbers = [np.zeros(1, kind) for kind in (np.int32, np.int64, np.float32, np.float64)]
-    builders = [numbers[0].__reduce__()[0], numbers[0][0].__reduce__()[0]]
-    kinds = [np.ndarray, np.dtype, *(type(number.dtype) for number in numbers)]
+    builders: list[Any] = [numbers[0].__reduce__()[0], numbers[0][0].__reduce__()[0]]
+    kinds: list[Any] = [np.ndarray, np.dtype, *(type(number.dtype) for number in numbers)]
     torch.serialization.add_safe_globals([argparse.Namespace, *builders, *kinds])
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from .. import folders
@@ -49,7 +50,8 @@ def routing_shares(path: Path, source_lang: str, sentence: str, translation: str
     assignments = direction(sources, None, shift_right(targets))[1]["routed"].assignments[0]
     groups = direction.decoder.capsules.routing.shape.groups
     shares = {name: assignments[group].sum(0).tolist() for name, group in groups.items()}
-    return RoutingShares(*([word.replace(JOINER, "") for word in words] for words in (source, target)), shares)
+    source, target = ([word.replace(JOINER, "") for word in words] for words in (source, target))
+    return RoutingShares(source, target, shares)
 
 
 def _read(folder: Path, lang: str, text: str, flag: str) -> tuple[list[str], torch.Tensor]:
@@ -74,7 +76,7 @@ def draw(routing: RoutingShares, out: Path) -> None:
         figure = Figure((3 * columns * INCHES_PER_CELL + 2.5, rows * INCHES_PER_CELL + 1.8), layout="constrained")
         panels = figure.subplots(1, 3, sharey=True)
         for panel, name in zip(panels, ("future", "past", "redundant"), strict=True):
-            image = panel.imshow(torch.tensor(routing.shares[name]).T, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            image = panel.imshow(np.transpose(routing.shares[name]), cmap="Blues", vmin=0, vmax=1, aspect="auto")
             panel.set_xticks(range(columns), routing.target, rotation=90)
             panel.set(title=name.title(), xlabel="about to write")
         panels[0].set_yticks(range(rows), routing.source)

@@ -1,6 +1,6 @@
 """Grouping sentences for an engine, and cutting the ones that are too long for it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import regex
 
@@ -21,9 +21,7 @@ _NEEDS_NO_SPACE = regex.compile(
 )
 
 
-def batch_by_length(
-    sources: Sequence[Sequence[int]], max_rows: int, max_tokens: int, padding: bool
-) -> Iterator[list[int]]:
+def batch_by_length(sources: Sequence[Sized], max_rows: int, max_tokens: int, padding: bool) -> Iterator[list[int]]:
     """Row numbers, shortest first. Without `padding`, a batch holds one length only."""
     batch: list[int] = []
     for row in sorted(range(len(sources)), key=lambda row: len(sources[row])):
