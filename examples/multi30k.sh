@@ -13,7 +13,7 @@ part test $site test_2016_flickr.{en,de}.gz
 
 begin "$@"
 if [ "$size" = tiny ]; then
-  TEACHER_MINUTES=${TEACHER_MINUTES-30} STUDENT_MINUTES=${STUDENT_MINUTES-8}
-  TEACHER_FLAGS="--dropout 0.2 ${TEACHER_FLAGS-}"
+  TEACHER_MINUTES=${TEACHER_MINUTES-20} STUDENT_MINUTES=${STUDENT_MINUTES-6}
+  TEACHER_FLAGS="--dropout 0.1 ${TEACHER_FLAGS-}"
 fi
 ladder_recipe dual_transformer ladder_fullynat

@@ -95,7 +95,8 @@ unpack() {
 # plain FILE: its sentences, one to a line. awk adds a missing last line feed, which would join two corpora.
 plain() {
   case $1 in
-    *.sgm) LC_ALL=C sed -n 's|^<seg [^>]*>\(.*\)</seg>.*|\1|p' "$1" ;;
+    *.sgm) LC_ALL=C sed -n 's|^[[:space:]]*<seg [^>]*>\(.*\)</seg>.*|\1|p' "$1" |
+      LC_ALL=C sed "s/&quot;/\"/g; s/&apos;/'/g; s/&lt;/</g; s/&gt;/>/g; s/&amp;/\&/g" ;;
     *) gzip -dcf <"$1" | LC_ALL=C awk 1 ;;
   esac
 }

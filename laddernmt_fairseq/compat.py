@@ -1,12 +1,19 @@
 """The workarounds for fairseq, each with its reason. Starting CPU ranks is in `training.ranks`."""
 
 import argparse
+import shutil
 from collections.abc import Callable
+from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from fairseq import checkpoint_utils, trainer
+from fairseq.file_io import PathManager
 from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
+
+from . import atomic
 
 # Stands for "--iter-decode-max-iter was not given".
 MODEL_DECIDES = -1
@@ -21,6 +28,50 @@ def allow_checkpoints() -> None:
     builders: list[Any] = [numbers[0].__reduce__()[0], numbers[0][0].__reduce__()[0]]
     kinds: list[Any] = [np.ndarray, np.dtype, *(type(number.dtype) for number in numbers)]
     torch.serialization.add_safe_globals([argparse.Namespace, *builders, *kinds])
+
+
+def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any]]) -> None:
+    """fairseq copies over checkpoint_last.pt and checkpoint_best.pt in place, so a kill or a full disk ruins them.
+
+    It also has no hook that knows where a checkpoint goes, so `amend` gets the state and its path here.
+    """
+    stock_save = checkpoint_utils.torch_persistent_save
+
+    def save(state: dict[str, Any], filename: str, async_write: bool = False) -> None:
+        if async_write or not PathManager.supports_rename(filename):
+            return stock_save(state, filename, async_write)
+        with atomic.new_file(Path(filename)) as scratch, open(scratch, "wb") as file:
+            torch.save(amend(state, Path(filename)), file)
+
+    class WholeCopies(PathManager):
+        @staticmethod
+        def copy(src_path: str, dst_path: str, overwrite: bool = False) -> bool:
+            if not PathManager.supports_rename(dst_path):
+                return PathManager.copy(src_path, dst_path, overwrite)
+            with atomic.new_file(Path(dst_path)) as scratch:
+                shutil.copyfile(src_path, scratch)
+            return True
+
+    checkpoint_utils.torch_persistent_save, checkpoint_utils.PathManager = save, WholeCopies
+
+
+def mend_restoring(check: Callable[[Any, dict[str, Any], bool], None]) -> None:
+    """The trainer never shows the task what it restores, so `check` gets the task, the extra state, and `afresh`.
+
+    It also charges a run that starts from another model with that model's time, so a time limit would end it at once.
+    """
+    stock_load = trainer.Trainer.load_checkpoint
+
+    def load(self: Any, *args: Any, **options: Any) -> Any:
+        afresh = signature(stock_load).bind(self, *args, **options).arguments.get("reset_lr_scheduler", False)
+        extra_state = stock_load(self, *args, **options)
+        if extra_state and hasattr(self.task, "dictionaries"):
+            check(self.task, extra_state, afresh)
+            if afresh:
+                self._previous_training_time = 0
+        return extra_state
+
+    trainer.Trainer.load_checkpoint = load
 
 
 def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -> None:
@@ -42,6 +93,18 @@ def keep_last_batch(iterator_options: dict[str, Any]) -> dict[str, Any]:
     That flag is 8 by default, so up to 7 sentences would go untranslated and unscored.
     """
     return iterator_options | {"required_batch_size_multiple": 1}
+
+
+def resume_past_the_end(iterator: Any) -> Any:
+    """With larger batches or more ranks, the stored place in an epoch may lie past its end, and fairseq gives up."""
+    stock_load = iterator.load_state_dict
+
+    def load(state: dict[str, Any]) -> None:
+        past = state.get("iterations_in_epoch", 0) >= len(iterator)
+        stock_load(state | {"epoch": state["epoch"] + 1, "iterations_in_epoch": 0} if past else state)
+
+    iterator.load_state_dict = load
+    return iterator
 
 
 def is_for_trainer(load_dataset_options: dict[str, Any]) -> bool:

@@ -1,16 +1,14 @@
-"""The three kinds of folder that we write (data, run, model), and writing them safely."""
+"""The three kinds of folder that we write (data, run, model), and their manifests."""
 
 import hashlib
 import json
-import os
 import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from . import atomic
 from .errors import UserError, require
 from .text.codec import CODES_FILE
 from .text.vocabulary import dictionary_file
@@ -18,8 +16,16 @@ from .text.vocabulary import dictionary_file
 MANIFEST_FILE = "laddernmt.json"
 # The folder in which `distill` keeps its progress.
 UNFINISHED = "unfinished"
+# A random detail of a run, which its checkpoints repeat. Not every run has it.
+RUN_ID = "id"
 FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 1}
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
+# The details that each kind has had from its first version on.
+_DETAILS: dict[str, dict[str, type]] = {
+    "data": {"tokenizer": object},
+    "run": {"tokenizer": object, "arch": str, "flags": dict, "lr_scheduler": list},
+    "model": {},
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,16 @@ class Manifest:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
+
+    def is_sound(self) -> bool:
+        """It may come from a stranger, and it names files."""
+        return (
+            [type(value) for value in vars(self).values()] == [str, int, list, dict, dict]
+            and all(isinstance(lang, str) and lang.isprintable() and "/" not in lang for lang in self.langs)
+            and len(set(self.langs)) == len(self.langs) == 2
+            and set(self.text_files) - {CODES_FILE} == set(map(dictionary_file, self.langs))
+            and all(key in self.details and isinstance(self.details[key], t) for key, t in _DETAILS[self.kind].items())
+        )
 
 
 def digest(path: Path) -> str:
@@ -55,7 +71,13 @@ def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | Non
     if text_files_from is not None:
         for name in manifest.text_files:
             shutil.copyfile(text_files_from / name, folder / name)
-    (folder / MANIFEST_FILE).write_text(manifest.to_json(), encoding="utf-8")
+    with atomic.new_file(folder / MANIFEST_FILE) as scratch:
+        scratch.write_text(manifest.to_json(), encoding="utf-8")
+
+
+def new_folder(folder: Path) -> AbstractContextManager[Path]:
+    """The manifest comes last, so that the folder does not look whole before it is."""
+    return atomic.new_folder(folder, last=MANIFEST_FILE)
 
 
 def read_manifest(folder: Path, *kinds: str) -> Manifest:
@@ -67,13 +89,13 @@ def read_manifest(folder: Path, *kinds: str) -> Manifest:
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         kind, version = stored["kind"], stored["version"]
+        newest = FORMAT_VERSIONS[kind]
         require(kind in kinds, f"{folder} is a {kind} folder: give one made by {wanted}")
-        require(
-            version <= FORMAT_VERSIONS[kind], f"{folder} has format {version}: upgrade laddernmt-fairseq to open it"
-        )
+        require(version <= newest, f"{folder} has format {version}: upgrade laddernmt-fairseq to open it")
         manifest = Manifest(**stored)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
         raise UserError(f"{path} is damaged") from None
+    require(manifest.is_sound(), f"{path} is damaged")
     for name, stored_digest in manifest.text_files.items():
         require((folder / name).exists(), f"{folder / name} is missing")
         require(
@@ -89,57 +111,10 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
         manifest = read_manifest(data, "data")
         return manifest.langs, manifest.details
     require(not (data / UNFINISHED).is_dir(), f"{data} is unfinished: run its `laddernmt distill` command again")
+    require(not (data / atomic.SCRATCH).is_dir(), f"{data} is unfinished: run `laddernmt prepare` again")
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
     return indexes[0].name.split(".")[1].split("-", 1), {"tokenizer": None}
-
-
-def is_vacant(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-
-
-def require_vacant(folder: Path) -> None:
-    require(is_vacant(folder), f"{folder} already holds other work: choose another --out, or remove it")
-
-
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-
-
-@contextmanager
-def new_folder(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `folder` only if the block succeeds."""
-    require_vacant(folder)
-    folder = folder.resolve()
-    existed = folder.exists()
-    # An empty folder of the user's is kept: it may be a mount point, or their shell's.
-    scratch = _scratch_beside(folder / "contents" if existed else folder)
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        if existed:
-            # The manifest goes last, so that the folder does not look whole before it is.
-            for path in sorted(scratch.iterdir(), key=lambda path: path.name == MANIFEST_FILE):
-                path.rename(folder / path.name)
-        else:
-            scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-@contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch file that replaces `path` only if the block succeeds."""
-    if path.exists() and not path.is_file():
-        yield path  # A device or a pipe cannot be replaced.
-        return
-    require(path.parent.is_dir(), f"{path.parent}: no such folder")
-    scratch = _scratch_beside(path.resolve())
-    try:
-        yield scratch
-        os.replace(scratch, path.resolve())
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def find_export(path: Path) -> Path | None:

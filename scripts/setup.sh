@@ -27,7 +27,10 @@ install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
 install numpy cython setuptools wheel
 
 # Without isolation, fairseq builds against this torch and does not fetch one of its own.
-echo "Installing fairseq and the rest. The first time, fairseq compiles for about 4 minutes."
+echo "Installing fairseq and the rest. The first time, fairseq compiles for a few minutes."
+# Its extensions are small, and compile far sooner in parallel and without debugging symbols.
+printf '[build_ext]\nparallel = 4\n' >.venv/build.cfg
+export DIST_EXTRA_CONFIG=$PWD/.venv/build.cfg CFLAGS="-O1 -g0 ${CFLAGS-}" CXXFLAGS="-O1 -g0 ${CXXFLAGS-}"
 install --no-build-isolation --editable '.[dev]'
 
 # fairseq looks for a bare `--user-dir laddernmt_fairseq` beside itself, where an editable install puts nothing.

@@ -1,10 +1,27 @@
+import os
 import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
+import warm
 from helpers import TOY_TRAINING, run, write_toy_corpus
 
 from laddernmt_fairseq.cli import main
+
+# The toy models gain nothing from threads, and idle threads would spin on the cores of the other tests.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder, warm.start(Path(folder)), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "executable", f"{folder}/python")
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +57,8 @@ def short(data):
 
 @pytest.fixture(scope="session")
 def trained_run(data):
-    done = run("laddernmt", "train", data, *TOY_TRAINING, "--max-update=400", "--out", data.parent / "run")
+    flags = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=400"]
+    done = run("laddernmt", "train", data, *flags, "--out", data.parent / "run")
     assert done.stdout == "" and "fairseq-train " in done.stderr and "BLEU on valid" in done.stderr
     return data.parent / "run"
 

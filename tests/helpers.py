@@ -12,10 +12,11 @@ from fairseq.data import Dictionary
 from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 from torch.nn.utils.rnn import pad_sequence
 
-import laddernmt_fairseq.models.capsule
+import laddernmt_fairseq.runtime.checkpoint
 import laddernmt_fairseq.tasks.bidirectional_kd  # noqa: F401  (registers the plugin)
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD, PAD
 
+PYTHON = sys.executable  # `conftest` then puts a quicker stand-in there.
 SYSTEMS = ["ladder_fullynat", "ladder_lanmt", "vnmt_nat_fullynat", "vnmt_nat_lanmt"]
 SMALL = dict(embed_dim=32, ffn_dim=64, attention_heads=2, attention_head_dim=16, encoder_layers=1, decoder_layers=1)
 SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in (SMALL | {"dropout": 0}).items()]
@@ -46,14 +47,21 @@ def lines_of(path):
     return path.read_text(encoding="utf-8").splitlines()
 
 
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def share_equal(hypotheses, references):
     return sum(a == b for a, b in zip(hypotheses, references, strict=True)) / len(references)
 
 
-def run(tool, *args, stdin="", check=True):
-    """Run an installed command outside the checkout, with no variable that would help it along."""
+def run(tool, *args, stdin="", check=True, cold=False):
+    """Run an installed command outside the checkout, with no variable that would help it along.
+
+    Unless it is to start `cold`, it finds torch and fairseq imported.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith(("TORCH_", "PYTHONPATH"))}
-    command = [str(Path(sys.executable).parent / tool), *map(str, args)]
+    command = [str(Path(PYTHON if cold else sys.executable).parent / tool), *map(str, args)]
     done = subprocess.run(
         command, input=stdin, capture_output=True, encoding="utf-8", env=env, cwd=sys.prefix, timeout=600
     )

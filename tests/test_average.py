@@ -15,7 +15,7 @@ from laddernmt_fairseq.training.average import mean_weights
 def saved(trained_run, tmp_path):
     """A copy of the run, and its states by update."""
     run = shutil.copytree(trained_run, tmp_path / "run")
-    states = map(torch.load, run.glob("*.pt"))
+    states = map(torch.load, [*run.glob("*[0-9].pt"), run / "checkpoint_last.pt"])
     return run, {state["optimizer_history"][-1]["num_updates"]: state for state in states}
 
 
@@ -24,8 +24,9 @@ def assert_mean(path, states):
     torch.testing.assert_close(torch.load(path)["model"], expected)
 
 
-@pytest.mark.parametrize(("flags", "count"), [([], 3), (["--last=5"], 5), (["--last=1"], 1)])
+@pytest.mark.parametrize(("flags", "count"), [([], 2), (["--last=5"], 5), (["--last=1"], 1)])
 def test_an_average_is_the_mean_of_the_last_checkpoints(saved, flags, count):
+    """Of the updates 342, 399 and 400, the default leaves out the first."""
     run, states = saved
     for _ in range(2):  # The first average must not count as a checkpoint.
         main(["average", str(run), *flags])
@@ -43,6 +44,13 @@ def test_the_best_are_found_under_any_of_fairseqs_names(saved, tmp_path, maximiz
     shutil.copy(tmp_path / names[chosen[0]], tmp_path / "checkpoint_best.pt")
     main(["average", str(tmp_path), "--best=2"])
     assert_mean(tmp_path / "checkpoint_average.pt", [states[number] for number in chosen])
+
+
+def test_an_old_best_is_not_one_of_the_last(saved, refused):
+    run, states = saved
+    states[min(states)]["optimizer_history"][-1]["num_updates"] = 1
+    torch.save(states[min(states)], run / "checkpoint_best.pt")
+    assert "only 6 different" in refused("average", run, "--last=7")
 
 
 def test_half_precision_and_integers_are_averaged_as_by_fairseqs_script():

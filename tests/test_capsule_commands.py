@@ -48,8 +48,12 @@ def test_the_future_share_falls_as_the_output_grows(corpus, capsule_run, lang):
 
 
 def test_it_starts_from_a_plain_transformer(data, teacher_run, tmp_path):
-    flags = ["--max-update=1", "--lr=1e-5", "--finetune-from-model", str(teacher_run / "checkpoint_best.pt")]
+    state = torch.load(teacher_run / "checkpoint_best.pt")
+    state["extra_state"]["previous_training_time"] = 9999  # The teacher's time must not count against the limit.
+    torch.save(state, start := teacher_run.parent / "start.pt")
+    flags = ["--max-update=3", "--minutes=60", "--lr=1e-5", "--finetune-from-model", str(start)]
     main(["train", str(data), *TRAINING, *flags, "--out", str(tmp_path)])
+    assert last_validation(tmp_path)["valid_num_updates"] == "3"
     assert float(last_validation(tmp_path)["valid_bleu"]) > 90
 
 

@@ -6,20 +6,16 @@ import shutil
 import pytest
 import sacrebleu
 import torch
-from helpers import SMALL_FLAGS, TOY_TRAINING, lines_of, run, share_equal, tagged, write_lines
+from helpers import SMALL_FLAGS, TOY_TRAINING, contents, lines_of, run, share_equal, tagged, write_lines
 
 from laddernmt_fairseq import Translator, UserError
-from laddernmt_fairseq.cli import demo, main
+from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training.ranks import open_log
 
 
 @pytest.fixture(params=["trained_run", "exported"])
 def model(request):
     return request.getfixturevalue(request.param)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_translates_both_ways_after_a_move(corpus, model, tmp_path):
@@ -60,7 +56,14 @@ def test_translate_command_with_an_export_imports_neither_torch_nor_fairseq(expo
 def test_translate_command_with_a_run_prints_only_translations(trained_run):
     flags = ["--iter-decode-max-iter=2", "--iter-decode-with-beam=3"]
     done = run(
-        "laddernmt", "translate", trained_run / "checkpoint_last.pt", "-s", "de", *flags, stdin="zwei fünf sechs ja"
+        "laddernmt",
+        "translate",
+        trained_run / "checkpoint_last.pt",
+        "-s",
+        "de",
+        *flags,
+        stdin="zwei fünf sechs ja",
+        cold=True,
     )
     assert (done.stdout, done.stderr) == ("five two six\n", "")
 
@@ -109,7 +112,7 @@ def test_a_string_is_not_taken_for_a_list_of_letters(exported):
     ("model", "name", "damage", "message"),
     [
         ("exported", "dict.de.txt", lambda data: data[::-1], "dict.de.txt has changed"),
-        ("exported", "en-de.onnx", lambda data: data[:999], "en-de.onnx cannot be loaded"),
+        ("exported", "en-de.onnx", lambda data: data[:999], "en-de.onnx is damaged"),
         ("exported", "laddernmt.json", lambda data: data[:20], "laddernmt.json is damaged"),
         ("exported", "laddernmt.json", lambda data: data.replace(b'"version": 1', b'"version": 99'), "upgrade"),
         ("trained_run", "checkpoint_best.pt", lambda data: data[:9999], "checkpoint_best.pt is damaged"),
@@ -152,6 +155,8 @@ def test_hard_pairs_are_dropped_from_training_only(tmp_path):
     run("laddernmt", "train", tmp_path / "data", "--out", tmp_path / "run", *flags)
     log = (tmp_path / "run" / "train.log").read_text()
     assert '"train_too_long_en_de": "1"' in log and '"nan"' not in log and "Stopping training due to cumulative" in log
+    # Validation keeps the pairs with an empty side. Only the line of 1,500 words is past its limit.
+    assert "1 samples have invalid sizes and will be skipped" in log
 
 
 def test_no_command_writes_into_other_work(corpus, data, trained_run, tmp_path, refused):
@@ -218,15 +223,6 @@ def test_score_is_sacrebleus(tmp_path, capsys, refused):
     assert scores["chrf"] == sacrebleu.corpus_chrf(texts["h"], references).score
     assert "nrefs:2" in scores["bleu_signature"] and "nrefs:2" in scores["chrf_signature"]
     assert "has 1" in refused("score", "--hyp", hyp, "--ref", write_lines(tmp_path / "short", ["one"]))
-
-
-def test_demo_runs_to_its_end_on_a_barely_trained_model(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(demo, "SIZES", {"train": 200, "valid": 10, "test": 10})
-    monkeypatch.setattr(demo, "UPDATES", 2)
-    main(["demo", "--out", str(tmp_path)])
-    output = capsys.readouterr().out
-    assert "synthetic" in output and "en -> de: BLEU" in output and "de -> en: BLEU" in output
-    assert (tmp_path / "model" / "de-en.onnx").exists()
 
 
 def test_benchmark_reports_both_systems(capsys):

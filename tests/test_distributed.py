@@ -60,7 +60,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
 
 
 def on_its_own(args):
-    return [run("laddernmt", *args, "--distributed-world-size=2")]
+    return [run("laddernmt", *args, "--distributed-world-size=2", "--num-workers=2")]
 
 
 def under_torchrun(args, nodes=1):
@@ -285,7 +285,9 @@ def test_a_run_tells_distillations_apart_and_from_raw_data(data, launch, tmp_pat
 
     def details():
         launch({}, 0, data=copy)
-        return json.loads((tmp_path / "run" / "laddernmt.json").read_text())["details"]
+        found = json.loads((tmp_path / "run" / "laddernmt.json").read_text())["details"]
+        del found["id"]
+        return found
 
     raw = details()
     assert set(raw) == {"arch", "flags", "lr_scheduler", "tokenizer", "training_bytes"}  # as in stored runs

@@ -80,14 +80,14 @@ def test_fetch_joins_corpora_and_reads_sgml(tmp_path):
     site.mkdir(parents=True)
     for lang in "en", "de":
         (site / f"a.{lang}").write_text(f"first {lang}")  # No final line feed.
-        write_lines(site / f"b.{lang}.sgm", ["<doc>", f'<seg id="1">1 < 2 {lang}</seg>', "</doc>"])
+        write_lines(site / f"b.{lang}.sgm", ["<doc>", f'<seg id="1">1 < 2 &amp; &quot;{lang}</seg>', "</doc>"])
     with tarfile.open(site / "all.tgz", "w:gz") as archive:
         for path in site.glob("b.*"):
             archive.add(path, f"set/{path.name}")
     script = "fetch train https://corpus.invalid/ a.{en,de} train https://corpus.invalid/all.tgz set/b.{en,de}.sgm"
     done = steps(script, tmp_path, MIRROR=site.parent.as_uri())
     assert done.returncode == 0, done.stderr
-    assert lines_of(tmp_path / "out" / "text" / "train.de") == ["first de", "1 < 2 de"]
+    assert lines_of(tmp_path / "out" / "text" / "train.de") == ["first de", '1 < 2 & "de']
 
 
 @pytest.mark.parametrize(

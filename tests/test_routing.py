@@ -140,6 +140,26 @@ def test_incremental_decoding_equals_the_full_pass_and_reads_the_source_once():
     assert len(reads) == 1
 
 
+@pytest.mark.parametrize(
+    ("rows", "left", "cached"), [([0, 0, 1, 1, 2, 2], [3, 2, 4, 4], 3), ([0, 0, 1, 1], [0, 2, 3], 2)]
+)
+def test_a_sentences_hypotheses_share_its_source_terms(rows, left, cached):
+    """In the second case the hint is stale, and equal sentences finish apart."""
+    model, x, y = capsule_model().direction("en"), random_batch([5, 2, 4])[rows], random_batch([6] * len(rows), 1)
+    model.set_beam_size(2)
+    encoded, state, reads = model.encoder(x), {}, []
+    full, _ = model.decoder(y, encoded)
+    model.decoder.capsules.routing.from_vote.register_forward_hook(lambda _, inputs, __: reads.append(len(inputs[0])))
+    order = torch.arange(len(rows))
+    for step in range(7):
+        if step == 3:
+            order = torch.tensor(left)
+            model.decoder.reorder_incremental_state_scripting(state, order)
+            encoded = model.encoder.reorder_encoder_out(encoded, order)
+        close(model.decoder(y[order, : step + 1], encoded, state)[0][:, 0], full[order, step], atol=1e-4, rtol=1e-4)
+    assert reads == [cached]
+
+
 @pytest.mark.parametrize("discard", [False, True])
 def test_the_redundant_capsules_reach_the_output_unless_discarded(discard):
     capsules = capsule_model(discard_redundant=discard).direction("en").decoder.capsules

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from fairseq.logging import metrics
 from helpers import SMALL_FLAGS, SYSTEMS, best, lines_of, plugin, run, share_equal, tagged
 
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.tasks.bleu import BleuCounter
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
+from laddernmt_fairseq.tasks.validation import log_bleu
 
 TRAINING = [*SMALL_FLAGS, "--optimizer=adam", "--lr=1e-2", "--max-tokens=384", "--num-workers=0", "--log-format=json"]
 TRAINING += ["--no-epoch-checkpoints", "--validate-interval=99", "--save-interval=99", "--clip-norm=1"]
@@ -79,6 +82,16 @@ def test_no_sentence_is_lost_to_the_batch_size_multiple(data, sentences):
     dataset = task.build_dataset_for_inference([torch.tensor([4, 2])] * sentences, [2] * sentences)
     batches = task.get_batch_iterator(dataset, max_tokens=999, required_batch_size_multiple=8).frozen_batches
     assert sum(map(len, batches)) == sentences
+
+
+def test_empty_output_scores_0_in_both_directions(data):
+    task = DualTranslationTask.setup_task(DualTranslationConfig(data=str(data), source_lang="en", target_lang="de"))
+    counts = BleuCounter(task.cfg, "de", task.target_dictionary, None).statistics(
+        [[torch.tensor([2])]], torch.tensor([[5, 2]])
+    )
+    with metrics.aggregate(new_root=True) as logged:
+        log_bleu([{"_bleu_en_de": counts, "_bleu_de_en": counts}])
+    assert logged.get_smoothed_values() == dict(bleu_en_de=0, bleu_de_en=0, bleu=0)
 
 
 def test_the_example_runs(corpus, tmp_path):

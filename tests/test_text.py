@@ -1,7 +1,6 @@
 """Reading files, tokenising and BPE."""
 
 import gzip
-import random
 from collections import Counter
 
 import pytest
@@ -11,7 +10,6 @@ from laddernmt_fairseq.corpus.synthetic import write_corpus
 from laddernmt_fairseq.runtime.batching import MAX_SUBWORDS, batch_by_length, split_long
 from laddernmt_fairseq.text.codec import Codec, learn_codes
 from laddernmt_fairseq.text.lines import read_lines
-from laddernmt_fairseq.text.symbols import CONTROL_SYMBOLS
 from laddernmt_fairseq.text.tokenizer import normalize, tokenize
 
 LINES = ["Größe zählt.", "", "Café öffnet"]
@@ -51,16 +49,6 @@ def test_cut_gzip_is_refused(tmp_path):
 
 def test_punctuation_carries_the_joiners():
     assert " ".join(tokenize('A "T-shirt", 3.5 हिन्दी.')) == 'A "￭ T ￭-￭ shirt ￭" ￭, 3 ￭.￭ 5 हिन्दी ￭.'
-
-
-def test_any_text_survives_the_way_there_and_back():
-    rng = random.Random(0)
-    parts = [*"abü1 .,-'@@#_￭你🐕\u0301\u200d\t", " ", "@@ ", "</w>", *CONTROL_SYMBOLS]
-    lines = ["".join(rng.choices(parts, k=rng.randrange(15))) for _ in range(3000)]
-    codec = Codec(learn_codes(Counter(token for line in lines[:300] for token in tokenize(line)), 60))
-    for line in lines:
-        assert codec.decode(codec.encode(line)) == normalize(line)
-        assert not set(codec.subwords(line)) & set(CONTROL_SYMBOLS)
 
 
 @pytest.mark.parametrize("words", [{"a": 5}, {"xy": 1}])

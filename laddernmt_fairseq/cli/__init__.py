@@ -40,6 +40,11 @@ def _log_to_stderr() -> None:
     logging.getLogger("laddernmt_fairseq").setLevel(logging.INFO)
 
 
+def _drop_output() -> None:
+    """Or else Python's last flush complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
     _log_to_stderr()
@@ -47,10 +52,15 @@ def main(argv: list[str] | None = None) -> None:
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as after `| head`. Python's last flush must not complain either.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()  # The reader has gone, as after `| head`.
         sys.exit(141)
+    except ModuleNotFoundError as error:
+        sys.exit(f"laddernmt {args.command}: error: this needs {error.name}; a light install only runs exported models")
     except (UserError, OSError) as error:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
         sys.exit(f"laddernmt {args.command}: error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -9,7 +9,7 @@ from .arguments import positive_int
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="RUN", help="a run, or a --save-dir of fairseq-train")
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("--last", type=positive_int, metavar="N", help="default: up to 10; for a _tiny model, 3")
+    which.add_argument("--last", type=positive_int, metavar="N", help="default: up to 10; of a short run, only its end")
     which.add_argument("--best", type=positive_int, metavar="N", help="by their validation score")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: RUN/checkpoint_average.pt")
 

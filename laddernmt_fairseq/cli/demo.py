@@ -7,7 +7,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from .. import folders
+from .. import atomic
 from ..runtime.translator import Translator
 from ..text.lines import read_lines
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        folders.require_vacant(folder)
+        atomic.require_vacant(folder)
         _build(folder)
         _show(folder)
     if args.out:

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
     parser.add_argument("-t", "--target-lang", required=True, metavar="LANG")
     for split in "train", "valid", "test":
-        text = f"the {split} files are P.LANG or P.LANG.gz"
+        text = "the files P.LANG or P.LANG.sgm, or a file of tab-separated pairs; each may be gzipped"
         parser.add_argument(f"--{split}", type=Path, required=split != "test", metavar="P", help=text)
     parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="a new or empty folder")
     parser.add_argument("--bpe-merges", type=positive_int, metavar="N", help="default: grows with the corpus, to 32000")

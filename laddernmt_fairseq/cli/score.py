@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import require
+from ..text.languages import default_tokenizer, mostly_chinese
 from ..text.lines import read_parallel
 from .arguments import add_encoding
 
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..evaluation.adequacy import proxies
-    from ..evaluation.scores import Settings, default_tokenizer, mostly_chinese, score
+    from ..evaluation.scores import MAX_TER_TOKENS, Settings, score
     from ..evaluation.significance import compare
 
     settings = Settings(args.tokenize or default_tokenizer(args.lang or ""), args.lowercase, args.lang)
@@ -61,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
         report |= {"p_values": comparison.p_values, "bootstrap_signature": comparison.signature}
     else:
         report = {**score(hypotheses, references, settings), **proxies(hypotheses, references, settings)}
+    if "ter" not in report:
+        logger.warning("warning: TER is left out, since a line has over %d tokens", MAX_TER_TOKENS)
     print(json.dumps(report) if args.json else "\n".join(_lines(report)))
 
 
@@ -75,14 +78,15 @@ def _read(args: argparse.Namespace) -> dict[Path, tuple[str, ...]]:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    for name, label in METRICS.items():
+    metrics = {name: label for name, label in METRICS.items() if name in report}
+    for name, label in metrics.items():
         yield f"{label} {report[name]:.2f}  {report[f'{name}_signature']}"
     for name, (label, fault) in PROXIES.items():
         yield f"{label} {_number(name, report)}  proxy for {fault}"
     if "baseline" in report:
         yield f"\nPaired bootstrap  {report['bootstrap_signature']}"
         yield f"{'':12}{'hyp':>9}{'baseline':>10}{'p':>8}"
-        for name, label in (METRICS | {name: label for name, (label, _) in PROXIES.items()}).items():
+        for name, label in (metrics | {name: label for name, (label, _) in PROXIES.items()}).items():
             p_value = f"{report['p_values'][name]:8.4f}" if name in METRICS else ""
             yield f"{label:12}{_number(name, report):>9}{_number(name, report['baseline']):>10}{p_value}"
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 from tqdm import tqdm
 
-from .. import folders
+from .. import atomic
 from ..errors import require
 from ..runtime.translator import DEFAULT_BATCH_SIZE, Translator
 from ..text.lines import read_lines
@@ -18,6 +18,7 @@ from .arguments import add_encoding, add_threads, positive_int
 
 # Lines that are read, sorted by length and translated together.
 WINDOW = 2000
+WINDOW_CHARACTERS = 500_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
             require(
                 not (args.input and args.output.resolve() == args.input.resolve()), "--output would overwrite --input"
             )
-            output = stack.enter_context(open(stack.enter_context(folders.new_file(args.output)), "wb"))
+            output = stack.enter_context(open(stack.enter_context(atomic.new_file(args.output)), "wb"))
         progress = stack.enter_context(
             tqdm(unit=" lines", delay=2, leave=False, disable=typed or output.isatty() or None)
         )
@@ -99,5 +100,12 @@ def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) ->
 
 
 def _windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
-    while window := list(islice(lines, size)):
+    window, characters = [], 0
+    for line in lines:
+        window.append(line)
+        characters += len(line)
+        if len(window) == size or characters >= WINDOW_CHARACTERS:
+            yield window
+            window, characters = [], 0
+    if window:
         yield window

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fairseq.data import data_utils
 
 from ..errors import require
 
@@ -25,11 +24,31 @@ def split_prefix(folder: Path, split: str, langs: list[str], lang: str) -> Path:
 
 def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
     """One language's lines, whichever way round the files name the pair."""
+    from fairseq.data import indexed_dataset  # The launcher uses this module, and can spare torch.
+
     prefixes = [split_prefix(folder, split, order, lang) for order in (langs, langs[::-1])]
     found = [prefix for prefix in prefixes if Path(f"{prefix}.idx").exists()]
     made_by = "laddernmt distill" if split == DISTILLED_SPLIT else "laddernmt prepare"
     require(found, f"{prefixes[0]}.idx is missing: give a folder made by `{made_by}`")
-    return data_utils.load_indexed_dataset(str(found[0]))
+    shard = found[0].with_name(found[0].name.replace(split, f"{split}1", 1) + ".idx")
+    require(not shard.exists(), f"{shard}: distillation takes a split in one piece; binarize it without shards")
+    # The older format would otherwise come as a cache, which must be filled first.
+    kind = indexed_dataset.infer_dataset_impl(str(found[0]))
+    return indexed_dataset.make_dataset(str(found[0]), "lazy" if kind == "cached" else kind, fix_lua_indexing=True)
+
+
+def require_whole(folder: Path) -> None:
+    """Refuse files that were cut short, or mixed up, in copying. Only the usual kind of index is known."""
+    for path in sorted(folder.glob("*.idx")):
+        with open(path, "rb") as index:
+            if not _HEADER.startswith(index.read(len(_HEADER))):
+                continue
+            code, lines = struct.unpack("<BQ", index.read(9).ljust(9, b"\xff"))
+            require(path.stat().st_size == index.tell() + 12 * lines, f"{path} is damaged or cut short")
+            tokens = int(np.fromfile(index, np.int32, lines).sum(dtype=np.int64))
+        if width := {code: np.dtype(kind).itemsize for kind, code in _TYPE_CODES.items()}.get(code):
+            data = path.with_suffix(".bin")
+            require(data.stat().st_size == tokens * width, f"{data} is cut short, or does not belong to {path.name}")
 
 
 def write_split(prefix: Path, lines: Iterable[Iterable[int]], vocabulary_size: int) -> None:

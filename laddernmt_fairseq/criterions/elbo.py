@@ -1,31 +1,23 @@
 """Eq. 2, or Eq. 1 for each direction: both reconstructions plus α times both KLs."""
 
-from dataclasses import dataclass, field
 from math import log
 from typing import Any
 
 from fairseq.criterions import FairseqCriterion, register_criterion
-from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from torch import Tensor
 
-from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Reconstruction, masked_mean
 from ..nn.posteriors import Inference
 from ..optim.schedule import hold_then_fall
-
-
-@dataclass
-class ElboConfig(FairseqDataclass):
-    label_smoothing: float = field(default=0.1, metadata={"help": "share of the loss that is spread evenly"})
+from .smoothing import SmoothingConfig, require_usable
 
 
 class Elbo(FairseqCriterion):
     def __init__(self, task: Any, label_smoothing: float) -> None:
-        require(hasattr(task, "dictionaries"), "this criterion needs --task dual_translation")
-        require(0 <= label_smoothing < 1, f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
+        require_usable(task, label_smoothing)
         super().__init__(task)
         self.label_smoothing = label_smoothing
 
@@ -85,14 +77,14 @@ class Elbo(FairseqCriterion):
         return True
 
 
-@register_criterion("ctc_kl", dataclass=ElboConfig)
+@register_criterion("ctc_kl", dataclass=SmoothingConfig)
 class CtcKl(Elbo):
     def pool_kl(self, kl: Tensor, mask: Tensor, target: Sentences) -> Tensor:
         """As in FullyNAT, the mean KL of a slot stands beside the mean loss of a token."""
         return masked_mean(kl, mask) * target.lengths
 
 
-@register_criterion("dual_elbo", dataclass=ElboConfig)
+@register_criterion("dual_elbo", dataclass=SmoothingConfig)
 class DualElbo(Elbo):
     def pool_kl(self, kl: Tensor, mask: Tensor, target: Sentences) -> Tensor:
         """As in LaNMT, the sum over slots."""

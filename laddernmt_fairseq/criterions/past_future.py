@@ -1,22 +1,22 @@
 """Cross-entropy plus the dual loss, for one direction. The task runs it for both."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fairseq.criterions import register_criterion
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
-from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
 from ..errors import require
+from ..models.config import option
 from ..text.symbols import PAD
+from .smoothing import SmoothingConfig, require_usable
 
 
 @dataclass
-class PastFutureConfig(FairseqDataclass):
-    label_smoothing: float = field(default=0.1, metadata={"help": "share of the loss that is spread evenly"})
-    dual_weight: float = field(default=0.3, metadata={"help": "weight of the dual loss; 0 gives routing alone"})
-    dual_warmup_updates: int = field(default=200, metadata={"help": "updates over which that weight rises"})
+class PastFutureConfig(SmoothingConfig):
+    dual_weight: float = option(0.3, "weight of the dual loss; 0 gives routing alone")
+    dual_warmup_updates: int = option(200, "updates over which that weight rises")
 
 
 def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
@@ -28,8 +28,7 @@ def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
 @register_criterion("dual_past_future", dataclass=PastFutureConfig)
 class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
     def __init__(self, task: Any, label_smoothing: float, dual_weight: float, dual_warmup_updates: int) -> None:
-        require(hasattr(task, "dictionaries"), "this criterion needs --task dual_translation")
-        require(0 <= label_smoothing < 1, f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
+        require_usable(task, label_smoothing)
         require(dual_weight >= 0, f"--dual-weight must be at least 0, not {dual_weight}")
         super().__init__(task, sentence_avg=False, label_smoothing=label_smoothing)
         self.dual_weight, self.dual_warmup_updates = dual_weight, dual_warmup_updates

@@ -7,7 +7,7 @@ from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
-from ..nn.length import shift_right
+from ..nn.length import pack_left, shift_right
 from ..text.symbols import PAD
 
 # The longest output is this many times the source, plus the slack. It only stops a model that loops.
@@ -19,7 +19,7 @@ def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -
     generator = SequenceGenerator(
         [model], model.decoder.dictionary, beam, MAX_LENGTH_RATIO, LENGTH_SLACK, unk_penalty=math.inf
     )
-    net_input = {"src_tokens": sources, "src_lengths": (sources != PAD).sum(1)}
+    net_input = {"src_tokens": _pad_left(sources), "src_lengths": (sources != PAD).sum(1)}
     return [best["tokens"] for best, *_ in generator.generate([model], {"net_input": net_input})]
 
 
@@ -27,6 +27,12 @@ def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -
 def mean_log_probability(model: FairseqEncoderDecoderModel, sources: Tensor, targets: Tensor) -> Tensor:
     """How well the model likes each of the (B, T) `targets`, for each token: (B,)."""
     real = targets != PAD
-    output = model(sources, (sources != PAD).sum(1), shift_right(targets))
+    output = model(_pad_left(sources), (sources != PAD).sum(1), shift_right(targets))
     log_probs = model.get_normalized_probs(output, log_probs=True).gather(-1, targets[..., None]).squeeze(-1)
     return log_probs.masked_fill(~real, 0).sum(1) / real.sum(1)
+
+
+def _pad_left(sources: Tensor) -> Tensor:
+    """Stock fairseq trains so, and some of its models depend on it."""
+    flipped = sources.flip(1)
+    return pack_left(flipped, flipped != PAD, PAD).flip(1)

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from .. import folders, machine
-from ..corpus.binary import DISTILLED_SPLIT, read_split, split_prefix, write_split
-from ..corpus.prepare import MAX_TRAINING_SUBWORDS, find_text
+from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
+from ..corpus.prepare import MAX_TRAINING_SUBWORDS
+from ..corpus.sources import find_text
 from ..errors import require
-from ..runtime.teacher import load_teacher
+from ..runtime.teacher import load_teachers
 from ..text.symbols import EOS, FIRST_WORD, count_words
 from ..text.vocabulary import Vocabulary
 from .outside import read_translations
@@ -36,10 +37,11 @@ def distill_teacher(
 ) -> None:
     """`teacher` translates the data's first language, and the second too unless there is a `reverse_teacher`."""
     langs, _ = folders.describe_data(data)
+    require_whole(data)
     first, second = langs
     paths = {first: teacher, second: reverse_teacher or teacher}
     devices = _devices(device, threads)
-    models = {source: load_teacher(paths[source], data, source, target) for source, target in (langs, langs[::-1])}
+    models = load_teachers(paths, data)
     # A single-threaded worker for each core is the fastest, and makes the output the same on any number of cores.
     torch.set_num_threads(1)
 
@@ -55,6 +57,7 @@ def distill_teacher(
 def distill_translations(data: Path, prefix: Path, out: Path, encoding: str) -> None:
     """`prefix`.<lang> holds the translations into each language."""
     langs, _ = folders.describe_data(data)
+    require_whole(data)
     files = {lang: find_text(prefix, lang) for lang in langs}
     pairs = len(read_split(data, "train", langs, langs[0]))
     lines = {lang: read_translations(files[lang], encoding, data, lang, pairs) for lang in langs}

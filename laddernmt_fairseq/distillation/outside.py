@@ -1,28 +1,37 @@
 """The training set as an outside system translated it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from ..corpus.prepare import dropped_lines
 from ..errors import require
-from ..text.codec import CODES_FILE, Codec
+from ..text.codec import segmenter
 from ..text.lines import read_lines
 from ..text.vocabulary import Vocabulary
 
 
 def read_translations(path: Path, encoding: str, data: Path, lang: str, pairs: int) -> Iterator[list[int]]:
-    """The tokens for each of the data's training `pairs`. The file may still have the lines that `prepare` dropped.
-
-    Data straight from fairseq-preprocess has no BPE codes, so its translations must be cut into subwords already.
-    """
-    count, dropped = sum(1 for _ in read_lines(path, encoding)), dropped_lines(data)
-    before_dropping = f" ({pairs + len(dropped)} before `prepare` dropped some)" if dropped else ""
-    require(
-        count in (pairs, pairs + len(dropped)),
-        f"{path} has {count} lines, but the training set in {data} has {pairs}{before_dropping}",
-    )
-    skipped = dropped if count > pairs else set()
-    segment = Codec.load(data, lang).subwords if (data / CODES_FILE).exists() else str.split
+    """The tokens for each of the data's training `pairs`. The file may still have the lines that `prepare` dropped."""
+    skipped = _lines_to_skip(path, encoding, data, pairs)
+    segment = segmenter(data, lang)
     vocabulary = Vocabulary.load(data, lang)
-    lines = enumerate(read_lines(path, encoding), start=1)
+    lines = enumerate(islice(read_lines(path, encoding), pairs + len(skipped)), start=1)
     return (vocabulary.to_ids(segment(line)) for number, line in lines if number not in skipped)
+
+
+def _lines_to_skip(path: Path, encoding: str, data: Path, pairs: int) -> set[int]:
+    """The number of lines tells which kind of file this is. Blank lines at its end may or may not count."""
+    count = last_text = 0
+    for count, line in enumerate(read_lines(path, encoding), start=1):
+        last_text = count if line.strip() else last_text
+    dropped = dropped_lines(data)
+    fits_kept, fits_raw = (last_text <= lines <= count for lines in (pairs, pairs + len(dropped)))
+    before_dropping = f" ({pairs + len(dropped)} before `prepare` dropped some)" if dropped else ""
+    sizes = f"{path} has {count} lines, but the training set in {data} has {pairs}{before_dropping}"
+    require(fits_kept or fits_raw, sizes)
+    require(
+        not (fits_kept and fits_raw and any(number <= last_text for number in dropped)),
+        f"{sizes}. Either fits, as the file ends in blank lines: remove those that are no translations",
+    )
+    return set() if fits_kept else dropped

@@ -13,7 +13,7 @@ import torch
 from fairseq.models import FairseqEncoderDecoderModel
 from torch.nn.utils.rnn import pad_sequence
 
-from .. import folders
+from .. import atomic
 from ..decoding.beam import beam_search
 from ..progress import Progress
 from ..runtime.batching import batch_by_length
@@ -50,7 +50,7 @@ def translate_corpus(
             translations = _translate(model, [sources[line] for line in chunks[path]], beam, after_batch)
         finally:
             idle.put(model)
-        with folders.new_file(path) as scratch:
+        with atomic.new_file(path) as scratch:
             scratch.write_text(json.dumps(translations))
 
     with progress, ThreadPoolExecutor(len(devices)) as pool:
@@ -69,9 +69,8 @@ def _translate(
     translations: list[list[int]] = [[] for _ in sources]
     for batch in batch_by_length(sources, len(sources), BATCH_TOKENS[device.type], padding=True):
         if rows := [row for row in batch if len(sources[row]) <= model.max_positions()[0]]:
-            # Stock fairseq trains with the padding on the left, and some of its models depend on that.
-            flipped = pad_sequence([sources[row].flip(0) for row in rows], batch_first=True, padding_value=PAD)
-            for row, tokens in zip(rows, beam_search(model, flipped.flip(1).to(device), beam), strict=True):
+            padded = pad_sequence([sources[row] for row in rows], batch_first=True, padding_value=PAD)
+            for row, tokens in zip(rows, beam_search(model, padded.to(device), beam), strict=True):
                 translations[row] = tokens.tolist()
         after_batch(len(batch))
     return translations

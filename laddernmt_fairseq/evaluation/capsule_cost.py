@@ -1,5 +1,6 @@
 """What the capsules cost at base size, in decoding speed and in training memory. The weights are random."""
 
+import logging
 import multiprocessing
 import resource
 import sys
@@ -10,7 +11,6 @@ from typing import Any
 
 import torch
 
-from ..models import capsule  # noqa: F401  (registers the architectures)
 from ..presets import PRESETS
 from ..runtime.checkpoint import task_for
 from ..text.symbols import FIRST_WORD
@@ -35,7 +35,7 @@ def capsule_cost(text: Text, sentences: int, repeats: int, threads: int) -> dict
 
 def step_memory(arch: str, folder: Path, threads: int) -> float:
     """In GB. The step gets a process of its own, since a peak cannot be reset."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), logging.disable, (logging.INFO,)) as pool:
         return pool.submit(_step, arch, PRESETS[arch].options, folder, threads, STEP_TOKENS).result()
 
 
@@ -56,4 +56,7 @@ def _step(arch: str, options: dict[str, Any], folder: Path, threads: int, tokens
 
 
 def _peak_bytes() -> int:
+    """On Linux, `getrusage` would start from the peak of the process that started this one."""
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .. import folders
+from .. import atomic
 from ..decoding.beam import beam_search
 from ..decoding.options import DEFAULT_BEAM
 from ..errors import UserError, require
@@ -14,7 +14,7 @@ from ..models.capsule import DualCapsuleTransformer
 from ..nn.length import shift_right
 from ..runtime.batching import MAX_SUBWORDS
 from ..runtime.checkpoint import open_run
-from ..text.codec import CODES_FILE, Codec
+from ..text.codec import segmenter
 from ..text.symbols import CONTROL_SYMBOLS, EOS
 from ..text.tokenizer import JOINER
 from ..text.vocabulary import Vocabulary
@@ -55,8 +55,7 @@ def routing_shares(path: Path, source_lang: str, sentence: str, translation: str
 
 
 def _read(folder: Path, lang: str, text: str, flag: str) -> tuple[list[str], torch.Tensor]:
-    """A run on data straight from fairseq-preprocess takes text that is cut into subwords already."""
-    subwords = Codec.load(folder, lang).subwords(text) if (folder / CODES_FILE).exists() else text.split()
+    subwords = segmenter(folder, lang)(text)
     require(0 < len(subwords) <= MAX_SUBWORDS, f"{flag} must have 1 to {MAX_SUBWORDS} subwords, not {len(subwords)}")
     return [*subwords, CONTROL_SYMBOLS[EOS]], torch.tensor([Vocabulary.load(folder, lang).to_ids(subwords)])
 
@@ -81,5 +80,5 @@ def draw(routing: RoutingShares, out: Path) -> None:
             panel.set(title=name.title(), xlabel="about to write")
         panels[0].set_yticks(range(rows), routing.source)
         figure.colorbar(image, ax=panels, label="share of the source subword")
-        with folders.new_file(out) as scratch:
+        with atomic.new_file(out) as scratch:
             figure.savefig(scratch, format=out.suffix[1:], dpi=120)

@@ -1,6 +1,5 @@
 """BLEU, chrF and TER from sacreBLEU, each with its signature."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,32 +7,17 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-import regex
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics import BLEU, CHRF, TER, lib_ter
 from sacrebleu.metrics.base import Metric
 
 from ..errors import require
+from ..text.languages import bare_language
 
 Scores = dict[str, float | str]
 
-_CHINESE = {"zh", "zho", "chi", "cmn", "yue", "wuu", "lzh"}
-
-
-def _language(lang: str) -> str:
-    """A language code without its script or region: `zh` for `zh_Hans`."""
-    return re.split("[-_.]", lang.lower())[0]
-
-
-def default_tokenizer(lang: str) -> str:
-    """The sacreBLEU tokeniser for a target language."""
-    return "zh" if _language(lang) in _CHINESE else "13a"
-
-
-def mostly_chinese(lines: Sequence[str]) -> bool:
-    """Whether most words are Chinese characters. A run of other letters is one word."""
-    text = " ".join(lines)
-    return len(regex.findall(r"\p{Han}", text)) > len(regex.findall(r"[^\P{L}\p{Han}]+", text))
+# TER's time grows with the square of a line's length, or faster.
+MAX_TER_TOKENS = 1000
 
 
 class _ShiftSearch:
@@ -118,14 +102,18 @@ class Settings:
     def bleu(self) -> Measure:
         if self.lang and self.tokenizer == "moses":
             # `force` stops sacreBLEU's warning that the text looks tokenised.
-            return Measure(BLEU(self.lowercase, force=True, tokenize="none"), _language(self.lang))
+            return Measure(BLEU(self.lowercase, force=True, tokenize="none"), bare_language(self.lang))
         return Measure(BLEU(self.lowercase, force=self.tokenizer == "none", tokenize=self.tokenizer))
 
-    def measures(self) -> dict[str, Measure]:
+    def measures(self, *texts: Sequence[str]) -> dict[str, Measure]:
+        """Without TER if a line of the `texts` is too long for it."""
+        measures = {"bleu": self.bleu(), "chrf": Measure(CHRF(lowercase=self.lowercase))}
+        long_lines = [line for text in texts for line in text if len(line) > MAX_TER_TOKENS]
+        if any(len(tokens) > MAX_TER_TOKENS for tokens in self.tokens(long_lines)):
+            return measures
         # TER splits at spaces alone unless told otherwise, and a Chinese line would be one word.
         unspaced = self.tokenizer in ("zh", "char")
-        ter = QuickTER(normalized=unspaced, asian_support=unspaced)
-        return {"bleu": self.bleu(), "chrf": Measure(CHRF(lowercase=self.lowercase)), "ter": Measure(ter)}
+        return measures | {"ter": Measure(QuickTER(normalized=unspaced, asian_support=unspaced))}
 
     def tokens(self, lines: Sequence[str]) -> list[list[str]]:
         """Each line as BLEU reads it."""
@@ -136,7 +124,7 @@ class Settings:
 def score(hypotheses: Sequence[str], references: Sequence[Sequence[str]], settings: Settings | None = None) -> Scores:
     """`references` holds one whole translation of the text for each reference."""
     result: Scores = {}
-    for name, measure in (settings or Settings()).measures().items():
+    for name, measure in (settings or Settings()).measures(hypotheses, *references).items():
         result[name] = measure.score(hypotheses, references)
         result[f"{name}_signature"] = measure.signature()
     return result

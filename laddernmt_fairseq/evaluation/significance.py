@@ -29,7 +29,7 @@ def compare(
     ours: Scores = {}
     theirs: Scores = {}
     p_values = {}
-    for name, measure in (settings or Settings()).measures().items():
+    for name, measure in (settings or Settings()).measures(hypotheses, baseline, *references).items():
         systems = [("baseline", measure.prepare(baseline)), ("system", measure.prepare(hypotheses))]
         test = PairedTest(systems, {name: measure.metric}, list(map(measure.prepare, references)), "bs", RESAMPLES)
         signatures, results = test()

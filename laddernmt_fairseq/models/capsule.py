@@ -7,7 +7,12 @@ from typing import Any
 import torch
 from fairseq.data import Dictionary
 from fairseq.models import register_model
-from fairseq.models.transformer import TransformerConfig, TransformerDecoderBase, TransformerEncoderBase
+from fairseq.models.transformer import (
+    TransformerConfig,
+    TransformerDecoderBase,
+    TransformerEncoderBase,
+    TransformerModelBase,
+)
 from torch import Tensor, nn
 
 from ..errors import require
@@ -44,7 +49,7 @@ class Capsules(nn.Module):
 
     def forward(self, states: Tensor, capsules: Tensor) -> Tensor:
         """o_t = z_t + FFN(LN([z_t; Ω^P; Ω^F; Ω^R]))."""
-        context = capsules[:, : self.used].transpose(1, 2).flatten(2).to(states.dtype)
+        context = capsules[:, : self.used].transpose(1, 2).reshape(*states.shape[:2], -1).to(states.dtype)
         return states + self.feed_forward(torch.cat([states, context], dim=-1))
 
 
@@ -52,27 +57,43 @@ class CapsuleDecoder(TransformerDecoderBase):
     def __init__(self, capsules: Capsules, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.capsules = capsules
+        self.beam = 1
+
+    def set_beam_size(self, beam: int) -> None:
+        """Only a hint, since fairseq does not call this for a beam of 1."""
+        self.beam = beam
 
     def extract_features(
         self, prev_output_tokens: Tensor, encoder_out: Any, incremental_state: Any = None, **options: Any
     ) -> tuple[Tensor, dict[str, Any]]:
         states, extra = super().extract_features(prev_output_tokens, encoder_out, incremental_state, **options)
-        routed = self.capsules.routing(self._source_terms(encoder_out, incremental_state), states)
+        terms = self._source_terms(encoder_out, incremental_state)
+        # In a beam search, the hypotheses of a sentence take the place of its steps.
+        routed = self.capsules.routing(terms, states.reshape(len(terms.votes), -1, states.size(-1)))
         return self.capsules(states, routed.capsules), extra | {"guides": states, "routed": routed}
 
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
-        """Beams never leave their sentence. So, as in attention, only a finished sentence changes the cache."""
-        terms = self.get_incremental_state(incremental_state, _CACHE)
-        if terms is not None and len(terms.votes) != len(new_order):
-            self.set_incremental_state(incremental_state, _CACHE, SourceTerms(*(term[new_order] for term in terms)))
+        """Hypotheses never leave their sentence. So, as in attention, only a finished sentence changes the cache."""
+        terms, beam = self.get_incremental_state(incremental_state, _CACHE) or (None, 1)
+        if terms is not None and beam * len(terms.votes) != len(new_order):
+            sentences = new_order // beam
+            beam = _copies(sentences, beam)
+            terms = SourceTerms(*(term[sentences[::beam]] for term in terms))
+            self.set_incremental_state(incremental_state, _CACHE, (terms, beam))
 
     def _source_terms(self, encoder_out: Any, incremental_state: Any) -> SourceTerms:
-        terms = self.get_incremental_state(incremental_state, _CACHE)
-        if terms is None:
-            states, padding = encoder_out["encoder_out"][0], encoder_out["encoder_padding_mask"][0]
-            terms = self.capsules.routing.read(states.transpose(0, 1), ~padding[:, None])
-            self.set_incremental_state(incremental_state, _CACHE, terms)
+        if cached := self.get_incremental_state(incremental_state, _CACHE):
+            return cached[0]
+        states, padding = encoder_out["encoder_out"][0].transpose(0, 1), encoder_out["encoder_padding_mask"][0]
+        beam = 1 if incremental_state is None else _copies(states, self.beam)
+        terms = self.capsules.routing.read(states[::beam], ~padding[::beam, None])
+        self.set_incremental_state(incremental_state, _CACHE, (terms, beam))
         return terms
+
+
+def _copies(rows: Tensor, expected: int) -> int:
+    """`expected` if each row stands that many times on end, and otherwise 1."""
+    return expected if rows.equal(rows[::expected].repeat_interleave(expected, 0)) else 1
 
 
 def encode_one_sided(encoder: TransformerEncoderBase, tokens: Tensor, visible: Tensor) -> Tensor:
@@ -126,9 +147,14 @@ class DualCapsuleTransformer(DualTransformer):
             state_dict = state_dict | {name: value for name, value in own.items() if ".capsules." in name}
             require(
                 {name: value.shape for name, value in state_dict.items()} == {n: v.shape for n, v in own.items()},
-                "to start from, this model needs a dual_transformer of the same languages, dictionaries and size",
+                "to start from, this model needs a dual_transformer of the same languages and sizes",
             )
         return super().load_state_dict(state_dict, *args, **options)
+
+    def _build_direction(self, *args: Any) -> TransformerModelBase:
+        direction = super()._build_direction(*args)
+        direction.set_beam_size = direction.decoder.set_beam_size
+        return direction
 
     def _build_decoder(
         self, cfg: TransformerConfig, dictionary: Dictionary, table: nn.Embedding, output: Projection

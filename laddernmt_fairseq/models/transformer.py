@@ -54,7 +54,10 @@ def refit(stack: TransformerEncoderBase | TransformerDecoderBase, shape: LayerSh
 
 
 def _refit_attention(attention: MultiheadAttention, shape: LayerShape) -> None:
-    """The heads together may be narrower than the model, as after fairseq's own head pruning."""
+    """The heads together may be narrower than the model, as after fairseq's own head pruning.
+
+    Its switch for that also leaves torch's fused attention, which would bypass these linear layers.
+    """
     width = shape.heads * shape.head_dim
     attention.q_proj, attention.k_proj, attention.v_proj = (Linear(shape.dim, width, 2**-0.5) for _ in range(3))
     attention.out_proj = Linear(width, shape.dim, BRANCH_GAIN)

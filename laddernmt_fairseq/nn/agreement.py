@@ -16,7 +16,8 @@ CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**25}
 
 def agreement(keys: Tensor, queries: Tensor, w: Tensor) -> Tensor:
     """From the source terms (B, J, S, C), the target terms (B, J, T, C) and w (C,) to (B, J, T, S)."""
-    return _Agreement.apply(keys.flatten(0, 1), queries.flatten(0, 1), w).unflatten(0, keys.shape[:2])
+    with torch.autocast(keys.device.type, enabled=False):
+        return _Agreement.apply(keys.flatten(0, 1), queries.flatten(0, 1), w).unflatten(0, keys.shape[:2])
 
 
 def _chunks(keys: Tensor, queries: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:

@@ -1,4 +1,4 @@
-"""Masks, and the length transform that turns n vectors into any other number."""
+"""Masks and shifts of padded rows, and the length transform that turns n vectors into any other number."""
 
 import torch
 import torch.nn.functional as F

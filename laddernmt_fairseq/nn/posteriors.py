@@ -83,7 +83,9 @@ class LadderPosterior(Posterior):
         return self.upsample * source.lengths
 
     def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
-        return self(source, target, noise)[0]
+        """With one decoder too, both KLs count: one alone is least when the posterior ignores the target."""
+        wanted, reverse = self(source, target, noise)
+        return wanted._replace(kl=(wanted.kl + reverse.kl) / 2)
 
     def forward(self, x: Sentences, y: Sentences, noise: Noise) -> tuple[Inference, Inference]:
         slots = (self.slots(x) + self.slots(y)) // 2

@@ -66,7 +66,8 @@ def assign(logits: Tensor, mask: Tensor) -> Tensor:
 
 def pool(assignments: Tensor, votes: Tensor) -> Tensor:
     """Ω_j = squash(Σ_i c_ij v_ij)."""
-    return squash(assignments @ votes)
+    with torch.autocast(votes.device.type, enabled=False):
+        return squash(assignments @ votes)
 
 
 class GuidedRouting(nn.Module):

@@ -12,12 +12,14 @@ MAX_SUBWORDS = 200
 _SENTENCE_ENDS = set(".!?…。！？")
 # Chinese and Japanese put no space after a sentence or a clause. A closing mark stays with what it closes.
 _UNSPACED_ENDS = [
-    regex.compile(rf"(?<=(?:{end})[\p{{Pe}}\p{{Pf}}]*)(?![。！？!?\p{{Pe}}\p{{Pf}}]|$)")
-    for end in (r"[。！？]|\p{Han}[!?]+", r"[，；]|\p{Han}[,;]")
+    regex.compile(rf"(?<=(?:{end})[\p{{Pe}}\p{{Pf}}]{{0,8}})(?![。！？!?\p{{Pe}}\p{{Pf}}]|$)")
+    for end in (r"[。！？]|\p{Han}[!?]{1,8}", r"[，；]|\p{Han}[,;]")
 ]
 _UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
+# Bounded, as above, so that a long row of dashes takes linear time.
+_MARKS = r"\p{P}{0,8}"
 _NEEDS_NO_SPACE = regex.compile(
-    rf"(?<=[。！？，；]\p{{P}}*)\n|(?<={_UNSPACED_LETTER}\p{{P}}*)\n(?=\p{{P}}*{_UNSPACED_LETTER})"
+    rf"(?<=[。！？，；]{_MARKS})\n|(?<={_UNSPACED_LETTER}{_MARKS})\n(?={_MARKS}{_UNSPACED_LETTER})"
 )
 
 

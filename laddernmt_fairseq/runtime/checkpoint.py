@@ -13,7 +13,9 @@ import torch
 
 from .. import folders
 from ..errors import UserError, require
+from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
+from ..tasks import origin
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 
 # An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
@@ -27,9 +29,17 @@ def read_state(checkpoint: Path) -> State:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise UserError(f"{checkpoint} is damaged, or holds objects that are not safe to load") from error
-    except (EOFError, OSError, RuntimeError, KeyError, IndexError) as error:
+    except PermissionError:
+        raise
+    except Exception as error:  # Whatever the damaged byte leads to.
         raise UserError(f"{checkpoint} is damaged, or is not a checkpoint") from error
     require(isinstance(state, dict) and "model" in state, f"{checkpoint} is not a fairseq checkpoint")
+    return state
+
+
+def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
+    state = read_state(checkpoint)
+    origin.require_same_run(state, checkpoint, run)
     return state
 
 
@@ -70,11 +80,15 @@ def open_run(path: Path) -> Iterator[Run]:
     state = read_state(checkpoint)
     with text_folder(checkpoint, state) as folder:
         manifest = folders.read_manifest(folder, "run")
+        origin.require_same_run(state, checkpoint, manifest)
         try:
             stored = state["cfg"]["model"]
             task = task_for(folder, *manifest.langs)
+            task.load_state_dict(state.get("task_state", {}))
             model = task.build_model(stored if isinstance(stored, Namespace) else Namespace(**stored))
             model.load_state_dict(state["model"])
+        except AssertionError as error:
+            raise UserError(f"{checkpoint} has an unknown architecture: upgrade laddernmt-fairseq") from error
         except (RuntimeError, KeyError) as error:
             raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
         yield Run(model.eval(), manifest, folder)

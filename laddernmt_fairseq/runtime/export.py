@@ -11,7 +11,7 @@ import torch
 from onnx import TensorProto
 from torch import nn
 
-from .. import folders
+from .. import atomic, folders
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.fast import Linear
@@ -22,12 +22,12 @@ from ..nn.posteriors import LadderPosterior
 from ..text.symbols import BLANK, FIRST_WORD
 from .checkpoint import open_run
 from .graph import RUNTIME_DOMAIN, Graph, Value, quantize_rows
-from .onnx_engine import INPUT, OUTPUT, graph_file
+from .onnx_engine import GRAPH_DIGESTS, INPUT, OUTPUT, graph_file
 
 
 def export(path: Path, out: Path) -> None:
     """`path` is a run folder, a checkpoint in one, or an average."""
-    folders.require_vacant(out)
+    atomic.require_vacant(out)
     with open_run(path) as run:
         model, details = run.model, run.manifest.details
         require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
@@ -40,10 +40,13 @@ def export(path: Path, out: Path) -> None:
 
 def write_model(model: NatModel, text_folder: Path, out: Path, manifest: folders.Manifest) -> None:
     with folders.new_folder(out) as folder:
+        graphs = {}
         for lang in model.langs:
-            onnx.save(build_graph(model, lang), folder / graph_file(lang, model.other(lang)))
+            path = folder / graph_file(lang, model.other(lang))
+            onnx.save(build_graph(model, lang), path)
+            graphs[path.name] = folders.digest(path)
         penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
-        details = manifest.details | {"blank_penalty_from": penalties}
+        details = manifest.details | {"blank_penalty_from": penalties, GRAPH_DIGESTS: graphs}
         folders.write_manifest(folders.describe(text_folder, "model", manifest.langs, **details), folder, text_folder)
 
 

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from .. import machine
+from .. import folders, machine
 from ..decoding.options import DecodingOptions
 from ..errors import UserError, require
 from ..text.symbols import BLANK
 from .batching import batch_by_length
 
 INPUT, OUTPUT = "tokens", "path"
+# The manifest's detail with each graph's SHA-256. Not every export has it.
+GRAPH_DIGESTS = "graphs"
 # Small batches keep their activations in the cache.
 BATCH_TOKENS = 256
 
@@ -25,8 +27,10 @@ def graph_file(source_lang: str, target_lang: str) -> str:
 
 
 class OnnxEngine:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
         self._folder = folder
+        digests = manifest.details.get(GRAPH_DIGESTS)
+        self._digests = digests if isinstance(digests, dict) else {}
         self._threads = threads
         self._sessions: dict[tuple[str, int], onnxruntime.InferenceSession] = {}
         self._loading = threading.Lock()
@@ -58,7 +62,7 @@ class OnnxEngine:
     def _session(self, name: str, threads: int) -> onnxruntime.InferenceSession:
         with self._loading:
             if (name, threads) not in self._sessions:
-                self._sessions[name, threads] = _open_session(self._folder / name, threads)
+                self._sessions[name, threads] = _open_session(self._folder / name, self._digests.get(name), threads)
             return self._sessions[name, threads]
 
 
@@ -76,8 +80,9 @@ def session_settings(threads: int) -> onnxruntime.SessionOptions:
     return settings
 
 
-def _open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def _open_session(path: Path, digest: str | None, threads: int) -> onnxruntime.InferenceSession:
     require(path.exists(), f"{path} is missing")
+    require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
     try:
         return onnxruntime.InferenceSession(path, session_settings(threads), providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors have no common base class.

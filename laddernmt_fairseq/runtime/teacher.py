@@ -18,8 +18,14 @@ from .checkpoint import State, read_state, task_for, text_folder
 logger = logging.getLogger(__name__)
 
 
-def load_teacher(path: Path, data: Path, source_lang: str, target_lang: str) -> FairseqEncoderDecoderModel:
-    """One direction of the run or checkpoint at `path`, which must have the dictionaries that `data` has."""
+def load_teachers(paths: dict[str, Path], data: Path) -> dict[str, FairseqEncoderDecoderModel]:
+    """From a run or checkpoint for each source language. They must have the dictionaries that `data` has."""
+    first, second = paths
+    alone = len({folders.find_any_checkpoint(path).resolve() for path in paths.values()}) == 1
+    return {lang: _load(paths[lang], data, lang, other, alone) for lang, other in ((first, second), (second, first))}
+
+
+def _load(path: Path, data: Path, source_lang: str, target_lang: str, alone: bool) -> FairseqEncoderDecoderModel:
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
     trained_on, langs = _training_data(state)
@@ -48,6 +54,9 @@ def load_teacher(path: Path, data: Path, source_lang: str, target_lang: str) -> 
         langs in ([], [source_lang, target_lang]),
         f"{path} translates only from {target_lang} to {source_lang}, but is given for {source_lang} to {target_lang}",
     )
+    if not langs:
+        require(not alone, f"{path} is a stock model, so it translates only one way")
+        logger.warning("%s does not say which way it translates; taking %s to %s.", path, source_lang, target_lang)
     return model.eval()
 
 

@@ -18,7 +18,7 @@ from ..models.transformer import DualTransformer
 from ..text.symbols import PAD
 from .batching import batch_by_length
 from .checkpoint import Run
-from .teacher import load_teacher
+from .teacher import load_teachers
 
 BATCH_TOKENS = 1024
 
@@ -31,12 +31,8 @@ def torch_engine(run: Run, reranker: Path | None, threads: int | None, device: s
     if isinstance(model, DualTransformer):
         require(reranker is None, "--reranker needs a non-autoregressive model")
         return BeamEngine(model, device)
-    teachers = {
-        lang: load_teacher(reranker, run.text_folder, lang, model.other(lang)).to(device)
-        for lang in model.langs
-        if reranker
-    }
-    return RefinementEngine(model, teachers, device)
+    teachers = load_teachers(dict.fromkeys(model.langs, reranker), run.text_folder) if reranker else {}
+    return RefinementEngine(model, {lang: teacher.to(device) for lang, teacher in teachers.items()}, device)
 
 
 def _padded(sources: list[list[int]], batch: list[int], device: str) -> Tensor:

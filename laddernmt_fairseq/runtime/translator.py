@@ -52,8 +52,8 @@ class Translator:
 
             require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
             require(reranker is None, f"{export} is an export, which makes one candidate; give its run for --reranker")
-            langs = folders.read_manifest(export, "model").langs
-            return cls(export, langs, OnnxEngine(export, threads or machine.core_count()))
+            manifest = folders.read_manifest(export, "model")
+            return cls(export, manifest.langs, OnnxEngine(export, manifest, threads or machine.core_count()))
         from .checkpoint import open_run
         from .torch_engine import torch_engine
 

@@ -10,19 +10,17 @@ from typing import Any, Optional
 
 import torch
 from fairseq import utils
-from fairseq.data import Dictionary, encoders
+from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
-from sacrebleu.metrics import BLEU
 
 from .. import compat
 from ..criterions.directions import log_directions, with_direction
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..errors import require
-from ..evaluation.scores import default_tokenizer
 from ..models.config import option
 from ..models.dual import DualModel
 from ..models.nat import NatModel
@@ -30,8 +28,8 @@ from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
 from ..optim.schedule import training_progress
 from ..text.codec import CODES_FILE, Codec
-from ..text.symbols import PAD
-from . import validation
+from . import origin, validation
+from .bleu import BleuCounter
 from .samples import Result, Sample, add_up, oriented
 
 logger = logging.getLogger(__name__)
@@ -84,9 +82,17 @@ class DualTranslationTask(TranslationTask):
             require(given in usable, f"this model needs --criterion {usable[0]}, not {given}")
         return super().build_criterion(cfg, *args, **kwargs)
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | origin.describe_dictionaries(self.dictionaries)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        origin.require_same_dictionaries(state_dict, self.dictionaries, utils.split_paths(self.cfg.data)[0])
+        super().load_state_dict(state_dict)
+
     def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:
-        training = dataset is self.datasets.get(self.cfg.train_subset)
-        return super().get_batch_iterator(dataset, *args, **(options if training else compat.keep_last_batch(options)))
+        if dataset is self.datasets.get(self.cfg.train_subset):
+            return compat.resume_past_the_end(super().get_batch_iterator(dataset, *args, **options))
+        return super().get_batch_iterator(dataset, *args, **compat.keep_last_batch(options))
 
     def other(self, lang: str) -> str:
         return self.cfg.target_lang if lang == self.cfg.source_lang else self.cfg.source_lang
@@ -127,16 +133,15 @@ class DualTranslationTask(TranslationTask):
         model.eval()
         loss, sample_size, log = self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
         sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
+        beam = json.loads(self.cfg.eval_bleu_args or "{}").get("beam", 1)
         for source_lang, sources in sides.items():
             target_lang = self.other(source_lang)
-            to_text = partial(self._to_text, target_lang)
-            outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, self._valid_beam)
-            references = [to_text(tokens) for tokens in sides[target_lang]]
-            log[f"_bleu_{source_lang}_{target_lang}"] = validation.bleu_statistics(
-                outputs, references, to_text, self._bleu[target_lang]
-            )
+            bleu, targets = self._bleu[target_lang], sides[target_lang]
+            outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, beam)
+            log[f"_bleu_{source_lang}_{target_lang}"] = bleu.statistics(outputs, targets)
             if self.cfg.eval_bleu_print_samples:
-                logger.info("example hypothesis: %s\nexample reference: %s", to_text(outputs[0][0]), references[0])
+                hypothesis, reference = map(bleu.to_text, (outputs[0][0], targets[0]))
+                logger.info("example hypothesis: %s\nexample reference: %s", hypothesis, reference)
         return loss, sample_size, log
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
@@ -194,24 +199,5 @@ class DualTranslationTask(TranslationTask):
         return Codec.load(folder, self.cfg.source_lang) if (folder / CODES_FILE).exists() else None
 
     @cached_property
-    def _bleu(self) -> dict[str, BLEU]:
-        return {
-            lang: BLEU(tokenize="none" if self.cfg.eval_tokenized_bleu else default_tokenizer(lang), force=True)
-            for lang in self.dictionaries
-        }
-
-    @cached_property
-    def _valid_beam(self) -> int:
-        return json.loads(self.cfg.eval_bleu_args or "{}").get("beam", 1)
-
-    @cached_property
-    def _detokenizer(self) -> Any:
-        settings = json.loads(self.cfg.eval_bleu_detok_args or "{}")
-        return encoders.build_tokenizer(argparse.Namespace(tokenizer=self.cfg.eval_bleu_detok, **settings))
-
-    def _to_text(self, lang: str, tokens: torch.Tensor) -> str:
-        dictionary = self.dictionaries[lang]
-        bpe = self.cfg.eval_bleu_remove_bpe or "@@ "
-        # A plain word for <unk>, which sacreBLEU would cut into three tokens.
-        text = dictionary.string(tokens.tolist(), bpe, unk_string="UNKNOWNTOKEN", extra_symbols_to_ignore=[PAD])
-        return (self._codec or self._detokenizer).decode(text)
+    def _bleu(self) -> dict[str, BleuCounter]:
+        return {lang: BleuCounter(self.cfg, lang, words, self._codec) for lang, words in self.dictionaries.items()}

@@ -1,7 +1,6 @@
 """BLEU for each direction in validation, and the choice of each head's setting."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,20 +27,6 @@ def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: i
         return [list(prediction.tokens) for prediction in head.predict_each(source, latent, values)]
     generators = [RefinementGenerator(source.lang, DecodingOptions(length_scale=value)) for value in values]
     return [[found[0][-1].tokens for found in generator.search(model, source)] for generator in generators]
-
-
-def bleu_statistics(
-    candidates: list[list[Tensor]], references: list[str], to_text: Callable[[Tensor], str], bleu: BLEU
-) -> Tensor:
-    """One row of summable counts for each candidate: the two lengths, the matches and the totals."""
-
-    @cache  # Most sentences come out the same under neighbouring settings.
-    def count(hypothesis: str, reference: str) -> list[float]:
-        score = bleu.corpus_score([hypothesis], [[reference]])
-        return [score.sys_len, score.ref_len, *score.counts, *score.totals]
-
-    rows = [list(map(count, map(to_text, outputs), references)) for outputs in candidates]
-    return torch.tensor(rows, dtype=torch.float64).sum(1)
 
 
 def _scores(way: str, meters: Any) -> list[float]:

@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import redirect_stderr
 from pathlib import Path
 
@@ -33,6 +33,11 @@ def learn_codes(word_counts: Counter[str], merges: int) -> str:
     if codes.getvalue().count("\n") == 1:
         codes.write("a b</w>\n")
     return codes.getvalue()
+
+
+def segmenter(folder: Path, lang: str) -> Callable[[str], list[str]]:
+    """Data straight from fairseq-preprocess has no codes, so text for it must be cut into subwords already."""
+    return Codec.load(folder, lang).subwords if (folder / CODES_FILE).exists() else str.split
 
 
 class Codec:

@@ -12,22 +12,29 @@ import regex
 JOINER = "￭"
 _JOINER_LOOKALIKE = "■"
 
-_PIECE = regex.compile(r"(?P<word>[\p{L}\p{N}\p{M}\u200c\u200d]+)|.", regex.DOTALL)
+# BPE's time grows with the square of a word's length, so a longer run of letters is cut into joined words.
+MAX_WORD_CHARACTERS = 250
+
+_PIECE = regex.compile(rf"(?P<word>[\p{{L}}\p{{N}}\p{{M}}\u200c\u200d]{{1,{MAX_WORD_CHARACTERS}}})|.", regex.DOTALL)
 _INVISIBLE = regex.compile(r"[\ufeff\u200b\u00ad]")
 _CONTROL = regex.compile(r"[\p{Cc}\p{Cs}]")
+# Composing sorts a run of marks in quadratic time. So, as Unicode's "stream-safe" text does, a long one is broken up.
+_MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{64}(?=[^\P{M}\u034f])")
 _JOINT = regex.compile(f" ?{JOINER} ?")
 
 
 def normalize(line: str) -> str:
     """Composed Unicode with single plain spaces, without invisible or control characters."""
     line = _CONTROL.sub(" ", _INVISIBLE.sub("", line)).replace(JOINER, _JOINER_LOOKALIKE)
+    if len(line) > 1000:
+        line = _MANY_MARKS.sub("\\g<0>\u034f", line)
     return " ".join(unicodedata.normalize("NFC", line).split())
 
 
 def tokenize(line: str) -> list[str]:
     tokens = []
     for chunk in normalize(line).split():
-        if chunk.isalnum():
+        if chunk.isalnum() and len(chunk) <= MAX_WORD_CHARACTERS:
             tokens.append(chunk)
             continue
         for piece in _PIECE.finditer(chunk):

@@ -10,15 +10,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .. import folders
+from .. import atomic, folders
 from ..errors import UserError, require
 from ..presets import PRESETS
-from ..runtime.checkpoint import TEXT_FILES_KEY, pack_text_files, read_state
+from ..runtime.checkpoint import TEXT_FILES_KEY, pack_text_files, read_own_state, read_state
 from .recipes import RECIPES
 
 logger = logging.getLogger(__name__)
 
 AVERAGE_FILE = "checkpoint_average.pt"
+# Once the learning rate has fallen to 0, checkpoints from before this share of the updates only make the mean worse.
+SETTLED_SHARE = 0.9
 # The names that fairseq gives: by epoch, by update, by score, and the last and the best.
 _TRAINED = re.compile(r"checkpoint(\d+|_\d+_\d+|\.best_.+|_last|_best)\.pt")
 
@@ -38,15 +40,19 @@ def average(run: Path, last: int | None, best: int | None, out: Path | None) -> 
     require(not (out.exists() and _TRAINED.fullmatch(out.name)), f"--out would overwrite the checkpoint {out}")
     # A folder straight from fairseq-train has no manifest.
     manifest = folders.read_manifest(run, "run") if (run / folders.MANIFEST_FILE).exists() else None
-    recipe = RECIPES[PRESETS[manifest.details["arch"]].recipe if manifest else "base"]
+    preset = PRESETS.get(manifest.details["arch"]) if manifest else None
+    recipe = RECIPES[preset.recipe if preset else "base"]
     chosen = _choose(run, last, best, recipe.averaged_checkpoints)
+    if not (last or best) and manifest and manifest.details["lr_scheduler"] == ["trapezoid"]:
+        chosen = [saved for saved in chosen if saved.updates >= SETTLED_SHARE * chosen[0].updates]
 
     state = read_state(chosen[0].path)
-    state["model"] = mean_weights(read_state(saved.path)["model"] for saved in chosen)
+    states = (read_own_state(saved.path, manifest) if manifest else read_state(saved.path) for saved in chosen)
+    state["model"] = mean_weights(each["model"] for each in states)
     state.pop("last_optimizer_state", None)  # It belongs to one checkpoint, and is most of the file.
     if manifest:
         state[TEXT_FILES_KEY] = pack_text_files(run)
-    with folders.new_file(out) as scratch, open(scratch, "wb") as file:
+    with atomic.new_file(out) as scratch, open(scratch, "wb") as file:
         torch.save(state, file)
     updates = ", ".join(map(str, sorted(saved.updates for saved in chosen)))
     logger.info("Averaged the checkpoints of updates %s into %s.", updates, out)
@@ -68,7 +74,9 @@ def mean_weights(models: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 def _choose(run: Path, last: int | None, best: int | None, default: int) -> list[Saved]:
     # fairseq saves one state under several names, and it must count once.
-    by_updates = {saved.updates: saved for saved in map(_describe, filter(_is_trained, sorted(run.iterdir())))}
+    # The best may be much older than the last, so only --best takes it.
+    paths = [path for path in sorted(run.iterdir()) if _is_trained(path) and (best or "best" not in path.name)]
+    by_updates = {saved.updates: saved for saved in map(_describe, paths)}
     found = [by_updates[updates] for updates in sorted(by_updates, reverse=True)]
     require(found, f"{run} holds no checkpoint yet")
     if best:

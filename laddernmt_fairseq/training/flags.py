@@ -28,7 +28,7 @@ def parse_flags(words: list[str]) -> Flags:
     flags: Flags = {}
     values: list[str] = []
     for word in words:
-        if word.startswith("--") or word in _ALIASES:
+        if _is_flag(word):
             name, *values = word.split("=", 1)
             flags[_ALIASES.get(name, name)] = values
         else:
@@ -38,7 +38,15 @@ def parse_flags(words: list[str]) -> Flags:
 
 
 def spell_flags(flags: Flags) -> list[str]:
-    return [word for name, values in flags.items() for word in (name, *values)]
+    words = []
+    for name, values in flags.items():
+        looks_like_a_flag = values and _is_flag(values[0])
+        words += [f"{name}={values[0]}", *values[1:]] if looks_like_a_flag else [name, *values]
+    return words
+
+
+def _is_flag(word: str) -> bool:
+    return word.startswith("--") or word in _ALIASES
 
 
 def experiment_flags(given: Flags) -> Flags:

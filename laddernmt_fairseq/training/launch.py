@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from .. import folders, machine
+from ..corpus.binary import DISTILLED_SPLIT, require_whole
 from ..errors import UserError, require
 from ..presets import PRESETS
 from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
-from .run_folder import claim, has_checkpoint
+from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Plan:
 
     def shared_facts(self) -> dict[str, Any]:
         """Ranks that differ in any of these would hang, or drift apart."""
-        last = self.out / "checkpoint_last.pt"
+        last = self.out / LAST_CHECKPOINT
         flags = {name: values for name, values in self.flags.items() if name != "--user-dir"}
         return {
             "its flags: give each the same command, and the same kind and number of processors": flags,
@@ -90,10 +91,12 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
     langs, details = folders.describe_data(data)
+    require_whole(data)
     if job:
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
-    flags = choose_flags(arch, langs, minutes, given, ranks, gpus, distilled=any(data.glob("distilled.*.idx")))
+    distillation = _describe_distillation(data)
+    flags = choose_flags(arch, langs, minutes, given, ranks, gpus, distilled=bool(distillation))
     if job or ranks > 1:
         flags = flags | backend_flags(gpus) | given
     manifest = folders.describe(
@@ -105,12 +108,14 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         lr_scheduler=flags["--lr-scheduler"],
         tokenizer=details["tokenizer"],
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
-        **_describe_distillation(data),
+        **distillation,
     )
+    if not given.keys() & {"--restore-file", "--no-last-checkpoints"} and not (job and job.task):
+        mend_last_checkpoint(out, manifest)
     return Plan(data, out, flags, manifest, ranks, gpus)
 
 
 def _describe_distillation(data: Path) -> dict[str, str]:
     """Nothing for raw data. Or else digests, since two teachers may well write files of the same size."""
-    paths = sorted([*data.glob("distilled.*.bin"), *data.glob("distilled.*.idx")])
+    paths = sorted(path for path in data.glob(f"{DISTILLED_SPLIT}.*") if path.suffix in (".bin", ".idx"))
     return {"distillation": " ".join(map(folders.digest, paths))} if paths else {}

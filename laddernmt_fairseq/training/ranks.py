@@ -1,5 +1,6 @@
 """Run `fairseq-train` processes, keep their log, and show their progress."""
 
+import ctypes
 import fcntl
 import json
 import logging
@@ -10,12 +11,13 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from time import monotonic
-from typing import TextIO
+from typing import Any, TextIO
 
 from .. import machine
 from ..errors import UserError
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 LOG_FILE = "train.log"
 REPORT_SECONDS = 15
+_PR_SET_PDEATHSIG = 1
 _STATS = re.compile(r"\| (?P<tag>\w+) \| (?P<json>\{\".*\})$")
 _REFUSAL = re.compile(r"(?:UserError|^\S+: error): (.*)")
 
@@ -46,6 +49,8 @@ def open_log(run: Path) -> TextIO:
     except BlockingIOError:
         log.close()
         raise UserError(f"{run} is being trained by another process") from None
+    except OSError:
+        pass  # Some cluster file systems have no locks.
     return log
 
 
@@ -70,7 +75,7 @@ def run_job_task(flags: list[str], threads: int, log: TextIO | None) -> None:
 
 def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO | None) -> None:
     """All ranks write to one pipe. If one fails, or we are stopped, the others are ended."""
-    processes: list[subprocess.Popen[bytes]] = []
+    processes: list[subprocess.Popen[Any]] = []
 
     def end_all() -> None:
         for process in processes:
@@ -90,9 +95,10 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         stack.callback(end_all)
         read_end, write_end = os.pipe()
         lock = [log.fileno()] if log else []
+        start = partial(subprocess.Popen, stdout=write_end, stderr=write_end, env=env, pass_fds=lock)
         for flags in flags_of_ranks:
             command = [sys.executable, "-m", "fairseq_cli.train", *flags]
-            processes.append(subprocess.Popen(command, stdout=write_end, stderr=write_end, env=env, pass_fds=lock))
+            processes.append(start(command, preexec_fn=_die_with_us()))
         os.close(write_end)
         for process in processes:
             Thread(target=watch, args=[process], daemon=True).start()
@@ -109,10 +115,16 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); {name} ends with:\n{ending}")
 
 
+def _die_with_us() -> Callable[[], object] | None:
+    """Or else ranks outlive a launcher that is killed, and keep its run locked."""
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL) if sys.platform == "linux" else None
+
+
 def _environment(threads: int) -> dict[str, str]:
     defaults = {
         "OMP_NUM_THREADS": str(threads),
         "PYTHONUNBUFFERED": "1",
+        "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1",  # The default only from torch 2.6 on.
         # Or else glibc hands each step's tensors back to the system, and faults them in again.
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
@@ -126,7 +138,7 @@ def _follow(output: Iterable[str], log: TextIO | None) -> deque[str]:
     for line in output:
         if log:
             log.write(line)
-        elif " | WARNING | " in line:
+        if " | WARNING | " in line and (not log or " | laddernmt_fairseq." in line):
             logger.warning("%s", line.rstrip())
         last_lines.append(line)
         if not (match := _STATS.search(line)):

@@ -1,15 +1,20 @@
 """Set up a run folder, or check that it can be resumed."""
 
 import shlex
+import shutil
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from .. import folders
+from .. import atomic, folders
 from ..errors import UserError, require
 from .flags import spell_flags
 from .ranks import LOG_FILE, open_log
+
+LAST_CHECKPOINT = "checkpoint_last.pt"
 
 
 @contextmanager
@@ -18,10 +23,11 @@ def claim(run: Path, manifest: folders.Manifest, data: Path) -> Iterator[TextIO]
     _require_usable(run, manifest)
     made_folder = not run.exists()
     run.mkdir(parents=True, exist_ok=True)
-    with open_log(run) as log:
+    with atomic.naming_a_full_disk(run / LOG_FILE), open_log(run) as log:
         if not has_checkpoint(run):
             _clear(run, keep_log=True)
-            folders.write_manifest(manifest, run, data)
+            with atomic.naming_a_full_disk(run):
+                folders.write_manifest(_with_id(manifest, uuid.uuid4().hex), run, data)
         try:
             yield log
         except UserError:
@@ -29,7 +35,8 @@ def claim(run: Path, manifest: folders.Manifest, data: Path) -> Iterator[TextIO]
                 _clear(run, keep_log=False)
                 if made_folder:
                     log.close()  # NFS keeps a stand-in for a removed file while it is open.
-                    run.rmdir()
+                    with suppress(OSError):
+                        run.rmdir()
             raise
 
 
@@ -40,25 +47,54 @@ def has_checkpoint(run: Path) -> bool:
 def _require_usable(out: Path, manifest: folders.Manifest) -> None:
     """`out` must be vacant, this same run, or a run that never got as far as a checkpoint."""
     if not (out / folders.MANIFEST_FILE).exists():
-        return folders.require_vacant(out)
+        return None if _was_cut_off(out, manifest) else atomic.require_vacant(out)
     found = folders.read_manifest(out, *folders.FORMAT_VERSIONS)
     if found.kind != "run":
-        return folders.require_vacant(out)
+        return atomic.require_vacant(out)
     started_as = shlex.join(["--arch", found.details["arch"], *spell_flags(found.details["flags"])])
     if found.details["lr_scheduler"] != manifest.details["lr_scheduler"]:
         started_as += (
             ", with a time limit" if found.details["lr_scheduler"] == ["trapezoid"] else ", with no time limit"
         )
     require(
-        found == manifest or not has_checkpoint(out),
+        _with_id(found, None) == _with_id(manifest, None) or not has_checkpoint(out),
         f"{out} already holds other work: choose another --out, or resume it with its own data and {started_as}",
     )
+
+
+def _with_id(manifest: folders.Manifest, run_id: str | None) -> folders.Manifest:
+    return replace(manifest, details=manifest.details | {folders.RUN_ID: run_id})
+
+
+def _was_cut_off(out: Path, manifest: folders.Manifest) -> bool:
+    """Killed while it was set up: the log comes first, and the manifest last."""
+    ours = {LOG_FILE, *manifest.text_files, atomic.scratch_for(out / folders.MANIFEST_FILE).name}
+    return (out / LOG_FILE).exists() and all(path.name in ours for path in out.iterdir())
+
+
+def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
+    """fairseq resumes from that file alone, and writes it after the others. Without it, it would start again."""
+    _require_usable(run, manifest)
+    periodic = sorted(run.glob("checkpoint_[0-9]*_*[0-9].pt"), key=lambda path: (len(n := path.stem.split("_")[-1]), n))
+    found = [path for path in (run / "checkpoint_best.pt", *periodic, run / LAST_CHECKPOINT) if path.exists()]
+    if not found:
+        return
+    from ..runtime.checkpoint import read_own_state  # A new run can spare torch.
+
+    with open_log(run):
+        try:
+            read_own_state(found[-1], folders.read_manifest(run, "run"))
+        except UserError as error:
+            raise UserError(f"{error}: remove it to resume from an earlier checkpoint") from None
+        if found[-1].name != LAST_CHECKPOINT:
+            with atomic.new_file(run / LAST_CHECKPOINT) as scratch:
+                shutil.copyfile(found[-1], scratch)
 
 
 def _clear(run: Path, keep_log: bool) -> None:
     """Remove what we wrote into a run that has no checkpoint, and nothing else."""
     if (run / folders.MANIFEST_FILE).exists():
-        for name in *folders.read_manifest(run, "run").text_files, folders.MANIFEST_FILE:
+        for name in folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files:
             (run / name).unlink()
     if not keep_log:
         (run / LOG_FILE).unlink()

@@ -1,0 +1,58 @@
+"""A checkpoint says which dictionaries and which run it belongs to. One that does not say is trusted."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from fairseq.data import Dictionary
+
+from .. import folders
+from ..errors import UserError, require
+from ..text.symbols import count_words
+from ..text.vocabulary import dictionary_file
+
+logger = logging.getLogger(__name__)
+
+DICTIONARIES_KEY, RUN_KEY = "laddernmt_dictionaries", "laddernmt_run"
+
+
+def describe_dictionaries(dictionaries: dict[str, Dictionary]) -> dict[str, dict[str, str]]:
+    return {DICTIONARIES_KEY: {lang: _digest(dictionary.symbols) for lang, dictionary in dictionaries.items()}}
+
+
+def require_same_dictionaries(task_state: dict[str, Any], dictionaries: dict[str, Dictionary], folder: str) -> None:
+    for lang, digest in task_state.get(DICTIONARIES_KEY, {}).items():
+        require(
+            lang not in dictionaries or digest == _digest(dictionaries[lang].symbols),
+            f"{Path(folder, dictionary_file(lang))} is not the dictionary that the checkpoint was trained with",
+        )
+
+
+def check_restored(task: Any, extra_state: dict[str, Any], afresh: bool) -> None:
+    """Starting afresh with other dictionaries is a known way of transfer learning, so it only gets a warning."""
+    try:
+        require_same_dictionaries(extra_state, task.dictionaries, task.cfg.data)
+    except UserError as error:
+        if not afresh:
+            raise
+        logger.warning("%s, so its embeddings do not fit", error)
+
+
+def sign(state: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    if digests := state.get("task_state", {}).get(DICTIONARIES_KEY):
+        state["extra_state"][DICTIONARIES_KEY] = digests  # The trainer hands on nothing else.
+    try:
+        return state | {RUN_KEY: folders.read_manifest(checkpoint.parent, "run").details.get(folders.RUN_ID)}
+    except UserError:
+        return state  # A --save-dir of fairseq-train is no run folder.
+
+
+def require_same_run(state: dict[str, Any], checkpoint: Path, run: folders.Manifest) -> None:
+    own = state.get(RUN_KEY) in (None, run.details.get(folders.RUN_ID))
+    require(own, f"{checkpoint} is from another run than its folder")
+
+
+def _digest(symbols: list[str]) -> str:
+    """Only the words and their order count."""
+    return hashlib.sha256("\n".join(symbols[: count_words(symbols)]).encode()).hexdigest()

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Install the package in a new environment outside the checkout, with no extra, and run the demo there.
+# Then translate with its model in a light install, which has neither torch nor fairseq.
+# Usage: [UPDATES=N] try_install.sh wheel|sdist|git     UPDATES shortens the demo; git installs the last commit.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+[[ ${1-} =~ ^(wheel|sdist|git)$ ]] || { sed -n '2,4s/^# //p' "$0" >&2 && exit 2; }
+"$root/scripts/setup.sh"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
+
+# The wheel is built from the source distribution, so a file that is missing there shows.
+"$root/.venv/bin/python" -m build --no-isolation --outdir dist "$root" >build.log 2>&1 || { cat build.log >&2 && exit 1; }
+case $1 in
+  wheel) package=$(echo dist/*.whl) ;;
+  sdist) package=$(echo dist/*.tar.gz) ;;
+  git) package=git+file://$root ;;
+esac
+
+# install ENVIRONMENT [arguments for pip]
+install() {
+  [ -d "$1" ] || "$root/.venv/bin/python" -m venv --without-pip "$1"
+  "$root/.venv/bin/pip" --python "$1/bin/python" install --quiet --no-compile \
+    --constraint "$root/scripts/constraints.txt" "${@:2}"
+}
+[ -z "${TORCH_INDEX_URL-}" ] || install full --index-url "$TORCH_INDEX_URL" torch
+install full "$package"
+
+if [ -z "${UPDATES-}" ]; then
+  full/bin/laddernmt demo --out demo
+else
+  full/bin/python -c "from laddernmt_fairseq.cli import demo, main
+demo.SIZES, demo.UPDATES = dict(train=500, valid=10, test=10), $UPDATES
+main(['demo', '--out', 'demo'])"
+fi | tee demo.log
+[ "$(grep -c ': BLEU ' demo.log)" = 2 ]
+full/bin/fairseq-generate demo/data --user-dir laddernmt_fairseq --task dual_translation -s de -t en \
+  --path demo/run/checkpoint_best.pt --quiet 2>&1 | grep 'Generate test'
+
+install light --no-deps "$package"
+install light numpy onnxruntime regex subword-nmt tqdm
+for env in full light; do $env/bin/laddernmt translate demo/model -s en --input demo/corpus/test.en >$env.de; done
+cmp full.de light.de
+echo "The $1 install works, and so does the light one."

@@ -1,0 +1,70 @@
+"""Folders that earlier releases wrote. Never write them again: a new format gets a new folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import best, lines_of, plugin, run
+
+from laddernmt_fairseq import Translator, folders
+from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.corpus.binary import read_split
+from laddernmt_fairseq.presets import PRESETS
+
+STORED = Path(__file__).parent / "stored"
+LANGS = ["en", "de"]
+TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in LANGS}
+
+
+def assert_exact_output(model):
+    translator = Translator.load(model)
+    assert translator.translate(TEXT["en"], "en") == TEXT["de"] and translator.translate(TEXT["de"], "de") == TEXT["en"]
+
+
+@pytest.mark.parametrize("name", ["run", "model", "checked_model", "capsule_average.pt"])
+def test_a_stored_model_gives_its_exact_output(name):
+    assert_exact_output(STORED / name)
+
+
+def test_a_new_process_knows_every_architecture():
+    script = "import laddernmt_fairseq.runtime.checkpoint, fairseq.models as m; print(*m.ARCH_MODEL_REGISTRY)"
+    assert set(PRESETS) <= set(run("python", "-c", script).stdout.split())
+
+
+def test_a_stored_run_exports(tmp_path):
+    main(["export", str(STORED / "run"), "--out", str(tmp_path)])
+    assert_exact_output(tmp_path)
+
+
+def test_stored_data_works_in_the_stock_tools():
+    done = plugin(
+        "fairseq-generate", STORED / "data", "--path", STORED / "run" / "checkpoint_last.pt", "-s=de", "-t=en"
+    )
+    assert best(done.stdout) == TEXT["en"]
+
+
+def test_stored_distilled_data_opens():
+    assert folders.describe_data(STORED / "distilled")[0] == LANGS
+    for lang in LANGS:
+        taught, real = (read_split(STORED / "distilled", split, LANGS, lang) for split in ("distilled", "train"))
+        assert len(taught) == len(real) and all(taught[line].equal(real[line]) for line in range(len(real)))
+
+
+def test_a_stored_run_resumes_even_with_larger_batches(tmp_path):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    flags = folders.read_manifest(run, "run").details["flags"]
+    flags = [word for name, values in flags.items() for word in (name, *values)]
+    flags += ["--arch=ladder_fullynat_tiny", "--max-update=1001", "--distributed-world-size=1", "--cpu"]
+    main(["train", str(STORED / "data"), *flags, "--out", str(run)])
+    assert "@ 1000 updates)" in (run / "train.log").read_text()
+    assert torch.load(run / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 1001
+
+
+@pytest.mark.parametrize("kind", ["data", "run", "model"])
+def test_a_newer_format_is_refused(tmp_path, refused, kind):
+    manifest = shutil.copytree(STORED / kind, tmp_path / kind) / folders.MANIFEST_FILE
+    manifest.write_text(json.dumps({"kind": kind, "version": folders.FORMAT_VERSIONS[kind] + 1}))
+    command = ["train", "--arch=ladder_lanmt", "--out", tmp_path / "out"] if kind == "data" else ["translate", "-s=en"]
+    assert "upgrade laddernmt-fairseq" in refused(*command, manifest.parent)
