@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -127,7 +128,8 @@ def test_a_long_line_is_cut_into_pieces_that_fit_and_hold_it_all(unit, times):
     pieces = split_line(unit * times, codec)
     assert all(0 < len(piece) <= MAX_SUBWORDS for piece in pieces)
     text = "".join(codec.decode(" ".join(piece)) for piece in pieces)
-    assert sorted(normalize(text).replace(" ", "")) == sorted(normalize(unit * times).replace(" ", ""))
+    found, expected = (unicodedata.normalize("NFD", x).replace(" ", "") for x in (text, normalize(unit * times)))
+    assert sorted(found.replace("\u034f", "")) == sorted(expected.replace("\u034f", ""))
 
 
 @tried

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,9 @@ def _read(args: argparse.Namespace) -> dict[Path, tuple[str, ...]]:
     texts = dict(zip(paths, zip(*rows, strict=True), strict=True))
     for path in args.ref:
         require(any(map(str.strip, texts[path])), f"the reference {path} has only blank lines")
+    decomposed = [path for path, lines in texts.items() if not all(unicodedata.is_normalized("NFC", x) for x in lines)]
+    if 0 < len(decomposed) < len(texts):
+        logger.warning("warning: %s is not all in Unicode's NFC form, so like words may not match", decomposed[0])
     return texts
 
 

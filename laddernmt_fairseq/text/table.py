@@ -1,6 +1,7 @@
 """Sentence pairs in a tab-separated file."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,26 +17,31 @@ Row = tuple[int, list[str]]  # Its line number and its cells.
 
 
 def read_pairs(path: Path, langs: list[str], encoding: str) -> Iterator[tuple[str, ...]]:
-    """The first two columns, unless a first row names the two languages."""
-    names, columns = [lang.lower() for lang in langs], None
+    """The first two columns, unless a heading names the two languages."""
+    names, columns = [lang.lower() for lang in langs], [0, 1]
     rows, numbers = 0, [0, 0]
+    narrowest, fullest = (sys.maxsize, 0), (0, 0)  # Each is a number of cells, and its line.
     for number, cells in _rows(path, encoding):
-        if not any(map(str.strip, cells)):
+        filled = [column for column, cell in enumerate(cells) if cell.strip()]
+        if not filled:
             yield "", ""
             continue
-        if columns is None:
-            heading = [cell.strip().lower() for cell in cells]
-            if set(names) <= set(heading):
-                columns = list(map(heading.index, names))
-                continue
-            columns = [0, 1]
+        if not rows and set(names) <= set(heading := [cell.strip().lower() for cell in cells]):
+            columns = list(map(heading.index, names))
+            continue
         require(
             len(cells) > max(columns),
             f"{path}, line {number}: a tab is missing. Give a file of tab-separated pairs, "
             f"or the prefix P of the files P.{langs[0]} and P.{langs[1]}",
         )
+        narrowest, fullest = min(narrowest, (len(cells), number)), max(fullest, (filled[-1] + 1, number))
+        require(
+            fullest[0] <= narrowest[0],
+            f"{path}, line {fullest[1]}: more cells than line {narrowest[1]}; is there a tab inside a sentence?",
+        )
         pair = tuple(cells[column] for column in columns)
-        rows, numbers = rows + 1, [count + cell.isdecimal() for count, cell in zip(numbers, pair, strict=True)]
+        rows += len(filled) > 1  # A title may stand above the heading.
+        numbers = [count + cell.isdecimal() for count, cell in zip(numbers, pair, strict=True)]
         yield pair
     require(
         max(numbers) < max(3, rows - 1),
