@@ -40,7 +40,7 @@ full/bin/fairseq-generate demo/data --user-dir laddernmt_fairseq --task dual_tra
   --path demo/run/checkpoint_best.pt --quiet 2>&1 | grep 'Generate test'
 
 install light --no-deps "$package"
-install light numpy onnxruntime regex subword-nmt tqdm
+install light --no-warn-conflicts numpy onnxruntime regex subword-nmt tqdm
 for env in full light; do $env/bin/laddernmt translate demo/model -s en --input demo/corpus/test.en >$env.de; done
 cmp full.de light.de
 echo "The $1 install works, and so does the light one."

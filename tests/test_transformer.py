@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
 from fairseq.models.transformer import TransformerModel
 from helpers import best, dictionary, lines_of, plugin, random_batch, share_equal, small_model, tagged
+from sacrebleu import corpus_chrf
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.decoding.beam import beam_search, mean_log_probability
@@ -127,4 +128,5 @@ def test_reranking_mends_a_noisy_search_in_generate_and_translate(corpus, data, 
         Translator.load(student, reranker=reranker).translate(lines, "de", candidates=8, noise=30)
         for reranker in (None, teacher_run)
     )
-    assert generated == reranked and share_equal(reranked, references) > share_equal(own, references)
+    assert generated == reranked
+    assert corpus_chrf(reranked, [references]).score > corpus_chrf(own, [references]).score + 3
