@@ -27,11 +27,11 @@ install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
 install numpy cython setuptools wheel
 
 # Without isolation, fairseq builds against this torch and does not fetch one of its own.
+# Its extensions are small, and compile sooner with these flags. try_install.sh uses the wheel too.
 echo "Installing fairseq and the rest. The first time, fairseq compiles for a few minutes."
-# Its extensions are small, and compile far sooner in parallel and without debugging symbols.
-printf '[build_ext]\nparallel = 4\n' >.venv/build.cfg
-export DIST_EXTRA_CONFIG=$PWD/.venv/build.cfg CFLAGS="-O1 -g0 ${CFLAGS-}" CXXFLAGS="-O1 -g0 ${CXXFLAGS-}"
-install --no-build-isolation --editable '.[dev]'
+CFLAGS="-O1 -g0 ${CFLAGS-}" CXXFLAGS="-O1 -g0 ${CXXFLAGS-}" .venv/bin/python -m pip wheel --quiet --no-deps \
+  --no-build-isolation --constraint scripts/constraints.txt --wheel-dir .venv/wheels fairseq-fixed
+install --no-build-isolation --find-links .venv/wheels --editable '.[dev]'
 
 # fairseq looks for a bare `--user-dir laddernmt_fairseq` beside itself, where an editable install puts nothing.
 ln -sfn "$PWD/laddernmt_fairseq" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/laddernmt_fairseq"

@@ -19,11 +19,11 @@ case $1 in
   git) package=git+file://$root ;;
 esac
 
-# install ENVIRONMENT [arguments for pip]
+# install ENVIRONMENT [arguments for pip]. fairseq comes as the wheel that setup.sh compiled.
 install() {
   [ -d "$1" ] || "$root/.venv/bin/python" -m venv --without-pip "$1"
   "$root/.venv/bin/pip" --python "$1/bin/python" install --quiet --no-compile \
-    --constraint "$root/scripts/constraints.txt" "${@:2}"
+    --find-links "$root/.venv/wheels" --constraint "$root/scripts/constraints.txt" "${@:2}"
 }
 [ -z "${TORCH_INDEX_URL-}" ] || install full --index-url "$TORCH_INDEX_URL" torch
 install full "$package"
