@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,9 @@ TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=12", "--s
 
 
 def start(*args, **options):
-    return subprocess.Popen([PYTHON, "-m", "laddernmt_fairseq", *map(str, args)], **options)
+    # A shell's background job would hand down an ignored SIGINT.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen([PYTHON, "-m", "laddernmt_fairseq", *map(str, args)], preexec_fn=interruptible, **options)
 
 
 def wait_for(condition, process=None):

@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 
 BIN = os.path.dirname(sys.executable)
-TOOLS = ["python", "laddernmt", "torchrun"]
+TOOLS = ["python", "laddernmt", "torchrun", "sacrebleu"]
 TOOLS += [f"fairseq-{name}" for name in ("preprocess", "train", "validate", "generate", "interactive")]
 
 
