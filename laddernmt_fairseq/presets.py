@@ -43,6 +43,7 @@ _TINY: dict[str, Any] = dict(
 )
 _TINY_CTC: dict[str, Any] = _TINY | dict(upsample=2, kl_budget=0.0)
 _TINY_LENGTH: dict[str, Any] = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_budget_end=0.5)
+_FAST: dict[str, Any] = dict(upsample=2, decoder_layers=2, cross_attention=0)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
 _ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)
@@ -61,7 +62,10 @@ PRESETS = {
     "vnmt_nat_lanmt": _vnmt_length,
     "dual_transformer": _transformer,
     "dual_capsule_transformer": _capsules,
+    # The base encoder, with a decoder shaped for speed.
+    "ladder_fullynat_fast": _ladder_ctc.but(**_FAST, decoder_ffn_dim=512, decoder_attention_heads=4),
     # For a laptop's CPU.
+    "ladder_fullynat_fast_tiny": _ladder_ctc.but(**_TINY_CTC | _FAST, decoder_ffn_dim=128, decoder_attention_heads=1),
     "dual_capsule_transformer_tiny": _capsules.but(**_TINY, capsule_dim=32),
     "dual_transformer_tiny": _transformer.but(**_TINY),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),

@@ -40,6 +40,10 @@ class NatConfig(ModelConfig):
     upsample: int = option(3, "U: the CTC decoder's slots for each source token")
     copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
 
+    decoder_ffn_dim: int = option(0, "width of the decoder's feed-forward layers; 0 follows --ffn-dim")
+    decoder_attention_heads: int = option(0, "attention heads in the decoder; 0 follows --attention-heads")
+    cross_attention: int = option(1, "0 leaves the decoder with only the encoder states that are copied into it")
+
     latent_dim: int = option(16, "d_z; 0 switches the latent off")
     share_ratio: float = option(0.25, "ladder: rho, the share of the latent's dimensions that both languages use")
     latent_slots: int = option(0, "ladder: a fixed T_z; 0 follows the sentences, as U(T_x + T_y)/2")
@@ -69,6 +73,7 @@ _AT_LEAST = {
     **dict.fromkeys(["ffn_dim", "attention_heads", "attention_head_dim", "upsample"], 1),
     **dict.fromkeys(["encoder_layers", "decoder_layers", "posterior_layers"], 1),
     **dict.fromkeys(["latent_dim", "latent_slots", "kl_weight", "kl_budget"], 0),
+    **dict.fromkeys(["decoder_ffn_dim", "decoder_attention_heads"], 0),
 }
 _SHARES = ("share_ratio", "kl_budget_hold", "kl_budget_end")
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -76,6 +81,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "fusion": tuple(FUSIONS),
     "tie_embeddings": ("none", "direction", "all"),
     "copy_source": (0, 1),
+    "cross_attention": (0, 1),
 }
 
 

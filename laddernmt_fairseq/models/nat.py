@@ -1,5 +1,6 @@
 """The four non-autoregressive systems: two heads crossed with two posteriors."""
 
+from dataclasses import replace
 from typing import cast
 
 from fairseq.data import Dictionary
@@ -72,9 +73,16 @@ class NatModel(DualModel):
 
     def _build_head(self, output: OutputLayer) -> Head:
         cfg = self.cfg
+        shape = replace(
+            self.shape,
+            ffn_dim=cfg.decoder_ffn_dim or cfg.ffn_dim,
+            heads=cfg.decoder_attention_heads or cfg.attention_heads,
+            cross_attention=bool(cfg.cross_attention),
+        )
         if cfg.head == "ctc":
-            return CtcHead(output, self.shape, cfg.decoder_layers, cfg.latent_dim, cfg.upsample)
-        return LengthHead(output, self.shape, cfg.decoder_layers, cfg.latent_dim, bool(cfg.copy_source))
+            return CtcHead(output, shape, cfg.decoder_layers, cfg.latent_dim, cfg.upsample)
+        require(cfg.cross_attention or cfg.copy_source, "with a length head, --cross-attention 0 needs --copy-source 1")
+        return LengthHead(output, shape, cfg.decoder_layers, cfg.latent_dim, bool(cfg.copy_source))
 
     def _build_posterior(self, tables: Tables) -> Posterior:
         raise NotImplementedError

@@ -55,7 +55,7 @@ class Head(nn.Module):
         super().__init__()
         self.from_slots = LengthTransform()
         self.project = Linear(latent_dim, shape.dim)
-        self.stack = Stack(shape, layers, cross_attention=True)
+        self.stack = Stack(shape, layers)
         self.output = output
         self.register_buffer(self.setting_name, torch.tensor(self.setting_values[0]))
 

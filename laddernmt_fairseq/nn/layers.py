@@ -23,6 +23,7 @@ class LayerShape:
     heads: int
     head_dim: int
     dropout: float
+    cross_attention: bool = False
 
 
 def position_frequencies(dim: int) -> Tensor:
@@ -76,10 +77,10 @@ class FeedForward(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: LayerShape, cross_attention: bool) -> None:
+    def __init__(self, shape: LayerShape) -> None:
         super().__init__()
         self.self_attention = Attention(shape)
-        self.cross_attention = Attention(shape) if cross_attention else None
+        self.cross_attention = Attention(shape) if shape.cross_attention else None
         self.feed_forward = FeedForward(shape)
         self.dropout = Dropout(shape.dropout)
 
@@ -91,12 +92,12 @@ class Layer(nn.Module):
 
 
 class Stack(nn.Module):
-    """An encoder or, with `cross_attention`, a parallel decoder. It adds the positions itself."""
+    """An encoder or, if its shape has `cross_attention`, a stack that reads one. It adds the positions itself."""
 
-    def __init__(self, shape: LayerShape, layers: int, cross_attention: bool = False) -> None:
+    def __init__(self, shape: LayerShape, layers: int) -> None:
         super().__init__()
         self.dropout = Dropout(shape.dropout)
-        self.layers = nn.ModuleList(Layer(shape, cross_attention) for _ in range(layers))
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(layers))
         self.norm = nn.LayerNorm(shape.dim)
 
     def forward(

@@ -1,6 +1,7 @@
 """Two ways to infer the latent from a pair: ladder inference, and a network of its own."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -114,7 +115,7 @@ class PosteriorNetwork(nn.Module):
         super().__init__()
         self.table = target_table
         self.target_stack = Stack(shape, layers)
-        self.source_stack = Stack(shape, layers, cross_attention=True)
+        self.source_stack = Stack(replace(shape, cross_attention=True), layers)
         self.project = Linear(shape.dim, 2 * latent_dim)
 
     def forward(self, source: Sentences, target: Sentences) -> Gaussian:
