@@ -1,0 +1,1 @@
+"""What the latent of a trained model does: the measures, and a report that shows them."""
