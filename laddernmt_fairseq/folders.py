@@ -18,7 +18,7 @@ MANIFEST_FILE = "laddernmt.json"
 UNFINISHED = "unfinished"
 # A random detail of a run, which its checkpoints repeat. Not every run has it.
 RUN_ID = "id"
-FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 1}
+FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 2}
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
 # The details that each kind has had from its first version on.
 _DETAILS: dict[str, dict[str, type]] = {

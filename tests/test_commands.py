@@ -113,9 +113,9 @@ def test_a_string_is_not_taken_for_a_list_of_letters(exported):
     ("model", "name", "damage", "message"),
     [
         ("exported", "dict.de.txt", lambda data: data[::-1], "dict.de.txt has changed"),
-        ("exported", "en-de.onnx", lambda data: data[:999], "en-de.onnx is damaged"),
+        ("exported", "en-de.encoder.onnx", lambda data: data[:999], "en-de.encoder.onnx is damaged"),
         ("exported", "laddernmt.json", lambda data: data[:20], "laddernmt.json is damaged"),
-        ("exported", "laddernmt.json", lambda data: data.replace(b'"version": 1', b'"version": 99'), "upgrade"),
+        ("exported", "laddernmt.json", lambda data: data.replace(b'"version": ', b'"version": 9'), "upgrade"),
         ("trained_run", "checkpoint_best.pt", lambda data: data[:9999], "checkpoint_best.pt is damaged"),
     ],
     indirect=["model"],

@@ -1,60 +1,137 @@
-"""The ONNX graph against the torch model that it mirrors."""
+"""The ONNX graphs against the torch model that they mirror."""
 
-import onnxruntime
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
-from helpers import random_batch, small_model
+from helpers import SYSTEMS, dictionary, random_batch, small_model
 
-from laddernmt_fairseq.nn import ctc
-from laddernmt_fairseq.nn.posteriors import no_noise
-from laddernmt_fairseq.runtime.export import build_graph
-from laddernmt_fairseq.runtime.graph import Graph
-from laddernmt_fairseq.runtime.onnx_engine import INPUT, session_settings
-from laddernmt_fairseq.text.symbols import BLANK, FIRST_WORD
+from laddernmt_fairseq import Translator, UserError, folders
+from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.decoding.generator import RefinementGenerator
+from laddernmt_fairseq.decoding.options import DecodingOptions
+from laddernmt_fairseq.runtime import export, shortlist
+from laddernmt_fairseq.runtime.graphs import int8, layers
+from laddernmt_fairseq.runtime.onnx_engine import OnnxEngine
+from laddernmt_fairseq.runtime.shortlist import Shortlist
+from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD
 
-TOKENS = random_batch([9] * 40)
-
-
-def exported_paths(model, *batches):
-    session = onnxruntime.InferenceSession(build_graph(model, "de").SerializeToString(), session_settings(1))
-    return torch.cat([torch.tensor(session.run(None, {INPUT: batch.numpy()})[0]) for batch in batches])
-
-
-def torch_paths(model):
-    source, head = model.read("de", TOKENS), model.head_from("de")
-    log_probs = head.output.log_probs(head.states(source, model.posterior.draw_prior(source, no_noise))[0])
-    best, words = log_probs[..., FIRST_WORD:].max(-1)
-    return ctc.best_path(log_probs[..., BLANK], best, words + FIRST_WORD, head.blank_penalty)[0]
+STORED = Path(__file__).parent / "stored"
+SOURCES = [row for length in (1, 5, 9) for row in random_batch([length] * 12, seed=length).tolist()]
+LANGS = ["de", "en"]
 
 
-def touchy_model(**options):
-    model = small_model("ladder_fullynat", encoder_layers=2, **options)
-    model.head_from("de").blank_penalty.fill_(-1.0)
-    model.head_from("de").from_slots.raw_spread.data.fill_(0.6)
+@pytest.fixture
+def engine_of(tmp_path):
+    for lang in LANGS:
+        dictionary(30).save(str(tmp_path / f"dict.{lang}.txt"))
+
+    def make(model, shortlists=None, tolerance=export.TOLERANCE, threads=1):
+        out = tmp_path / f"model{len(list(tmp_path.iterdir()))}"
+        export.write_model(model, tmp_path, out, folders.describe(tmp_path, "run", LANGS), shortlists, tolerance)
+        return OnnxEngine(out, folders.read_manifest(out, "model"), threads)
+
+    return make
+
+
+@pytest.fixture
+def no_rounding(monkeypatch):
+    def linear(g, x, weight, bias=0.0):
+        return g.op("Add", g.op("MatMul", x.value, (weight * x.steps).T), bias)
+
+    def linear_relu(g, x, weight, bias, steps):
+        return int8.Rounded(g.op("Div", g.op("Relu", linear(g, x, weight, bias)), steps), steps)
+
+    monkeypatch.setattr(int8, "to_rounded", lambda g, scaled, steps: int8.Rounded(scaled, steps))
+    monkeypatch.setattr(int8, "quantize_rows", lambda matrix, largest: (matrix, torch.ones(len(matrix))))
+    monkeypatch.setattr(int8, "linear", linear)
+    monkeypatch.setattr(int8, "linear_relu", linear_relu)
+
+
+def touchy_model(arch, **options):
+    model = small_model(arch, posterior_layers=1, **options)
+    head = model.head_from("de")
+    head.setting.fill_(-1.0 if head.setting_name == "blank_penalty" else 1.12)
+    head.from_slots.raw_spread.data.fill_(0.6)
     return model
 
 
+def exported_drafts(engine, batch_size=64, **options):
+    found = dict(engine.translate(SOURCES, ("de", "en"), DecodingOptions(**options), batch_size))
+    return [found[row] for row in range(len(SOURCES))]
+
+
+def torch_drafts(model, **options):
+    source = model.read("de", torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, SOURCES)), True, 1))
+    found = RefinementGenerator("de", DecodingOptions(**options)).search(model, source)
+    return [[draft.tokens.tolist()[:-1] for draft in best] for (best,) in found]
+
+
 @pytest.mark.parametrize(
-    "options", [{}, {"latent_dim": 0}, {"latent_slots": 7, "upsample": 2, "attention_heads": 3}], ids=str
+    "arch, options",
+    [
+        *((arch, {}) for arch in [*SYSTEMS, "ladder_fullynat_fast_tiny"]),
+        ("ladder_fullynat", {"latent_dim": 0}),
+        ("ladder_fullynat", {"latent_slots": 7, "upsample": 2, "attention_heads": 3, "fusion": "product"}),
+        ("ladder_lanmt", {"latent_slots": 0, "copy_source": 1, "share_ratio": 1.0}),
+        ("vnmt_nat_lanmt", {"latent_dim": 0}),
+    ],
+    ids=str,
 )
-def test_without_rounding_the_graph_is_the_model(monkeypatch, options):
-    def exact_linear(g, x, weight, bias=None):
-        return g.op("Add", g.op("MatMul", x, weight.T), 0.0 if bias is None else bias)
-
-    monkeypatch.setattr(Graph, "linear", exact_linear)
-    model = touchy_model(**options)
-    table = model.encoder_from("de").table.weight.data
-    step = table.abs().amax(1, keepdim=True) / 127
-    table.copy_((table / step).round() * step)
-    expected = torch_paths(model)
-    assert exported_paths(model, TOKENS).equal(expected) and BLANK in expected and len(expected.unique()) > 5
+def test_without_rounding_the_graphs_are_the_model(engine_of, no_rounding, arch, options):
+    model = touchy_model(arch, **options)
+    engine = engine_of(model, tolerance=1e-4)
+    for decoding in {}, {"refinements": 2}, {"refinements": 2, "stop_early": False}:
+        expected = torch_drafts(model, **decoding)
+        assert exported_drafts(engine, **decoding) == expected
+    assert any(drafts[0] != drafts[1] for drafts in expected) == bool(model.cfg.latent_dim)
+    assert len({token for drafts in expected for token in drafts[-1]}) > 3
 
 
-def test_int8_stays_close_to_the_model():
-    model = touchy_model()
-    assert (exported_paths(model, TOKENS) == torch_paths(model)).float().mean() > 0.9
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_in_int8_a_sentence_does_not_depend_on_its_batch(engine_of, arch):
+    lists = Shortlist(np.arange(4, 10), np.random.default_rng(0).integers(10, 30, (30, 2)))
+    engine = engine_of(touchy_model(arch), dict.fromkeys(LANGS, lists), threads=2)
+    together = exported_drafts(engine)
+    assert exported_drafts(engine, batch_size=1) == together
+    for source, drafts in zip(SOURCES, together, strict=True):
+        assert list(engine.translate([source], ("de", "en"), DecodingOptions(), 1)) == [(0, drafts)]
+        assert set(drafts[-1]) <= set(lists.words(source))
+    assert any(token >= 10 for drafts in together for token in drafts[-1])
 
 
-def test_a_sentence_does_not_depend_on_its_batch():
-    model = touchy_model()
-    assert exported_paths(model, TOKENS).equal(exported_paths(model, *TOKENS.split(1)))
+def test_an_export_that_differs_from_its_model_is_not_written(engine_of, monkeypatch, tmp_path):
+    monkeypatch.setattr(layers, "feed_forward", lambda g, module, x: x)
+    with pytest.raises(UserError, match="differ from the model's by"):
+        engine_of(touchy_model("ladder_fullynat"))
+    assert not list(tmp_path.glob("**/*.onnx"))
+
+
+def test_a_shortlist_finds_each_word_its_translation(monkeypatch):
+    monkeypatch.setattr(shortlist, "COMMON_WORDS", 1)
+    monkeypatch.setattr(shortlist, "CANDIDATES", 2)
+    sources = np.random.default_rng(0).integers(FIRST_WORD, 700, (3000, 4))
+    lists = Shortlist.learn(sources, [[*(row + 1), 701, EOS] for row in sources], 702, 702)
+    assert lists.common.tolist() == [701] and lists.candidates.min() >= FIRST_WORD
+    assert all(word + 1 in lists.candidates[word] for word in np.unique(sources))
+
+
+def test_the_shortlist_needs_the_runs_own_data(tmp_path, refused):
+    command = ["export", str(STORED / "run"), "--out", str(tmp_path / "model")]
+    assert "name the training data with --data" in refused(*command, "--shortlist", "--data", tmp_path / "gone")
+    other = shutil.copytree(STORED / "data", tmp_path / "other")
+    (other / "bpe.codes").write_text("#version: 0.2\na b\n")
+    folders.write_manifest(folders.describe(other, "data", ["en", "de"], tokenizer="joiner"), other)
+    assert "other dictionaries or BPE codes" in refused(*command, "--data", other)
+    main([*command, "--data", str(STORED / "distilled")])
+    assert json.loads((tmp_path / "model" / folders.MANIFEST_FILE).read_text())["details"]["shortlist"]
+    english, german = ((STORED / f"text.{lang}").read_text().splitlines() for lang in ("en", "de"))
+    assert Translator.load(tmp_path / "model").translate(english, "en") == german
+
+
+def test_format_1_cannot_refine():
+    with pytest.raises(UserError, match="export its run again"):
+        Translator.load(STORED / "model").translate(["one"], "en", refinements=1)

@@ -161,9 +161,9 @@ def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run,
     assert "checkpoint_last.pt (epoch 1 @ 12 updates)" in (mixed / "train.log").read_text()
 
     model = shutil.copytree(exported, tmp_path / "model")
-    shutil.copy(STORED / "model" / "en-de.onnx", model)
+    shutil.copy(STORED / "model" / "en-de.encoder.onnx", model)
     message = refused("translate", model, "-s=en", "--input", write_lines(tmp_path / "in", ["one"]))
-    assert "en-de.onnx is damaged, or is from another export" in message
+    assert "en-de.encoder.onnx is damaged, or is from another export" in message
 
 
 def test_the_stock_tools_refuse_a_rebuilt_dictionary(data, unbroken, tmp_path):

@@ -38,7 +38,13 @@ class _Bf16Linear(torch.autograd.Function):
         return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), bias_grad
 
 
-class Bf16Capable(nn.Module):
+class Shortcut(nn.Module):
+    """A layer that saves time in training. If `plain`, it takes torch's usual way, as a baseline."""
+
+    plain = False
+
+
+class Bf16Capable(Shortcut):
     """A layer that can run its matrix products in bf16 while it trains on a CPU."""
 
     cpu_bf16 = False
@@ -74,12 +80,12 @@ class Projection(Bf16Capable):
         return self.linear(x, self.table.weight)
 
 
-class Dropout(nn.Dropout):
+class Dropout(Shortcut, nn.Dropout):
     """Dropout that cuts four 16-bit draws from each random number: drawing is the slow part."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and x.is_cpu and self.p > 0):
-            return super().forward(x)
+        if self.plain or not (self.training and x.is_cpu and self.p > 0):
+            return F.dropout(x, self.p, self.training)
         bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
         threshold = min(round(self.p * 2**16), 2**16 - 1) - 2**15

@@ -1,6 +1,6 @@
 """A pre-norm Transformer stack without a causal mask.
 
-It is batch first and uses torch's fused attention, and `runtime.export` mirrors it function by function.
+It is batch first and uses torch's fused attention, and `runtime.graphs` mirrors it function by function.
 """
 
 import math
@@ -26,13 +26,13 @@ class LayerShape:
     cross_attention: bool = False
 
 
-def position_frequencies(dim: int) -> Tensor:
-    return torch.exp(torch.arange(dim // 2) * (-math.log(10000) / (dim // 2)))
+def position_frequencies(dim: int, device: torch.device | None = None) -> Tensor:
+    return torch.exp(torch.arange(dim // 2, device=device) * (-math.log(10000) / (dim // 2)))
 
 
 def add_positions(x: Tensor) -> Tensor:
     """Add sinusoidal positions to (B, T, D)."""
-    angles = torch.arange(x.size(1))[:, None] * position_frequencies(x.size(2))
+    angles = torch.arange(x.size(1), device=x.device)[:, None] * position_frequencies(x.size(2), x.device)
     return x + torch.cat([angles.sin(), angles.cos()], dim=-1).to(x)
 
 

@@ -54,6 +54,8 @@ class OutputLayer(Bf16Capable):
 
     def log_partition(self, states: Tensor, mask: Tensor) -> Tensor:
         """The log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
+        if self.plain:
+            return F.linear(states, self.table.weight).float().logsumexp(-1) * mask
         real = LogPartition.apply(states[mask], self.table.weight, self.uses_bf16(states))
         return real.new_zeros(mask.shape).masked_scatter(mask, real)
 
@@ -72,6 +74,6 @@ class OutputLayer(Bf16Capable):
     def log_probs(self, states: Tensor) -> Tensor:
         """For decoding: (B, L, V), with -inf for what must never be written."""
         log_probs = F.linear(states, self.table.weight).float().log_softmax(-1)
-        log_probs[..., [PAD, UNK]] = -torch.inf
+        log_probs[..., PAD] = log_probs[..., UNK] = -torch.inf
         log_probs[..., self.words :] = -torch.inf
         return log_probs

@@ -1,137 +1,116 @@
-"""The one-pass CTC model as an int8 ONNX graph for each direction.
+"""Write a non-autoregressive model as int8 graphs, and check them against it."""
 
-Each function mirrors its namesake in `nn`. A batch holds sentences of one length, so there are no masks.
-"""
-
-import math
+import logging
 from pathlib import Path
 
 import onnx
 import torch
-from onnx import TensorProto
-from torch import nn
 
 from .. import atomic, folders
+from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole
 from ..errors import require
 from ..models.nat import NatModel
-from ..nn.fast import Linear
-from ..nn.heads import CtcHead
-from ..nn.layers import Attention, FeedForward, Layer, Stack, position_frequencies
-from ..nn.length import LengthTransform
-from ..nn.posteriors import LadderPosterior
-from ..text.symbols import BLANK, FIRST_WORD
-from .checkpoint import open_run
-from .graph import RUNTIME_DOMAIN, Graph, Value, quantize_rows
-from .onnx_engine import GRAPH_DIGESTS, INPUT, OUTPUT, graph_file
+from ..text.vocabulary import Vocabulary
+from .checkpoint import Run, open_run, read_state
+from .graphs.builder import Ranges
+from .graphs.check import relative_errors
+from .graphs.heads import decoder_graph
+from .graphs.latent import encoder_graph, posterior_graph
+from .graphs.probes import measure_ranges
+from .onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
+from .shortlist import Shortlist
+from .teacher import training_data
+
+logger = logging.getLogger(__name__)
+
+# Rounding alone gives a trained model errors of a few hundredths.
+TOLERANCE = 0.1
+SHORTLISTED_ARCHS = ("ladder_fullynat_fast", "ladder_fullynat_fast_tiny")
+MAX_SHORTLIST_PAIRS = 1_000_000
 
 
-def export(path: Path, out: Path) -> None:
-    """`path` is a run folder, a checkpoint in one, or an average."""
+def export(
+    path: Path, out: Path, shortlist: bool | None = None, data: Path | None = None, tolerance: float = TOLERANCE
+) -> None:
+    """`path` is a run folder, a checkpoint in one, or an average. A shortlist is learned from `data`."""
     atomic.require_vacant(out)
     with open_run(path) as run:
         model, details = run.model, run.manifest.details
         require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
         require(
-            isinstance(model, NatModel) and model.cfg.head == "ctc" and isinstance(model.posterior, LadderPosterior),
-            f"{path} holds a {details['arch']}, and only ladder_fullynat exports: translate with the run itself",
+            isinstance(model, NatModel),
+            f"{path} holds a {details['arch']}, and autoregressive models do not export: translate with the run itself",
         )
-        write_model(model, run.text_folder, out, run.manifest)
+        shortlists = None
+        if shortlist or (shortlist is None and (data or details["arch"] in SHORTLISTED_ARCHS)):
+            folder = data or training_data(read_state(folders.find_checkpoint(path)))[0]
+            if shortlist or data or (folder / folders.MANIFEST_FILE).exists():
+                shortlists = _learn_shortlists(run, folder)
+            else:
+                logger.warning("%s is gone, so the export has no shortlist. For more speed, give --data.", folder)
+        write_model(model, run.text_folder, out, run.manifest, shortlists, tolerance)
 
 
-def write_model(model: NatModel, text_folder: Path, out: Path, manifest: folders.Manifest) -> None:
-    with folders.new_folder(out) as folder:
-        graphs = {}
-        for lang in model.langs:
-            path = folder / graph_file(lang, model.other(lang))
-            onnx.save(build_graph(model, lang), path)
-            graphs[path.name] = folders.digest(path)
-        penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
-        details = manifest.details | {"blank_penalty_from": penalties, GRAPH_DIGESTS: graphs}
-        folders.write_manifest(folders.describe(text_folder, "model", manifest.langs, **details), folder, text_folder)
+def _learn_shortlists(run: Run, data: Path) -> dict[str, Shortlist]:
+    require(data.is_dir(), f"{data}: no such folder; for a shortlist, name the training data with --data")
+    same = folders.read_manifest(data, "data").text_files == run.manifest.text_files
+    require(same, f"{data} has other dictionaries or BPE codes than the run: name its training data with --data")
+    require_whole(data)
+    langs = run.manifest.langs
+    # A student writes as its teacher does.
+    target_split = DISTILLED_SPLIT if any(data.glob(f"{DISTILLED_SPLIT}.*.idx")) else "train"
+
+    def learn(source_lang: str, target_lang: str) -> Shortlist:
+        sides = read_split(data, "train", langs, source_lang), read_split(data, target_split, langs, target_lang)
+        rows = range(0, len(sides[0]), -(-len(sides[0]) // MAX_SHORTLIST_PAIRS))
+        sources, targets = (map(side.__getitem__, rows) for side in sides)
+        sizes = [len(Vocabulary.load(data, lang).symbols) for lang in (source_lang, target_lang)]
+        return Shortlist.learn(sources, targets, *sizes)
+
+    return {lang: learn(lang, run.model.other(lang)) for lang in langs}
 
 
 @torch.no_grad()
-def build_graph(model: NatModel, lang: str) -> onnx.ModelProto:
-    """From (B, S) source tokens to the (B, U·S) best path."""
-    g = Graph()
-    encoder, head = model.encoder_from(lang), model.head_from(lang)
-    assert isinstance(head, CtcHead) and encoder.to_slots is not None
-    source_length = g.op("Gather", g.op("Shape", INPUT), 1)
-    length = g.op("Mul", source_length, head.upsample)
-
-    memory = stack(g, encoder.stack, embed(g, encoder.table, INPUT), source_length)
-    x = g.op("Gather", memory, g.op("Div", g.op("Range", 0, length, 1), head.upsample), axis=1)
-    x = g.op("Add", x, head.project.bias)
-    if dim := model.cfg.latent_dim:
-        # The latent's matrices are narrow, so they stay in fp32.
-        mean = g.op("Add", g.op("MatMul", memory, encoder.prior.weight[:dim].T), encoder.prior.bias[:dim])
-        slots = g.constant(model.cfg.latent_slots) if model.cfg.latent_slots else length
-        z = transform_length(g, encoder.to_slots, mean, source_length, slots)
-        z = transform_length(g, head.from_slots, z, slots, length)
-        x = g.op("Add", x, g.op("MatMul", z, head.project.weight.T))
-    states = stack(g, head.stack, x, length, memory)
-    return g.to_model(INPUT, {OUTPUT: best_path(g, head, states)})
-
-
-def embed(g: Graph, table: nn.Embedding, tokens: Value) -> Value:
-    rows, scales = quantize_rows(table.weight * math.sqrt(table.embedding_dim))
-    return g.op("Mul", to_float(g, g.op("Gather", rows, tokens)), g.op("Gather", scales[:, None], tokens))
+def write_model(
+    model: NatModel,
+    text_folder: Path,
+    out: Path,
+    manifest: folders.Manifest,
+    shortlists: dict[str, Shortlist] | None = None,
+    tolerance: float = TOLERANCE,
+) -> None:
+    with folders.new_folder(out) as folder:
+        ranges = measure_ranges(model.eval(), text_folder)
+        for lang in model.langs:
+            for part, graph in build_graphs(model, lang, ranges, shortlists and shortlists[lang] or None).items():
+                onnx.save(graph, folder / graph_file((lang, model.other(lang)), part))
+        details = manifest.details | {
+            GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
+            REFINEMENTS: model.head_from(model.langs[0]).default_refinements,
+            "shortlist": bool(shortlists),
+        }
+        described = folders.describe(text_folder, "model", manifest.langs, **details)
+        _require_close(model, Sessions(folder, described), text_folder, tolerance)
+        folders.write_manifest(described, folder, text_folder)
 
 
-def to_float(g: Graph, x: Value) -> Value:
-    return g.op("Cast", x, to=TensorProto.FLOAT)
+def build_graphs(
+    model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None = None
+) -> dict[str, onnx.ModelProto]:
+    graphs = {
+        "encoder": encoder_graph(model, lang, ranges),
+        "decoder": decoder_graph(model.head_from(lang), ranges, shortlist),
+    }
+    return graphs | {"posterior": posterior_graph(model, lang, ranges)} if model.cfg.latent_dim else graphs
 
 
-def position_column(g: Graph, length: Value) -> Value:
-    """0, 1, 2, ... as (length, 1)."""
-    return g.op("Unsqueeze", to_float(g, g.op("Range", 0, length, 1)), [1])
-
-
-def transform_length(g: Graph, module: LengthTransform, x: Value, length: Value, new_length: Value) -> Value:
-    ratio = g.op("Div", to_float(g, length), to_float(g, new_length))
-    centres = g.op("Sub", g.op("Mul", g.op("Add", position_column(g, new_length), 0.5), ratio), 0.5)
-    distances = g.op("Sub", g.op("Transpose", position_column(g, length)), centres)
-    logits = g.op("Mul", g.op("Mul", distances, distances), -1 / (2 * module.spread**2))
-    return g.op("MatMul", g.op("Softmax", logits), x)
-
-
-def stack(g: Graph, module: Stack, x: Value, length: Value, memory: Value | None = None) -> Value:
-    angles = g.op("Mul", position_column(g, length), position_frequencies(len(module.norm.weight)))
-    x = g.op("Add", x, g.op("Concat", g.op("Sin", angles), g.op("Cos", angles), axis=-1))
-    for layer in module.layers:
-        assert isinstance(layer, Layer)
-        x = g.op("Add", x, attention(g, layer.self_attention, x))
-        if layer.cross_attention is not None:
-            x = g.op("Add", x, attention(g, layer.cross_attention, x, memory))
-        x = g.op("Add", x, feed_forward(g, layer.feed_forward, x))
-    return norm(g, module.norm, x)
-
-
-def attention(g: Graph, module: Attention, x: Value, memory: Value | None = None) -> Value:
-    x = norm(g, module.norm, x)
-    parts = zip(module.key_value.weight.chunk(2), module.key_value.bias.chunk(2), strict=True)
-    keys, values = (g.linear(memory or x, weight, bias) for weight, bias in parts)
-    queries = linear(g, module.query, x)
-    mixed = g.op("MultiHeadAttention", queries, keys, values, num_heads=module.heads, domain=RUNTIME_DOMAIN)
-    return linear(g, module.output, mixed)
-
-
-def feed_forward(g: Graph, module: FeedForward, x: Value) -> Value:
-    return linear(g, module.output, g.op("Relu", linear(g, module.expand, norm(g, module.norm, x))))
-
-
-def norm(g: Graph, module: nn.LayerNorm, x: Value) -> Value:
-    return g.op("LayerNormalization", x, module.weight, module.bias, epsilon=module.eps)
-
-
-def linear(g: Graph, module: Linear, x: Value) -> Value:
-    return g.linear(x, module.weight, module.bias)
-
-
-def best_path(g: Graph, head: CtcHead, states: Value) -> Value:
-    """No softmax is needed to compare logits."""
-    table = head.output.table.weight
-    words = g.linear(states, table[FIRST_WORD : head.output.words])
-    blank = g.op("Sub", g.op("MatMul", states, table[BLANK]), head.setting)
-    is_blank = g.op("GreaterOrEqual", blank, g.op("ReduceMax", words, [-1], keepdims=0))
-    return g.op("Where", is_blank, BLANK, g.op("Add", g.op("ArgMax", words, axis=-1, keepdims=0), FIRST_WORD))
+def _require_close(model: NatModel, sessions: Sessions, text_folder: Path, tolerance: float) -> None:
+    for lang in model.langs:
+        errors = relative_errors(model, lang, Graphs(sessions, (lang, model.other(lang)), threads=1), text_folder)
+        for name, error in errors.items():
+            require(
+                error <= tolerance,
+                f"from {lang}, the exported {name} differ from the model's by {error:.3f} of their spread, "
+                f"and --tolerance is {tolerance}: nothing was written",
+            )
+        logger.info("From %s, the word scores are within %.3f of their spread.", lang, errors["word scores"])

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -12,78 +13,156 @@ import onnxruntime
 from .. import folders, machine
 from ..decoding.options import DecodingOptions
 from ..errors import UserError, require
-from ..text.symbols import BLANK
+from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
 
-INPUT, OUTPUT = "tokens", "path"
-# The manifest's detail with each graph's SHA-256. Not every export has it.
-GRAPH_DIGESTS = "graphs"
+# The graphs' inputs and outputs. Each graph takes those that it needs from what the earlier ones gave.
+TOKENS, STATES, PRIOR, LATENT = "tokens", "states", "prior", "latent"
+DRAFT, DRAFT_PRIOR = "draft", "draft_prior"
+PATH, SCORES, OFFSETS = "path", "scores", "offsets"
+Values = dict[str, np.ndarray]
+
+# The manifest's details: each graph's SHA-256, and the default number of refinements. Format 1 may lack both.
+GRAPH_DIGESTS, REFINEMENTS = "graphs", "refinements"
 # Small batches keep their activations in the cache.
 BATCH_TOKENS = 256
 
 
-def graph_file(source_lang: str, target_lang: str) -> str:
-    return f"{source_lang}-{target_lang}.onnx"
+def graph_file(langs: tuple[str, str], part: str = "") -> str:
+    return ".".join(filter(None, ["-".join(langs), part, "onnx"]))
+
+
+class Session:
+    """One graph. Threads may share it."""
+
+    def __init__(self, path: Path, settings: onnxruntime.SessionOptions) -> None:
+        try:
+            self._session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors have no common base class.
+            raise UserError(f"{path} cannot be loaded: {error}") from error
+        self.inputs = [value.name for value in self._session.get_inputs()]
+        self.outputs = [value.name for value in self._session.get_outputs()]
+
+    def __call__(self, values: Values) -> Values:
+        results = self._session.run(self.outputs, {name: values[name] for name in self.inputs})
+        return values | dict(zip(self.outputs, results, strict=True))
+
+
+class Sessions:
+    """An export's graphs, each opened when it is first needed."""
+
+    def __init__(self, folder: Path, manifest: folders.Manifest) -> None:
+        self.folder = folder
+        # Format 1 has the one-pass CTC model as a single graph.
+        self.single = manifest.version == 1
+        digests = manifest.details.get(GRAPH_DIGESTS)
+        self._digests = digests if isinstance(digests, dict) else {}
+        self._open: dict[tuple[str, int], Session] = {}
+        self._loading = threading.Lock()
+
+    def get(self, name: str, threads: int) -> Session:
+        with self._loading:
+            if (name, threads) not in self._open:
+                path, digest = self.folder / name, self._digests.get(name)
+                require(path.exists(), f"{path} is missing")
+                require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
+                self._open[name, threads] = Session(path, self._settings(threads))
+            return self._open[name, threads]
+
+    def _settings(self, threads: int) -> onnxruntime.SessionOptions:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        settings.log_severity_level = 3
+        # Or else one graph's idle threads would spin on the cores while the next graph runs.
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
+        if not self.single:
+            # The graphs are written fused, and what the optimiser would fuse further runs slower.
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        elif not machine.has_vnni():
+            # Format 1 has 8-bit weights, on which such an x86's fastest kernel can overflow.
+            settings.add_session_config_entry("session.x64quantprecision", "1")
+        return settings
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """The steps of decoding in one direction."""
+
+    sessions: Sessions
+    langs: tuple[str, str]
+    threads: int
+
+    def encode(self, tokens: np.ndarray) -> Values:
+        return {TOKENS: tokens} if self.sessions.single else self._part("encoder")({TOKENS: tokens})
+
+    def decode(self, values: Values) -> Values:
+        return self.decoder(values)
+
+    def infer(self, values: Values, draft: np.ndarray) -> Values:
+        """Replace the latent by the posterior's mean, given a `draft` of the translation."""
+        if LATENT not in values:
+            return values
+        posterior = self._part("posterior")
+        if DRAFT_PRIOR in posterior.inputs:
+            reverse = replace(self, langs=(self.langs[1], self.langs[0]))
+            return posterior(values | {DRAFT_PRIOR: reverse.encode(draft)[PRIOR]})
+        return posterior(values | {DRAFT: draft})
+
+    @property
+    def decoder(self) -> Session:
+        return self._part("" if self.sessions.single else "decoder")
+
+    def _part(self, part: str) -> Session:
+        return self.sessions.get(graph_file(self.langs, part), self.threads)
 
 
 class OnnxEngine:
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        self._folder = folder
-        digests = manifest.details.get(GRAPH_DIGESTS)
-        self._digests = digests if isinstance(digests, dict) else {}
+        self._sessions = Sessions(folder, manifest)
+        self._refinements = manifest.details.get(REFINEMENTS, 0)
+        require(isinstance(self._refinements, int), f"{folder / folders.MANIFEST_FILE} is damaged")
         self._threads = threads
-        self._sessions: dict[tuple[str, int], onnxruntime.InferenceSession] = {}
-        self._loading = threading.Lock()
 
     def check(self, options: DecodingOptions) -> None:
-        one_pass = not options.refinements and options.candidates == 1 and not options.sample
+        folder = self._sessions.folder
         require(
-            one_pass and {options.blank_penalty, options.length_scale, options.beam} == {None},
-            f"{self._folder} is an export, which makes one pass from the latent's mean with the stored "
-            "blank penalty; translate with its run to decode in another way",
+            replace(options, refinements=None, stop_early=True) == DecodingOptions(seed=options.seed),
+            f"{folder} is an export, which decodes greedily from the latent's mean with its stored settings; "
+            "translate with its run to decode in another way",
+        )
+        require(
+            not (options.refinements and self._sessions.single),
+            f"{folder} is an export of format 1, which makes one pass; to refine, export its run again",
         )
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        batches = list(batch_by_length(sources, batch_size, BATCH_TOKENS, padding=False))
+        refinements = self._refinements if options.refinements is None else options.refinements
         # With enough work, a single-threaded worker for each core beats threads inside each product.
-        workers = self._threads if len(batches) >= 2 * self._threads else 1
-        session = self._session(graph_file(*langs), self._threads // workers)
+        workers = self._threads if len(sources) >= 4 * self._threads else 1
+        graphs = Graphs(self._sessions, langs, self._threads // workers)
+        # Drafts and predicted lengths differ between sentences, and the graphs take no padding.
+        rows = 1 if refinements or OFFSETS in graphs.decoder.outputs else min(batch_size, len(sources) // (4 * workers))
+        batches = list(batch_by_length(sources, max(1, rows), BATCH_TOKENS, padding=False))
 
         def run(batch: list[int]) -> list[tuple[int, list[list[int]]]]:
-            (paths,) = session.run(None, {INPUT: np.array([sources[row] for row in batch], dtype=np.int64)})
-            return [(row, [collapse(path)]) for row, path in zip(batch, paths.tolist(), strict=True)]
+            values = graphs.encode(np.array([sources[row] for row in batch], dtype=np.int64))
+            histories = [[collapse(path)] for path in graphs.decode(values)[PATH].tolist()]
+            for _ in range(refinements):
+                (drafts,) = histories
+                refined = graphs.infer(values, np.array([[*drafts[-1], EOS]], dtype=np.int64))
+                drafts.append(collapse(graphs.decode(refined)[PATH][0].tolist()))
+                if options.stop_early and drafts[-1] == drafts[-2]:
+                    break
+            return list(zip(batch, histories, strict=True))
 
         with ThreadPoolExecutor(workers) as pool:
-            for translated in (pool.map if workers > 1 else map)(run, batches):
+            # Longest first, so that the workers end together.
+            for translated in (pool.map if workers > 1 else map)(run, reversed(batches)):
                 yield from translated
-
-    def _session(self, name: str, threads: int) -> onnxruntime.InferenceSession:
-        with self._loading:
-            if (name, threads) not in self._sessions:
-                self._sessions[name, threads] = _open_session(self._folder / name, self._digests.get(name), threads)
-            return self._sessions[name, threads]
 
 
 def collapse(path: list[int]) -> list[int]:
-    return [token for token, _ in groupby(path) if token != BLANK]
-
-
-def session_settings(threads: int) -> onnxruntime.SessionOptions:
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
-    settings.log_severity_level = 3
-    if not machine.has_vnni():
-        # On such an x86 the fastest int8 kernel can overflow. This picks a slower, safe one.
-        settings.add_session_config_entry("session.x64quantprecision", "1")
-    return settings
-
-
-def _open_session(path: Path, digest: str | None, threads: int) -> onnxruntime.InferenceSession:
-    require(path.exists(), f"{path} is missing")
-    require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
-    try:
-        return onnxruntime.InferenceSession(path, session_settings(threads), providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors have no common base class.
-        raise UserError(f"{path} cannot be loaded: {error}") from error
+    """Both heads merge repeats, and then drop the control symbols."""
+    return [token for token, _ in groupby(path) if token >= FIRST_WORD]

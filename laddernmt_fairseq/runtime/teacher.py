@@ -22,13 +22,18 @@ def load_teachers(paths: dict[str, Path], data: Path) -> dict[str, FairseqEncode
     """From a run or checkpoint for each source language. They must have the dictionaries that `data` has."""
     first, second = paths
     alone = len({folders.find_any_checkpoint(path).resolve() for path in paths.values()}) == 1
-    return {lang: _load(paths[lang], data, lang, other, alone) for lang, other in ((first, second), (second, first))}
+    return {
+        lang: load_autoregressive(paths[lang], data, lang, other, alone)
+        for lang, other in ((first, second), (second, first))
+    }
 
 
-def _load(path: Path, data: Path, source_lang: str, target_lang: str, alone: bool) -> FairseqEncoderDecoderModel:
+def load_autoregressive(
+    path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
+) -> FairseqEncoderDecoderModel:
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
-    trained_on, langs = _training_data(state)
+    trained_on, langs = training_data(state)
     require(
         not langs or set(langs) == {source_lang, target_lang},
         f"{path} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
@@ -60,7 +65,7 @@ def _load(path: Path, data: Path, source_lang: str, target_lang: str, alone: boo
     return model.eval()
 
 
-def _training_data(state: State) -> tuple[Path, list[str]]:
+def training_data(state: State) -> tuple[Path, list[str]]:
     """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
     task: Any = state.get("args") or state["cfg"]["task"]
     settings = task if isinstance(task, dict) else vars(task)

@@ -37,11 +37,18 @@ class Translator:
 
     @classmethod
     def load(
-        cls, path: StrPath, *, threads: int | None = None, device: str = "cpu", reranker: StrPath | None = None
+        cls,
+        path: StrPath,
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
+        reranker: StrPath | None = None,
+        fp32: bool = False,
     ) -> "Translator":
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
         A `reranker` is a two-way autoregressive run, which chooses among the `candidates` of a latent search.
+        A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         path = Path(path)
         require(threads is None or threads >= 1, f"--threads must be at least 1, not {threads}")
@@ -62,7 +69,7 @@ class Translator:
                 run.manifest.details["tokenizer"],
                 f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
             )
-            engine = torch_engine(run, Path(reranker) if reranker else None, threads, device)
+            engine = torch_engine(run, Path(reranker) if reranker else None, threads, device, fp32)
             return cls(run.text_folder, run.manifest.langs, engine)
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
@@ -76,6 +83,7 @@ class Translator:
             sample: decode from a sample of the latent, not from its mean.
             noise, seed: the scale and the seed of those draws.
             blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
+            ctc_beam: the width of a prefix beam search over a CTC head's output; by default it takes the best path.
             beam: the beam of an autoregressive model, which takes none of the others; by default 5.
         """
         return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]

@@ -1,0 +1,56 @@
+"""How far the written graphs are from the torch model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ...models.nat import NatModel
+from ...nn.encoder import Sentences
+from ...nn.heads import CtcHead, LengthHead
+from ...nn.posteriors import Latent, no_noise
+from ..onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, Graphs, Values
+from .probes import probes
+
+CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
+
+# A name, the export's values less the model's, and the spread of the model's.
+Comparison = tuple[str, Tensor, Tensor]
+
+
+@torch.no_grad()
+def relative_errors(model: NatModel, lang: str, graphs: Graphs, text_folder: Path) -> dict[str, float]:
+    """Root-mean-square errors as shares of the values' own spread, in a first pass and a refinement."""
+    other = model.other(lang)
+    sources, drafts = probes(text_folder, lang, CHECK_SHAPES, 2), probes(text_folder, other, CHECK_SHAPES[::-1], 3)
+    found = defaultdict(list)
+    for tokens, draft in zip(sources, drafts, strict=True):
+        for name, error, spread in _compare(model, graphs, model.read(lang, tokens), model.read(other, draft)):
+            found[name].append(torch.stack([error.square().mean(), spread.square()]))
+    totals = {name: torch.stack(rows).sum(0) for name, rows in found.items()}
+    return {name: float((error / (spread + 1e-12)).sqrt()) for name, (error, spread) in totals.items()}
+
+
+def _compare(model: NatModel, graphs: Graphs, source: Sentences, draft: Sentences) -> Iterator[Comparison]:
+    values = graphs.encode(source.tokens.numpy())
+    yield "encoder states", torch.tensor(values[STATES]) - source.states, source.states.std()
+    yield from _compare_pass(model, source, model.posterior.draw_prior(source, no_noise), graphs.decode(values))
+    if LATENT in values:
+        latent = model.posterior.infer(source, draft, no_noise).latent
+        yield from _compare_pass(model, source, latent, graphs.decode(graphs.infer(values, draft.tokens.numpy())))
+
+
+def _compare_pass(model: NatModel, source: Sentences, latent: Latent, decoded: Values) -> Iterator[Comparison]:
+    head, path = model.head_from(source.lang), torch.tensor(decoded[PATH])
+    if isinstance(head, LengthHead):
+        offsets = head.offset_logits(source, latent)
+        yield "length scores", torch.tensor(decoded[OFFSETS]) - offsets, offsets.std()
+        # On a near tie the two may choose different lengths, and scores compare only at the same one.
+        states = head.states(source, latent, torch.tensor([path.size(1)]))
+    else:
+        assert isinstance(head, CtcHead)
+        states = head.states(source, latent)[0]
+    spread = (states @ head.output.table.weight.T).std()
+    yield "word scores", torch.tensor(decoded[SCORES]) - head.output.logit_at(states, path), spread

@@ -1,0 +1,73 @@
+"""Matrix products in int8. Activations have fixed steps, so that no sentence affects another in its batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .builder import RUNTIME_DOMAIN, Graph, Value
+
+# Seven bits: without VNNI, the fastest x86 kernel adds pairs of products in 16 bits, which eight would overflow.
+WEIGHT_MAX = 64
+ZERO = np.uint8(128)
+# Real text may reach further than the probes that measured the ranges.
+HEADROOM = 1.2
+# A channel that the probes hardly moved is taken to reach this share of the widest one.
+LEAST_RANGE = 1 / 16
+
+
+class Rounded(NamedTuple):
+    """Activations as uint8: they stand for (value - zero) · steps."""
+
+    value: Value
+    steps: Tensor  # (D,)
+    zero: np.uint8 = ZERO
+
+
+def quantize_rows(matrix: Tensor, largest: int = WEIGHT_MAX) -> tuple[Tensor, Tensor]:
+    """Symmetric int8 with a scale for each row."""
+    scales = matrix.abs().amax(1).clamp(min=1e-12) / largest
+    return (matrix / scales[:, None]).round().char(), scales
+
+
+def steps_of(g: Graph, module: nn.Module, levels: int = 127) -> Tensor:
+    """Narrow channels get finer steps, which costs their weights precision. The square root shares that out."""
+    ranges = g.ranges[module]
+    widest = ranges.max().clamp(min=1e-6)
+    return HEADROOM * widest * (ranges / widest).clamp(min=LEAST_RANGE).sqrt() / levels
+
+
+def to_rounded(g: Graph, scaled: Value, steps: Tensor) -> Rounded:
+    """`scaled` is already divided by `steps`, which is free in the layer that makes it."""
+    return Rounded(g.op("QuantizeLinear", scaled, 1.0, ZERO), steps)
+
+
+def linear(g: Graph, x: Rounded, weight: Tensor, bias: Tensor | None = None) -> Value:
+    """x · weightᵀ + bias, in fp32."""
+    weights, scales = quantize_rows(weight * x.steps)
+    inputs = [x.value, weights.T, 1.0, scales, x.zero, *([] if bias is None else ["", bias])]
+    return g.op("MatMulIntegerToFloat", *inputs, domain=RUNTIME_DOMAIN)
+
+
+def linear_relu(g: Graph, x: Rounded, weight: Tensor, bias: Tensor, steps: Tensor) -> Rounded:
+    """The product is rounded to uint8 as it is made, and that clips it at 0."""
+    weights, scales = quantize_rows(weight * x.steps)
+    rows, zero = g.op("Flatten", x.value, axis=2), np.uint8(0)
+    offsets = (bias.double() / scales).round().clamp(-(2**30), 2**30).int()
+    inputs = [rows, 1.0, x.zero, weights.T, scales / steps, torch.zeros_like(weights[:, 0]), offsets, 1.0, zero]
+    shape = g.op("Concat", g.op("Shape", x.value, end=2), [-1], axis=0)
+    return Rounded(g.op("Reshape", g.op("QGemm", *inputs, domain=RUNTIME_DOMAIN), shape), steps, zero)
+
+
+def chosen_rows_times(g: Graph, table: Tensor, rows: Value, x: Rounded) -> Value:
+    """Each sentence's own (B, K) `rows` of the table, times its (B, L, D) vectors: (B, K, L).
+
+    The table stands on the left, since the kernel must repack its right side at each call.
+    """
+    weights, scales = quantize_rows(table * x.steps, WEIGHT_MAX - 1)
+    left = g.op("Gather", (weights + WEIGHT_MAX).byte(), rows)
+    signed = g.op("QuantizeLinear", g.op("DequantizeLinear", x.value, 1.0, x.zero), 1.0, np.int8(0))
+    right = g.op("Transpose", signed, perm=[0, 2, 1])
+    product = g.op("MatMulIntegerToFloat", left, right, 1.0, 1.0, np.uint8(WEIGHT_MAX), domain=RUNTIME_DOMAIN)
+    return g.op("Mul", product, g.op("Gather", scales[:, None], rows))
