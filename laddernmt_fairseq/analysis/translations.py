@@ -1,6 +1,5 @@
 """Translating from each kind of latent, to see what the decoder takes from it."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,14 @@ from sacrebleu.metrics import BLEU
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
-from ..nn.encoder import Sentences
-from ..nn.posteriors import Latent, no_noise
+from ..nn.posteriors import no_noise
 from ..text.codec import CODES_FILE, CONTINUES, Codec
 from ..text.languages import default_tokenizer
 from ..text.symbols import EOS, PAD, UNK
 from ..text.vocabulary import Vocabulary
 from .pairs import Pairs
 
+DECODINGS = ("posterior", "prior", "zero", "refined")
 REFINEMENTS = 3
 # One token for sacreBLEU, which would cut <unk> into three.
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
@@ -38,33 +37,27 @@ class Writer:
         return self._codec.decode(text) if self._codec else f"{text} ".replace(f"{CONTINUES} ", "").rstrip()
 
 
-def latents_to_try(model: NatModel, source: Sentences, target: Sentences) -> dict[str, Latent]:
-    prior = model.posterior.draw_prior(source, no_noise)
-    if not model.cfg.latent_dim:
-        return {"prior": prior}
-    posterior = model.posterior.infer(source, target, no_noise).latent
-    return {"posterior": posterior, "prior": prior, "zero": prior._replace(z=prior.z * 0)}
-
-
 def translate(model: NatModel, pairs: Pairs, lang: str, writers: dict[str, Writer]) -> list[Translated]:
     """One pass from each latent under the head's stored setting, and the prior's pass refined."""
-    head, write = model.head_from(lang), writers[model.other(lang)]
-    generator = RefinementGenerator(lang, DecodingOptions(refinements=REFINEMENTS))
-    found = defaultdict[int, Translated](dict)
+    target_lang, head = model.other(lang), model.head_from(lang)
+    write = writers[target_lang]
+    found: list[Translated] = [
+        {"source": writers[lang](source), "reference": write(target)}
+        for source, target in zip(pairs.lines[lang], pairs.lines[target_lang], strict=True)
+    ]
+    generator = RefinementGenerator(lang, DecodingOptions(refinements=REFINEMENTS if model.cfg.latent_dim else 0))
     for rows, source, target in pairs.batches(model, lang):
-        for row in rows:
-            found[row].update(
-                source=writers[lang](pairs.lines[lang][row]), reference=write(pairs.lines[target.lang][row])
-            )
-        for name, latent in latents_to_try(model, source, target).items():
-            outputs = head.predict(source, latent, float(head.setting)).tokens.tolist()
-            for row, tokens in zip(rows, outputs, strict=True):
-                found[row][name] = write(tokens)
-        if model.cfg.latent_dim:
-            for row, [(_, *drafts)] in zip(rows, generator.search(model, source), strict=True):
-                steps = [write(draft.tokens.tolist()) for draft in drafts]
+        for row, [drafts] in zip(rows, generator.search(model, source), strict=True):
+            found[row]["prior"], *steps = (write(draft.tokens.tolist()) for draft in drafts)
+            if steps:
                 found[row].update(refinements=steps, refined=steps[-1])
-    return [found[row] for row in range(len(pairs))]
+        if model.cfg.latent_dim:
+            posterior = model.posterior.infer(source, target, no_noise).latent
+            for name, latent in ("posterior", posterior), ("zero", posterior._replace(z=posterior.z * 0)):
+                outputs = head.predict(source, latent, float(head.setting)).tokens.tolist()
+                for row, tokens in zip(rows, outputs, strict=True):
+                    found[row][name] = write(tokens)
+    return found
 
 
 def bleu_scores(sentences: list[Translated], target_lang: str) -> dict[str, Any]:
@@ -74,5 +67,5 @@ def bleu_scores(sentences: list[Translated], target_lang: str) -> dict[str, Any]
     def score(name: str) -> float | None:
         return bleu.corpus_score([each[name] for each in sentences], None).score if name in sentences[0] else None
 
-    scores = {name: score(name) for name in ("posterior", "prior", "zero", "refined")}
+    scores = {name: score(name) for name in DECODINGS}
     return {"bleu": scores, "bleu_signature": str(bleu.get_signature())}

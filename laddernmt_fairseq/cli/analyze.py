@@ -1,0 +1,34 @@
+"""Report what the latent of one or several runs does, as a page with its pictures and numbers."""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..errors import require
+from .arguments import add_threads, positive_int
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a non-autoregressive run or checkpoint")
+    parser.add_argument("--data", type=Path, required=True, help="data with the runs' dictionaries")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, for report.html")
+    parser.add_argument("--split", choices=["test", "valid"], help="the one to score (default: test, if there is one)")
+    parser.add_argument(
+        "--sentences", type=positive_int, default=1000, metavar="N", help="the most pairs of a split (default: 1000)"
+    )
+    parser.add_argument("--seed", type=int, default=1, metavar="N", help="of samples, controls and maps (default: 1)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    add_threads(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import torch
+
+    installed = find_spec("sklearn") and find_spec("matplotlib")
+    require(installed, "this needs the `analyze` extra (scikit-learn, umap-learn and matplotlib)")
+    from ..analysis.report import write_report
+
+    if args.threads:
+        torch.set_num_threads(args.threads)
+    options = dict(split=args.split, sentences=args.sentences, device=args.device, seed=args.seed)
+    write_report(args.runs, args.data, args.out, **options)
