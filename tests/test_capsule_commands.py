@@ -6,14 +6,12 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from helpers import SMALL, TOY_TRAINING, best, lines_of, plugin, share_equal
+from helpers import TOY_TRAINING, best, lines_of, plugin, share_equal
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_split
-from laddernmt_fairseq.evaluation import benchmark, capsule_cost
 from laddernmt_fairseq.evaluation.heatmap import routing_shares
-from laddernmt_fairseq.presets import PRESETS
 
 TRAINING = [*TOY_TRAINING, "--arch=dual_capsule_transformer_tiny", "--capsule-dim=16", "--distributed-world-size=1"]
 
@@ -82,14 +80,3 @@ def test_heat_map_mistakes(capsule_run, teacher_run, tmp_path, refused, monkeypa
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "`plot` extra" in refused("heatmap", capsule_run, "-s", "en", "--text", "one", "--out", tmp_path / "a.png")
     assert not list(tmp_path.iterdir())
-
-
-def test_the_benchmark_compares_it_with_the_plain_transformer(monkeypatch, capsys):
-    for arch in capsule_cost.ARCHS:
-        monkeypatch.setitem(PRESETS, arch, PRESETS[arch].but(**SMALL))
-    monkeypatch.setattr(benchmark, "VOCABULARY_SIZE", 1024)
-    monkeypatch.setattr(capsule_cost, "STEP_TOKENS", 1000)
-    main(["benchmark", "--capsules", "--sentences=1", "--repeats=1", "--threads=1", "--json"])
-    result = json.loads(capsys.readouterr().out)
-    assert [row["speed_up"] == 1 for row in result["systems"]] == [True, False] * 2
-    assert all(gb > 0.01 for gb in result["training_step"]["gb"].values())

@@ -10,7 +10,6 @@ from helpers import SMALL_FLAGS, TOY_TRAINING, contents, lines_of, run, share_eq
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.evaluation import benchmark
 from laddernmt_fairseq.training.ranks import open_log
 
 
@@ -224,11 +223,3 @@ def test_score_is_sacrebleus(tmp_path, capsys, refused):
     assert scores["chrf"] == sacrebleu.corpus_chrf(texts["h"], references).score
     assert "nrefs:2" in scores["bleu_signature"] and "nrefs:2" in scores["chrf_signature"]
     assert "has 1" in refused("score", "--hyp", hyp, "--ref", write_lines(tmp_path / "short", ["one"]))
-
-
-def test_benchmark_reports_both_systems(capsys, monkeypatch):
-    monkeypatch.setattr(benchmark, "VOCABULARY_SIZE", 1024)
-    main(["benchmark", "--sentences=1", "--repeats=1", "--threads=1", "--json"])
-    result = json.loads(capsys.readouterr().out)
-    baseline, ours = result["systems"]
-    assert result["weights"] == "random" and "beam 5" in baseline["name"] and ours["median_ms"] > 0

@@ -1,48 +1,124 @@
-"""Time the exported base model against stock fairseq's Transformer, one sentence at a time."""
+"""Time our models against fairseq and CTranslate2: translating, starting and training."""
 
 import argparse
 import json
 from pathlib import Path
 
 from .. import machine
+from ..benchmark.plan import LONG, PARTS, SYSTEMS, Plan
+from ..errors import require
 from .arguments import add_encoding, add_threads, positive_int
+
+SENTENCES, CAPSULE_SENTENCES = 10, 4
+BATCHED_SENTENCES = {"cpu": 64, "cuda": 500}
+GPU_PARTS = ("single", "batched", "models")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", type=Path, metavar="FILE", help="text to translate (default: synthetic sentences)")
     parser.add_argument(
-        "--ref", type=Path, metavar="FILE", help="its translation, which sets the baseline's output length"
+        "--ref",
+        type=Path,
+        metavar="FILE",
+        help="its translation: for BLEU, and for the length of a random peer's output",
+    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "--systems", nargs="+", choices=SYSTEMS, metavar="NAME", help=f"{', '.join(SYSTEMS)} (default: all)"
     )
     parser.add_argument(
-        "--sentences", type=positive_int, default=40, metavar="N", help="how many to time (default: 40)"
+        "--sentences",
+        type=positive_int,
+        metavar="N",
+        help=f"how many to time at batch 1 (default: {SENTENCES}; with --capsules: {CAPSULE_SENTENCES})",
+    )
+    parser.add_argument(
+        "--batched-sentences",
+        type=positive_int,
+        metavar="N",
+        help=f"default: {BATCHED_SENTENCES['cpu']}, or {BATCHED_SENTENCES['cuda']} on a GPU; "
+        f"the part `fastest` takes {LONG} times as many",
     )
     parser.add_argument("--repeats", type=positive_int, default=3, metavar="N", help="default: 3")
+    parser.add_argument("--tune", action="store_true", help="let the slow peers, too, search for their best settings")
+    parser.add_argument(
+        "--update-tokens", type=positive_int, default=1024, metavar="N", help="in base-size training (default: 1024)"
+    )
     parser.add_argument(
         "--capsules", action="store_true", help="instead, compare the capsule Transformer with the plain one"
     )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="cuda times the torch models")
     add_threads(parser)
     add_encoding(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the result: .png, .svg or .pdf")
+    own = parser.add_argument_group("trained models")
+    own.add_argument(
+        "--model",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a run, an export or a checkpoint; repeatable",
+    )
+    own.add_argument("-s", "--source-lang", metavar="LANG")
+    own.add_argument("--model-input", type=Path, metavar="FILE", help="their text (default: --input)")
+    own.add_argument("--model-ref", type=Path, metavar="FILE", help="its translation, for BLEU")
+    own.add_argument(
+        "--data",
+        type=Path,
+        metavar="DATA",
+        help="their folder from `laddernmt prepare`: for a stock checkpoint, and for CTranslate2's shortlist",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..evaluation.benchmark import benchmark, read_text
-    from ..evaluation.capsule_cost import capsule_cost
+    from ..benchmark import plot, report
+
+    plan = _plan(args)
+    if args.plot:
+        plot.require_drawable(args.plot)
+
+    from ..benchmark.suite import benchmark, benchmark_capsules
+    from ..benchmark.text import read_text
+    from ..benchmark.trained_models import TrainedModels
 
     text = read_text(args.input, args.ref, args.encoding)
-    measure = capsule_cost if args.capsules else benchmark
-    result = measure(text, args.sentences, args.repeats, args.threads or machine.core_count())
-    if args.json:
-        print(json.dumps(result))
-        return
-    print(f"{result['sentences']} sentences of {result['text']}, {result['mean_subwords']:.1f} subwords on average.")
-    batch = "beam 5" if args.capsules else "batch 1"
-    print(f"Base size, random weights, {batch}, raw text; {result['threads']} threads on {result['processor']}.")
-    print(f"\n{'system':<36}{'ms a sentence':>14}{'range':>18}{'speed-up':>10}")
-    for row in result["systems"]:
-        spread = f"{row['min_ms']:.1f} to {row['max_ms']:.1f}"
-        print(f"{row['name']:<36}{row['median_ms']:>14.1f}{spread:>18}{row['speed_up']:>9.2f}x")
-    if step := result.get("training_step"):
-        print(f"\nMemory of a training step, with {step['tokens']} tokens in sentences of {step['sentence_tokens']}:")
-        for arch, gb in step["gb"].items():
-            print(f"{arch:<36}{gb:>11.2f} GB")
+    if args.capsules:
+        result = benchmark_capsules(text, plan)
+    else:
+        model_text = read_text(args.model_input, args.model_ref, args.encoding) if args.model_input else text
+        result = benchmark(text, plan, TrainedModels(args.model, args.source_lang, args.data), model_text)
+    require(any(report.sections(result)), "these --parts and --systems leave nothing to time")
+    print(json.dumps(result) if args.json else report.table(result), flush=True)
+    if args.plot:
+        plot.draw(result, args.plot)
+
+
+def _plan(args: argparse.Namespace) -> Plan:
+    require(args.input or not args.ref, "--ref needs --input")
+    require(args.model_input or not args.model_ref, "--model-ref needs --model-input")
+    possible = PARTS if args.device == "cpu" else GPU_PARTS
+    parts = args.parts or possible
+    require(set(parts) <= set(possible), f"--device cuda has only the --parts {', '.join(possible)}")
+    if args.model:
+        require(args.source_lang, "--model needs -s, the language of the input")
+        require(args.input or args.model_input, "--model needs --input, or --model-input")
+        require("models" in parts, "--model needs `models` among the --parts")
+    else:
+        require(not (args.source_lang or args.model_input or args.data), "-s, --model-input and --data need --model")
+    others = args.parts or args.systems or args.model or args.batched_sentences or args.device != "cpu"
+    require(
+        not (args.capsules and others), "--capsules takes no --parts, --systems, --model, --batched-sentences or GPU"
+    )
+    return Plan(
+        tuple(parts),
+        tuple(dict.fromkeys(args.systems or SYSTEMS)),
+        args.sentences or (CAPSULE_SENTENCES if args.capsules else SENTENCES),
+        args.batched_sentences or BATCHED_SENTENCES[args.device],
+        args.repeats,
+        args.threads or machine.core_count(),
+        args.device,
+        args.tune or args.device != "cpu",
+        args.update_tokens,
+    )

@@ -1,0 +1,68 @@
+"""What the capsules cost at base size, in decoding speed and in training memory. The weights are random."""
+
+import logging
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..presets import PRESETS
+from ..runtime.batching import MAX_SUBWORDS
+from ..runtime.checkpoint import task_for
+from ..text.symbols import FIRST_WORD
+from .plan import Plan
+from .random_models import RandomModels
+from .system import Job, Settings, System
+from .text import LANGS, Corpus
+from .timing import Row, Runner, compared, open_timer, take_turns
+from .worker import in_worker, peak_bytes
+
+logger = logging.getLogger(__name__)
+
+ARCHS = ("dual_transformer", "dual_capsule_transformer")
+BATCH_SIZES = (1, 16)
+STEP_TOKENS, SENTENCE_TOKENS = 4096, 100
+
+
+def capsule_cost(corpus: Corpus, scratch: Path, plan: Plan) -> dict[str, Any]:
+    logger.info("Building %s", " and ".join(ARCHS))
+    runs = {arch: RandomModels(corpus, scratch).run(arch) for arch in ARCHS}
+    rows, memory = _decoding(runs, corpus.job(plan.sentences, batched=False), plan), {}
+    for arch in ARCHS:
+        logger.info("A training step of %s", arch)
+        with in_worker(arch, _Step, arch, PRESETS[arch].options, corpus.folder, plan.threads) as step:
+            memory[arch] = step(STEP_TOKENS) / 1e9
+    step_facts = {"tokens": STEP_TOKENS, "sentence_tokens": SENTENCE_TOKENS, "gb": memory}
+    return corpus.describe(plan.sentences) | {"systems": rows, "training_step": step_facts}
+
+
+def _decoding(runs: dict[str, Path], job: Job, plan: Plan) -> list[Row]:
+    """A batch holds copies of one sentence."""
+    rows = []
+    settings = Settings(plan.threads, batch_tokens=max(BATCH_SIZES) * (MAX_SUBWORDS + 1))
+    systems = [System(arch, "fairseq", run, run, LANGS, beam=5) for arch, run in runs.items()]
+    with ExitStack() as stack:
+        timers = {system.name: stack.enter_context(open_timer(system, settings)) for system in systems}
+        for size in BATCH_SIZES:
+            copies = Job([call * size for call in job.calls], [n for n in job.lengths or [] for _ in range(size)])
+            runners = [Runner(f"{arch}, batch {size}", settings, timer) for arch, timer in timers.items()]
+            rows += compared([runner.row() for runner in take_turns("decoding", runners, copies, plan.repeats)])
+    return rows
+
+
+class _Step:
+    def __init__(self, arch: str, options: dict[str, Any], data: Path, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._task = task_for(data, *LANGS)
+        self._model = self._task.build_model(Namespace(arch=arch, **options)).train()
+        self._criterion = self._task.build_criterion(Namespace(criterion=PRESETS[arch].criterion, sentence_avg=False))
+
+    def __call__(self, tokens: int) -> int:
+        """The bytes that both directions' forward and backward passes add to the weights, in fp32."""
+        shape = 2, -(-tokens // SENTENCE_TOKENS), SENTENCE_TOKENS
+        x, y = torch.randint(FIRST_WORD, len(self._task.source_dictionary), shape)
+        before = peak_bytes()
+        self._task.loss(self._criterion, self._model, {"net_input": {"src_tokens": x}, "target": y})[0].backward()
+        return peak_bytes() - before

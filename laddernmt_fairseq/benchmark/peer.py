@@ -1,0 +1,41 @@
+"""The autoregressive engines' side of a `Translator`, so that they pay for the same tokenising as ours."""
+
+from collections.abc import Iterator
+from itertools import islice
+from statistics import fmean
+
+from ..decoding.options import DecodingOptions
+from ..runtime.batching import batch_by_length
+from .system import Settings, System
+
+Tokens = list[int]
+# Sources, and the length that their translations must have, if any.
+Batch = tuple[list[Tokens], int | None]
+
+
+class Peer:
+    def __init__(self, system: System, settings: Settings) -> None:
+        self.system, self.settings = system, settings
+        # The output length of each of the sentences to come. None lets the model stop by itself.
+        self.lengths: Iterator[int] | None = None
+
+    def check(self, options: DecodingOptions) -> None:
+        pass
+
+    def translate(
+        self, sources: list[Tokens], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+    ) -> Iterator[tuple[int, list[Tokens]]]:
+        """A length can be set only for a whole batch. Its mean spares the peer the wait for the longest row."""
+        lengths = list(islice(self.lengths or [], len(sources)))
+        # The longest go first, so that workers end together.
+        groups = list(batch_by_length(sources, len(sources), self.settings.batch_tokens or 1, padding=True))[::-1]
+        batches = [
+            ([sources[row] for row in rows], round(fmean(lengths[row] for row in rows)) if lengths else None)
+            for rows in groups
+        ]
+        for rows, outputs in zip(groups, self.search(batches), strict=True):
+            yield from ((row, [tokens]) for row, tokens in zip(rows, outputs, strict=True))
+
+    def search(self, batches: list[Batch]) -> Iterator[list[Tokens]]:
+        """The translations of each batch."""
+        raise NotImplementedError

@@ -1,0 +1,43 @@
+"""What a run of the benchmark is to measure. This file needs no torch."""
+
+from dataclasses import dataclass
+
+PARTS = ("single", "batched", "fastest", "start", "models", "training")
+OURS = ("ladder_fullynat", "ladder_lanmt", "ladder_fullynat_fast")
+
+
+@dataclass(frozen=True)
+class CTranslateSetUp:
+    shallow: bool  # One decoder layer.
+    beam: int
+    shortlist: bool
+
+    @property
+    def name(self) -> str:
+        parts = [f"beam {self.beam}" if self.beam > 1 else "greedy", self.shallow and "1 decoder layer"]
+        return ", ".join(filter(None, ["CTranslate2", *parts, self.shortlist and "shortlist", "int8"]))
+
+
+CTRANSLATE2 = {
+    f"ct2_{key}{'_shortlist' * shortlist}": CTranslateSetUp(shallow, beam, shortlist)
+    for key, shallow, beam in [("beam", False, 5), ("greedy", False, 1), ("shallow", True, 1)]
+    for shortlist in (False, True)
+}
+SYSTEMS = ("fairseq", *OURS, *CTRANSLATE2)
+# A peer, and ours with the same encoder.
+FASTEST = ("ct2_shallow_shortlist", "ladder_fullynat_fast")
+# Those two, and trained models at batch 1, get this many times the sentences.
+LONG = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: tuple[str, ...]
+    systems: tuple[str, ...]
+    sentences: int  # at batch 1
+    batched_sentences: int
+    repeats: int
+    threads: int
+    device: str
+    tune: bool  # Whether the slow peers, too, try all their settings.
+    update_tokens: int  # of base-size training

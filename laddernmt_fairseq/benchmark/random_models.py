@@ -1,0 +1,124 @@
+"""The systems at base size. Their weights are random, since time does not depend on the values."""
+
+import logging
+from argparse import Namespace
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from fairseq.models.transformer import TransformerModel
+
+from .. import folders
+from ..nn.heads import MAX_LENGTH_OFFSET, LengthHead
+from ..presets import PRESETS
+from ..runtime.checkpoint import task_for
+from ..runtime.export import write_model
+from ..runtime.shortlist import Shortlist
+from .conversion import convert
+from .plan import CTRANSLATE2, OURS
+from .system import System
+from .text import LANGS, Corpus
+
+logger = logging.getLogger(__name__)
+
+# What differs from the defaults of fairseq's `transformer`, which are base size.
+STOCK_OPTIONS: dict[str, Any] = dict(share_all_embeddings=True)
+# The sinusoids that turn by more than half a radian from one position to the next, at base size.
+_QUICK_SINUSOIDS = 16
+
+
+class RandomModels:
+    """Writes each system into `folder`."""
+
+    def __init__(self, corpus: Corpus, folder: Path) -> None:
+        self._corpus, self._folder = corpus, folder
+        self._task = task_for(corpus.folder, *LANGS)
+
+    @cached_property
+    def shortlist(self) -> Shortlist:
+        """The same for CTranslate2 and for ours."""
+        size = len(self._corpus.vocabulary.symbols)
+        return Shortlist.learn(self._corpus.sources, self._corpus.targets, size, size)
+
+    def system(self, key: str, device: str) -> System:
+        logger.info("Building %s", key)
+        if key in OURS:
+            return self._ours(key, exported=device == "cpu")
+        return self._ctranslate2(key) if key in CTRANSLATE2 else self._fairseq(device)
+
+    def run(self, arch: str) -> Path:
+        """A run folder, as if trained."""
+        model, args = self._build(arch)
+        out = self._folder / arch
+        out.mkdir()
+        folders.write_manifest(self._manifest(arch), out, self._corpus.folder)
+        self._save(model, args, out / "checkpoint_last.pt")
+        return out
+
+    def _ours(self, arch: str, exported: bool) -> System:
+        refines = PRESETS[arch].options["head"] == "length"
+        shortlist = exported and arch.endswith("_fast")
+        if exported:
+            path, shortlists = self._folder / arch, dict.fromkeys(LANGS, self.shortlist) if shortlist else None
+            write_model(self._build(arch)[0], self._corpus.folder, path, self._manifest(arch), shortlists)
+        else:
+            path = self.run(arch)
+        parts = [arch, refines and "3 refinements", shortlist and "shortlist", exported and "exported, int8"]
+        options = dict(refinements=3, stop_early=False) if refines else {}
+        return System(
+            ", ".join(filter(None, parts)), "laddernmt", path, path, LANGS, shortlist=shortlist, options=options
+        )
+
+    def _fairseq(self, device: str) -> System:
+        path = self._folder / "fairseq.pt"
+        self._save(*self._stock(), path)
+        name = "fairseq Transformer, beam 5" + ", fp32" * (device == "cpu")
+        return System(name, "fairseq", path, self._corpus.folder, LANGS, beam=5)
+
+    def _ctranslate2(self, key: str) -> System:
+        set_up = CTRANSLATE2[key]
+        path = self._folder / f"ct2{'_shallow' * set_up.shallow}{'_shortlist' * set_up.shortlist}"
+        if not path.exists():
+            model, _ = self._stock(**{"decoder_layers": 1} if set_up.shallow else {})
+            convert(model, path, self.shortlist if set_up.shortlist else None)
+        return System(set_up.name, "ctranslate2", path, self._corpus.folder, LANGS, set_up.beam, set_up.shortlist)
+
+    def _stock(self, **options: Any) -> tuple[Any, Namespace]:
+        torch.manual_seed(1)
+        args = Namespace(arch="transformer", **STOCK_OPTIONS | options)
+        return TransformerModel.build_model(args, self._task).eval(), args
+
+    def _build(self, arch: str) -> tuple[Any, Namespace]:
+        torch.manual_seed(1)
+        args = Namespace(arch=arch, **PRESETS[arch].options)
+        model = self._task.build_model(args).eval()
+        offset = round(fmean(map(len, self._corpus.targets)) - fmean(map(len, self._corpus.sources)))
+        for head in model.modules():
+            if isinstance(head, LengthHead):
+                _write_full_drafts(head, offset)
+        return model, args
+
+    def _manifest(self, arch: str) -> folders.Manifest:
+        details = dict(tokenizer="joiner", arch=arch, flags={}, lr_scheduler=[])
+        return folders.describe(self._corpus.folder, "run", list(LANGS), **details)
+
+    def _save(self, model: Any, args: Namespace, path: Path) -> None:
+        """With no more than fairseq needs to load it."""
+        task = dict(data=str(self._corpus.folder), source_lang=LANGS[0], target_lang=LANGS[1])
+        history = [dict(criterion_name="", lr_scheduler_state={}, num_updates=0)]
+        training = dict(optimizer_history=history, extra_state={"train_iterator": {}})
+        torch.save({"model": model.state_dict(), "cfg": {"model": args, "task": task}, **training}, path)
+
+
+@torch.no_grad()
+def _write_full_drafts(head: LengthHead, offset: int) -> None:
+    """Make a random head's drafts as long as a trained one's, or else refining them would be too cheap.
+
+    It gets the text's mean difference in length. And since repeated words are merged, it picks its words by the
+    dimensions that change most between neighbouring positions.
+    """
+    head.offset.weight.zero_()
+    head.offset.bias[min(max(MAX_LENGTH_OFFSET + offset, 0), 2 * MAX_LENGTH_OFFSET - 1)] = 1
+    head.stack.norm.weight.view(2, -1)[:, _QUICK_SINUSOIDS:] = 0

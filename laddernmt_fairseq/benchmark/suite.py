@@ -1,0 +1,110 @@
+"""The parts of the benchmark, put together into one result."""
+
+import logging
+import tempfile
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from .. import machine
+from ..errors import require
+from ..evaluation.scores import Settings as ScoreSettings
+from ..text.languages import default_tokenizer
+from .capsules import capsule_cost
+from .plan import CTRANSLATE2, FASTEST, LONG, Plan
+from .random_models import RandomModels
+from .system import Job, System
+from .text import Corpus, Text, sample
+from .timing import compared, race, starts
+from .trained_models import TrainedModels
+from .training import training
+
+logger = logging.getLogger(__name__)
+
+Result = dict[str, Any]
+
+
+def benchmark(text: Text, plan: Plan, models: TrainedModels, model_text: Text) -> Result:
+    result = _circumstances(plan)
+    ctranslate2 = plan.device == "cpu" and _has_ctranslate2()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        # First, since these are what a user can get wrong.
+        if "models" in plan.parts and (trained := models.systems(scratch, plan.device, ctranslate2)):
+            result |= _trained(trained, model_text, plan)
+        if set(plan.parts) - {"models"}:
+            corpus = Corpus.at_base_size(text, scratch / "data")
+            result |= corpus.describe(plan.sentences) | _base_size(corpus, scratch, plan, ctranslate2)
+        if "training" in plan.parts:
+            result["training"] = training(text, corpus, scratch, plan)
+    return result | ({"ctranslate2": version("ctranslate2")} if ctranslate2 else {})
+
+
+def benchmark_capsules(text: Text, plan: Plan) -> Result:
+    with tempfile.TemporaryDirectory() as name:
+        return _circumstances(plan) | capsule_cost(Corpus.at_base_size(text, Path(name, "data")), Path(name), plan)
+
+
+def _circumstances(plan: Plan) -> Result:
+    require(plan.device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+    gpu = {} if plan.device == "cpu" else {"gpu": torch.cuda.get_device_name()}
+    facts = {"repeats": plan.repeats, "threads": plan.threads, "processor": machine.processor_name()}
+    return facts | gpu | {"weights": "random"}
+
+
+def _has_ctranslate2() -> bool:
+    if not (found := find_spec("ctranslate2")):
+        logger.warning("CTranslate2 is left out: it needs the `benchmark` extra (ctranslate2).")
+    return bool(found)
+
+
+def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> Result:
+    keys = [key for key in plan.systems if ctranslate2 or key not in CTRANSLATE2]
+    if not {"single", "batched", "start"} & set(plan.parts):
+        keys = [key for key in keys if key in FASTEST and "fastest" in plan.parts]
+    models = RandomModels(corpus, scratch)
+    by_key = {key: models.system(key, plan.device) for key in keys}
+    systems = list(by_key.values())
+    result: Result = {}
+    if any(system.shortlist for system in systems):
+        result["shortlist_words"] = fmean(len(models.shortlist.words(source)) for source in corpus.sources)
+
+    def timed(label: str, systems: list[System], count: int, batched: bool, quick: bool = False) -> Result:
+        rows = [runner.row() for runner in race(label, systems, corpus.job(count, batched), plan, quick)]
+        return corpus.describe(count) | {"systems": compared(rows)}
+
+    if "single" in plan.parts and systems:
+        result |= timed("batch 1", systems, plan.sentences, batched=False)
+    if "batched" in plan.parts and systems:
+        result["batched"] = timed("batched", systems, plan.batched_sentences, batched=True)
+    if "fastest" in plan.parts and by_key.keys() >= set(FASTEST):
+        pair = [by_key[key] for key in FASTEST]
+        result["fastest_single"] = timed("the fastest, batch 1", pair, LONG * plan.sentences, False, quick=True)
+        result["fastest_batched"] = timed("the fastest, batched", pair, LONG * plan.batched_sentences, True, quick=True)
+    if "start" in plan.parts and systems:
+        result["start"] = starts(systems, corpus.job(1, batched=False), plan)
+    return result
+
+
+def _trained(systems: list[System], text: Text, plan: Plan) -> Result:
+    bleu = ScoreSettings(default_tokenizer(systems[0].langs[1])).bleu()
+
+    def timed(label: str, count: int, batched: bool) -> Result:
+        lines, references = zip(*sample(text.pairs, count), strict=True)
+        runners = race(label, systems, Job.of(lines, batched), plan, quick=True)
+        rows = compared([runner.row() for runner in runners])
+        result = {"text": text.name, "sentences": len(lines), "systems": rows}
+        if batched and text.has_reference:  # At batch 1 the sentences are too few for BLEU.
+            for row, runner in zip(rows, runners, strict=True):
+                row["bleu"] = bleu.score(runner.timings[-1].outputs, [references])
+            result["bleu_signature"] = bleu.signature()
+        return result
+
+    return {
+        "models_single": timed("trained models, batch 1", LONG * plan.sentences, batched=False),
+        "models_batched": timed("trained models, batched", len(text.pairs), batched=True),
+    }

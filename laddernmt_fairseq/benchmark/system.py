@@ -1,0 +1,58 @@
+"""What is timed: a model on disk, the settings of its engine, and the sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    engine: Literal["laddernmt", "fairseq", "ctranslate2"]
+    path: Path
+    text_folder: Path  # with the dictionaries and the BPE codes
+    langs: tuple[str, str]  # source and target
+    beam: int = 1
+    shortlist: bool = False
+    # For `Translator.translate`.
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Our own engines choose their workers, batches and precision themselves."""
+
+    threads: int  # of each worker
+    workers: int = 1
+    batch_tokens: int | None = None
+    device: str = "cpu"
+    half: bool = False
+
+    def __str__(self) -> str:
+        threads = f"{self.workers} x {self.threads}" if self.workers > 1 else self.threads
+        parts = [
+            f"{threads} thread{'s' * (self.threads > 1)}" if self.device == "cpu" else "GPU",
+            self.half and "fp16",
+            self.batch_tokens and f"{self.batch_tokens} tokens",
+        ]
+        return ", ".join(map(str, filter(None, parts)))
+
+
+@dataclass(frozen=True)
+class Job:
+    calls: list[list[str]]  # The lines of each call to `translate`.
+    # A random autoregressive model would stop at once or never, so each line's output is held to this many subwords.
+    lengths: list[int] | None = None
+
+    @classmethod
+    def of(cls, lines: Sequence[str], batched: bool, lengths: list[int] | None = None) -> "Job":
+        return cls([list(lines)] if batched else [[line] for line in lines], lengths)
+
+    @property
+    def batched(self) -> bool:
+        return len(self.calls[0]) > 1
+
+    def first(self, count: int) -> "Job":
+        """Only the first lines: a few calls, or a part of one."""
+        return Job([self.calls[0][:count]] if self.batched else self.calls[:count], self.lengths)

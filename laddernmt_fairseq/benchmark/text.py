@@ -1,0 +1,101 @@
+"""The benchmark's sentences, and a vocabulary for models with random weights."""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from .. import folders
+from ..corpus.binary import split_prefix, write_split
+from ..corpus.synthetic import random_pair
+from ..errors import require
+from ..runtime.batching import MAX_SUBWORDS
+from ..text.codec import CODES_FILE, Codec, learn_codes
+from ..text.lines import read_parallel
+from ..text.symbols import FIRST_WORD
+from ..text.tokenizer import tokenize
+from ..text.vocabulary import Vocabulary, dictionary_file
+from .system import Job
+
+LANGS = ("src", "tgt")
+VOCABULARY_SIZE = 32_768
+# On a test set of 3,000 news pairs, this cuts about as finely as 32K merges learned on a training corpus.
+MERGES = 10_000
+MAX_WORDS = 100
+
+
+@dataclass(frozen=True)
+class Text:
+    name: str
+    pairs: list[tuple[str, str]]
+    has_reference: bool = True
+
+
+def read_text(source: Path | None, reference: Path | None, encoding: str) -> Text:
+    """Without a reference, the source's own length stands in for the output's."""
+    if source is None:
+        rng = random.Random(1)
+        doubles = [(random_pair(rng), random_pair(rng)) for _ in range(1000)]
+        return Text("synthetic text", [(f"{a[0]} {b[0]}", f"{a[1]} {b[1]}") for a, b in doubles])
+    rows = read_parallel([source, reference] if reference else [source], encoding)
+    pairs = [(row[0], row[-1]) for row in rows if all(0 < len(tokenize(line)) <= MAX_WORDS for line in row)]
+    require(pairs, f"{source} has no line of 1 to {MAX_WORDS} words")
+    return Text(source.name, pairs, reference is not None)
+
+
+def sample(pairs: list[Any], count: int) -> list[Any]:
+    """Evenly spread over the lengths of `pair[0]`, so that even a few stand for the whole text. In a seeded order."""
+    count = min(count, len(pairs))
+    by_length = sorted(pairs, key=lambda pair: len(pair[0]))
+    chosen = [by_length[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count)]
+    return random.Random(1).sample(chosen, count)
+
+
+class Corpus:
+    """A text as a data folder, with BPE from the text itself. Unused words bring its dictionary to `size`."""
+
+    def __init__(self, text: Text, folder: Path, merges: int, size: int = 0) -> None:
+        self.name, self.folder = text.name, folder
+        folder.mkdir()
+        codes = learn_codes(Counter(word for pair in text.pairs for line in pair for word in tokenize(line)), merges)
+        (folder / CODES_FILE).write_text(codes, encoding="utf-8")
+        codec = Codec(codes)
+        segmented = [list(map(codec.subwords, pair)) for pair in text.pairs]
+        words = [
+            word for word, _ in Counter(word for pair in segmented for side in pair for word in side).most_common()
+        ]
+        if size:
+            words = [*words, *(f"unused_{number}" for number in range(size))][: size - FIRST_WORD]
+        self.vocabulary = Vocabulary(words)
+        # A source line, its tokens and its reference's tokens. `Translator` would cut a longer line into pieces.
+        self.rows = [
+            (line, *map(self.vocabulary.to_ids, pair))
+            for (line, _), pair in zip(text.pairs, segmented, strict=True)
+            if max(map(len, pair)) <= MAX_SUBWORDS
+        ]
+        require(self.rows, f"{text.name} has no line of at most {MAX_SUBWORDS} subwords")
+        _, self.sources, self.targets = zip(*self.rows, strict=True)
+        for lang, lines in zip(LANGS, (self.sources, self.targets), strict=True):
+            (folder / dictionary_file(lang)).write_text("".join(f"{word} 1\n" for word in words), encoding="utf-8")
+            write_split(split_prefix(folder, "train", list(LANGS), lang), lines, len(self.vocabulary.symbols))
+        folders.write_manifest(folders.describe(folder, "data", list(LANGS), tokenizer="joiner"), folder)
+
+    @classmethod
+    def at_base_size(cls, text: Text, folder: Path) -> "Corpus":
+        return cls(text, folder, MERGES, VOCABULARY_SIZE)
+
+    def job(self, count: int, batched: bool) -> Job:
+        lines, _, targets = zip(*sample(self.rows, count), strict=True)
+        return Job.of(lines, batched, [len(target) - 1 for target in targets])
+
+    def describe(self, count: int) -> dict[str, Any]:
+        """Of the sentences in a job."""
+        _, sources, targets = zip(*sample(self.rows, count), strict=True)
+        return {
+            "text": self.name,
+            "sentences": len(sources),
+            "mean_subwords": fmean(map(len, sources)) - 1,
+            "mean_reference_subwords": fmean(map(len, targets)) - 1,
+        }

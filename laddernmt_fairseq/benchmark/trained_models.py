@@ -1,0 +1,84 @@
+"""The user's own models as systems."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import folders
+from ..corpus.binary import read_split
+from ..errors import require
+from ..runtime.checkpoint import read_state, text_folder
+from ..runtime.shortlist import Shortlist
+from ..runtime.teacher import load_autoregressive
+from .conversion import convert, is_convertible
+from .plan import CTranslateSetUp
+from .system import System
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainedModels:
+    paths: list[Path]
+    source_lang: str
+    # From `laddernmt prepare`: the text files for a stock checkpoint, and the pairs for CTranslate2's shortlist.
+    data: Path | None
+
+    def systems(self, scratch: Path, device: str, ctranslate2: bool) -> list[System]:
+        systems = []
+        for number, path in enumerate(dict.fromkeys(self.paths)):
+            logger.info("Opening %s", path)
+            require(path.exists(), f"{path}: no such run or model")
+            folder = scratch / f"model{number}"
+            folder.mkdir()
+            systems += self._export(path, device) or self._checkpoint(path, folder, ctranslate2)
+        return systems
+
+    def _export(self, path: Path, device: str) -> list[System]:
+        described = ((path if path.is_dir() else path.parent) / folders.MANIFEST_FILE).exists()
+        if not (described and (export := folders.find_export(path))):
+            return []
+        require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
+        langs = self._langs(path, folders.read_manifest(export, "model"))
+        return [System(f"{path}: exported", "laddernmt", path, export, langs)]
+
+    def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
+        checkpoint = folders.find_any_checkpoint(path)
+        with text_folder(checkpoint, read_state(checkpoint)) as beside:
+            ours = (beside / folders.MANIFEST_FILE).exists()
+            files = beside if ours else self.data
+            require(files, f"{path} is from stock fairseq: give its `laddernmt prepare` folder as --data")
+            assert files
+            manifest = folders.read_manifest(files, "run", "data")
+            require(manifest.details["tokenizer"], f"{path} cannot read raw text: its data is not from `prepare`")
+            folders.write_manifest(manifest, folder, files)
+        langs = self._langs(path, manifest)
+        if not manifest.details.get("arch", "dual_").startswith("dual_"):
+            return [System(f"{path}: torch", "laddernmt", path, folder, langs)]
+        fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, langs, beam=5)
+        return [fairseq, *(self._converted(path, folder, langs) if ctranslate2 else [])]
+
+    def _converted(self, path: Path, folder: Path, langs: tuple[str, str]) -> list[System]:
+        model = load_autoregressive(path, self.data or folder, *langs, alone=False)
+        if not is_convertible(model):
+            logger.warning("%s is not a plain Transformer, so CTranslate2 is left out.", path)
+            return []
+        set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
+        shortlist = None
+        if self.data:
+            splits = (read_split(self.data, "train", list(langs), lang) for lang in langs)
+            sources, targets = ((split[row].numpy() for row in range(len(split))) for split in splits)
+            shortlist = Shortlist.learn(sources, targets, len(model.encoder.dictionary), len(model.decoder.dictionary))
+            set_ups.append(CTranslateSetUp(False, 1, True))
+        convert(model, folder / "ct2", shortlist)
+        return [
+            System(f"{path}: {each.name}", "ctranslate2", folder / "ct2", folder, langs, each.beam, each.shortlist)
+            for each in set_ups
+        ]
+
+    def _langs(self, path: Path, manifest: folders.Manifest) -> tuple[str, str]:
+        first, second = manifest.langs
+        require(
+            self.source_lang in manifest.langs, f"{path} translates from {first} or {second}, not '{self.source_lang}'"
+        )
+        return (first, second) if self.source_lang == first else (second, first)
