@@ -1,13 +1,22 @@
 """The generator, on random weights: their output is touchy, so any leak shows."""
 
+from collections import Counter
+from itertools import groupby, product
+from math import exp
+from pathlib import Path
+
 import pytest
 import torch
-from helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
+from helpers import SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model
 
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.decoding.ctc_search import prefix_search
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
-from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD, PAD
+from laddernmt_fairseq.text.symbols import BLANK, EOS, FIRST_WORD, PAD
 
+STORED = Path(__file__).parent / "stored"
 SOURCES = random_batch([7, 1, 12, 4, 4, 0, 9])
 WAYS = [{}, {"refinements": 2}, {"candidates": 3}, {"sample": True, "refinements": 1}]
 
@@ -67,11 +76,12 @@ def test_latent_search_is_seeded_and_sorted(arch):
         assert len(scores) == 4 and scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
 
 
-def test_blank_penalty_is_the_stored_one_unless_given():
+@pytest.mark.parametrize("beam", [None, 3])
+def test_blank_penalty_is_the_stored_one_unless_given(beam):
     model = small_model("ladder_fullynat")
     model.head_from("en").blank_penalty.fill_(-100)
-    assert texts(generate(model)) == [[[EOS]]] * len(SOURCES)
-    assert all(len(hypotheses[0]) > 1 for hypotheses in texts(generate(model, blank_penalty=100)))
+    assert texts(generate(model, ctc_beam=beam)) == [[[EOS]]] * len(SOURCES)
+    assert all(len(hypotheses[0]) > 1 for hypotheses in texts(generate(model, blank_penalty=100, ctc_beam=beam)))
 
 
 def test_length_scale_is_the_stored_one_unless_given():
@@ -91,3 +101,60 @@ def test_no_control_symbol_or_filler_is_written(arch):
     model = build(arch, {"en": words, "de": words}, **SMALL)
     written = {token for hypotheses in texts(generate(model)) for token in hypotheses[0][:-1]}
     assert written and written <= set(range(FIRST_WORD, 30))
+
+
+def weigh_every_output(log_probs, blank_penalty):
+    weights, slots = Counter(), log_probs.tolist()
+    for path in product([BLANK, *range(FIRST_WORD, log_probs.size(1))], repeat=len(slots)):
+        score = sum(slot[symbol] for slot, symbol in zip(slots, path, strict=True)) - blank_penalty * path.count(BLANK)
+        weights[tuple(symbol for symbol, _ in groupby(path) if symbol != BLANK)] += exp(score)
+    return weights
+
+
+@pytest.mark.parametrize("blank_penalty", [-1.0, 0.0, 1.5])
+def test_a_wide_prefix_search_equals_enumeration(blank_penalty):
+    log_probs = torch.randn(12, 6, FIRST_WORD + 3).log_softmax(-1)
+    lengths = torch.tensor([1, 2, 3, 4, 5, 6, 6, 6, 5, 5, 5, 5])
+    found = prefix_search(log_probs, lengths, blank_penalty, width=2000, floor=0)
+    narrow = prefix_search(log_probs, lengths, blank_penalty, width=1)
+    for row, length in enumerate(lengths.tolist()):
+        weights = weigh_every_output(log_probs[row, :length], blank_penalty)
+        ((output, weight),) = weights.most_common(1)
+        assert tuple(token for token in found.tokens[row].tolist() if token != PAD) == output
+        assert exp(found.scores[row] * length) == pytest.approx(weight, rel=1e-4)
+        # A narrow beam sees only some of its output's paths.
+        guess = tuple(token for token in narrow.tokens[row].tolist() if token != PAD)
+        assert exp(narrow.scores[row] * length) <= weights[guess] * (1 + 1e-4)
+    assert found.scores.sum() > narrow.scores.sum()
+
+
+def test_prefix_search_adds_up_paths_even_on_long_rows():
+    # The best path is all blank, but 64% of the weight of each pair of slots is on its word.
+    probs = torch.zeros(1, 2, FIRST_WORD + 1)
+    probs[..., BLANK], probs[..., FIRST_WORD] = 0.6, 0.4
+    assert prefix_search(probs.log(), torch.tensor([2]), 0.0, width=2).tokens.tolist() == [[FIRST_WORD]]
+    found = prefix_search(probs.log().repeat(1, 300, 1) - 50, torch.tensor([600]), 0.0, width=4)
+    assert found.tokens.size(1) > 100 and -51 < float(found.scores) < -50
+
+
+@pytest.mark.parametrize("options", WAYS, ids=str)
+def test_the_ctc_beam_works_with_the_other_options_and_in_any_batch(options):
+    model = small_model("ladder_fullynat")
+    batched = texts(generate(model, ctc_beam=4, **options))
+    assert batched == [texts(generate(model, row[row != PAD][None], ctc_beam=4, **options))[0] for row in SOURCES]
+    assert batched != texts(generate(model, **options))
+
+
+def test_the_ctc_beam_needs_a_ctc_head_and_a_width():
+    with pytest.raises(UserError, match="--ctc-beam does not apply"):
+        generate(small_model("ladder_lanmt"), ctc_beam=4)
+    with pytest.raises(UserError, match="--ctc-beam must be at least 1"):
+        DecodingOptions(ctc_beam=0)
+
+
+def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):
+    flags = ["-s=en", f"--input={STORED / 'text.en'}", f"--output={tmp_path / 'out'}", "--ctc-beam=4"]
+    main(["translate", str(STORED / "run"), *flags])
+    assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
+    assert "is an export" in refused("translate", STORED / "model", *flags)
+    assert "is autoregressive" in refused("translate", STORED / "capsule_average.pt", *flags)

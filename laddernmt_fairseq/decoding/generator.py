@@ -11,10 +11,11 @@ from torch.nn.utils.rnn import pad_sequence
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..nn.heads import Prediction
-from ..nn.posteriors import Noise, no_noise
+from ..nn.heads import CtcHead, Head, Prediction
+from ..nn.posteriors import Latent, Noise, no_noise
 from ..text.symbols import EOS, PAD
 from .beam import mean_log_probability
+from .ctc_search import prefix_search
 from .noise import SentenceNoise
 from .options import DecodingOptions
 
@@ -97,7 +98,7 @@ class RefinementGenerator:
         options = self.options
         setting = options.setting(head.setting_name, float(head.setting))
         latent = model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
-        histories = [[draft] for draft in to_drafts(head.predict(source, latent, setting))]
+        histories = [[draft] for draft in self._predict(head, source, latent, setting)]
         active = list(range(len(histories)))
         refinements = head.default_refinements if options.refinements is None else options.refinements
         for step in range(1, refinements + 1):
@@ -106,13 +107,19 @@ class RefinementGenerator:
             last = stack_tokens([histories[row][-1] for row in active])
             noise = self._noise(unfinished, draws[rows], step, head.search_noise)
             latent = model.posterior.infer(unfinished, model.read(model.other(source.lang), last), noise).latent
-            for row, draft in zip(active, to_drafts(head.predict(unfinished, latent, setting)), strict=True):
+            for row, draft in zip(active, self._predict(head, unfinished, latent, setting), strict=True):
                 histories[row].append(draft)
             if options.stop_early:
                 active = [row for row in active if not histories[row][-1].tokens.equal(histories[row][-2].tokens)]
             if not active:
                 break
         return histories
+
+    def _predict(self, head: Head, source: Sentences, latent: Latent, setting: float) -> list[Draft]:
+        if self.options.ctc_beam is None or not isinstance(head, CtcHead):
+            return to_drafts(head.predict(source, latent, setting))
+        states, lengths = head.states(source, latent)
+        return to_drafts(prefix_search(head.output.log_probs(states), lengths, setting, self.options.ctc_beam))
 
     def _noise(self, source: Sentences, draws: Tensor, step: int, search_noise: float) -> Noise:
         """Sampling draws at every pass. A search draws only its starting points, closer to the mean."""

@@ -21,17 +21,23 @@ class DecodingOptions:
     blank_penalty: float | None = None
     length_scale: float | None = None
     beam: int | None = None
+    ctc_beam: int | None = None
 
     def __post_init__(self) -> None:
         require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
         require(self.beam is None or self.beam >= 1, f"--beam must be at least 1, not {self.beam}")
+        require(self.ctc_beam is None or self.ctc_beam >= 1, f"--ctc-beam must be at least 1, not {self.ctc_beam}")
         require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
         require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
         require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")
-        draws = self.sample or self.candidates > 1
-        require(self.noise is None or draws, "--latent-noise needs --sample-latent or --iter-decode-with-beam")
+        require(self.noise is None or self.draws, "--latent-noise needs --sample-latent or --iter-decode-with-beam")
         scale = self.length_scale
         require(scale is None or 0.5 <= scale <= 2, f"--length-scale must be between 0.5 and 2, not {scale}")
+
+    @property
+    def draws(self) -> bool:
+        """Whether any latent is random."""
+        return self.sample or self.candidates > 1
 
     def setting(self, name: str, stored: float) -> float:
         """The value for the head whose setting is called `name`."""
@@ -39,4 +45,5 @@ class DecodingOptions:
         value = given.pop(name)
         for other, other_value in given.items():
             require(other_value is None, f"--{other.replace('_', '-')} does not apply to this model's head")
+        require(self.ctc_beam is None or name == "blank_penalty", "--ctc-beam does not apply to this model's head")
         return stored if value is None else value

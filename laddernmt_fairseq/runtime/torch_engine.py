@@ -1,66 +1,114 @@
 """Run a model in torch, with every way of decoding that it has."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from fairseq.models import FairseqEncoderDecoderModel
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..decoding.beam import beam_search
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
+from ..decoding.static import History, Runner, StaticDecoder
 from ..errors import require
+from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..text.symbols import PAD
 from .batching import batch_by_length
 from .checkpoint import Run
+from .cuda import Graphs, gpu_turn
 from .teacher import load_teachers
 
-BATCH_TOKENS = 1024
+BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
+
+Model = TypeVar("Model", bound=nn.Module)
+# A reranker for each source language.
+Teachers = dict[str, FairseqEncoderDecoderModel]
 
 
-def torch_engine(run: Run, reranker: Path | None, threads: int | None, device: str) -> "RefinementEngine | BeamEngine":
-    require(device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+def torch_engine(
+    run: Run, reranker: Path | None, threads: int | None, device: str, fp32: bool = False
+) -> "RefinementEngine | BeamEngine":
     if threads is not None:
         torch.set_num_threads(threads)
-    model = run.model.to(device)
-    if isinstance(model, DualTransformer):
-        require(reranker is None, "--reranker needs a non-autoregressive model")
-        return BeamEngine(model, device)
-    teachers = load_teachers(dict.fromkeys(model.langs, reranker), run.text_folder) if reranker else {}
-    return RefinementEngine(model, {lang: teacher.to(device) for lang, teacher in teachers.items()}, device)
+    require(reranker is None or isinstance(run.model, NatModel), "--reranker needs a non-autoregressive model")
+    teachers = load_teachers(dict.fromkeys(run.model.langs, reranker), run.text_folder) if reranker else {}
+    return model_engine(run.model, device, teachers, fp32=fp32)
 
 
-def _padded(sources: list[list[int]], batch: list[int], device: str) -> Tensor:
-    return pad_sequence([torch.tensor(sources[row]) for row in batch], batch_first=True, padding_value=PAD).to(device)
+def model_engine(
+    model: DualModel, device: str, teachers: Teachers | None = None, *, fp32: bool = False, graphs: bool = True
+) -> "RefinementEngine | BeamEngine":
+    """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
+    require(device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+    with _turn(device):
+        model = _place(model, device, fp32)
+        if isinstance(model, DualTransformer):
+            return BeamEngine(model, device)
+        teachers = {lang: _place(teacher, device, fp32) for lang, teacher in (teachers or {}).items()}
+        return RefinementEngine(model, teachers, device, Graphs(device) if graphs and device == "cuda" else None)
+
+
+def _turn(device: str) -> AbstractContextManager[None]:
+    return gpu_turn() if device == "cuda" else nullcontext()
+
+
+def _place(model: Model, device: str, fp32: bool) -> Model:
+    return (model if fp32 or device == "cpu" else in_half(model)).to(device).eval()
+
+
+def in_half(model: Model) -> Model:
+    if not isinstance(model, NatModel):
+        return model.half()
+    # Not the buffers: a rounded length scale would give other lengths.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.half()
+    return model
+
+
+def _padded(sources: list[list[int]], device: str) -> Tensor:
+    return pad_sequence(list(map(torch.tensor, sources)), batch_first=True, padding_value=PAD).to(device)
 
 
 class RefinementEngine:
-    def __init__(self, model: NatModel, teachers: dict[str, FairseqEncoderDecoderModel], device: str) -> None:
-        self._model, self._teachers, self._device = model, teachers, device
+    def __init__(self, model: NatModel, teachers: Teachers, device: str, static: Runner | None = None) -> None:
+        """With `static`, that runs the passes whose shapes can be fixed."""
+        self._model, self._teachers, self._device, self._static = model, teachers, device, static
 
     def check(self, options: DecodingOptions) -> None:
         require(options.beam is None, "--beam needs an autoregressive model; this one has --iter-decode-with-beam")
         require(not self._teachers or options.candidates > 1, "--reranker needs --iter-decode-with-beam 2 or more")
+        options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[list[int]]]]:
-        generator = RefinementGenerator(langs[0], options)
-        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS // options.candidates, padding=True):
-            source = self._model.read(langs[0], _padded(sources, batch, self._device))
-            found = generator.search(self._model, source, self._teachers.get(langs[0]))
-            for row, (best, *_) in zip(batch, found, strict=True):
-                yield row, [draft.tokens.tolist() for draft in best]
+    ) -> Iterator[tuple[int, History]]:
+        max_tokens = BATCH_TOKENS[self._device] // options.candidates
+        for batch in batch_by_length(sources, batch_size, max_tokens, padding=True):
+            with _turn(self._device):
+                histories = self._decode([sources[row] for row in batch], langs[0], options)
+            yield from zip(batch, histories, strict=True)
+
+    def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
+        if self._static is not None and not options.draws and options.ctc_beam is None:
+            return StaticDecoder(self._model, lang, self._static).decode(sources, options)
+        source = self._model.read(lang, _padded(sources, self._device))
+        found = RefinementGenerator(lang, options).search(self._model, source, self._teachers.get(lang))
+        return [[draft.tokens.tolist() for draft in best] for best, *_ in found]
 
 
 class BeamEngine:
     def __init__(self, model: DualTransformer, device: str) -> None:
         self._model, self._device = model, device
+        # fairseq's search stores its beam size in the model.
+        self._searching = threading.Lock()
 
     def check(self, options: DecodingOptions) -> None:
         require(
@@ -70,10 +118,11 @@ class BeamEngine:
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[list[int]]]]:
+    ) -> Iterator[tuple[int, History]]:
         # fairseq limits the output by the padded length, so padding could change a line.
-        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS, padding=False):
-            tokens = _padded(sources, batch, self._device)
-            found = beam_search(self._model.direction(langs[0]), tokens, options.beam or DEFAULT_BEAM)
-            for row, best in zip(batch, found, strict=True):
-                yield row, [best.tolist()]
+        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
+            with self._searching, _turn(self._device):
+                tokens = _padded([sources[row] for row in batch], self._device)
+                found = beam_search(self._model.direction(langs[0]), tokens, options.beam or DEFAULT_BEAM)
+                histories = [[best.tolist()] for best in found]
+            yield from zip(batch, histories, strict=True)
