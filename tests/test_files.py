@@ -11,7 +11,6 @@ from helpers import contents, lines_of, run, write_lines
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.cli.translate import WINDOW_CHARACTERS, _windows
 from laddernmt_fairseq.text import lines as reader
 from laddernmt_fairseq.text.codec import Codec
 from laddernmt_fairseq.text.lines import read_lines, read_parallel
@@ -166,10 +165,6 @@ def test_the_line_limit(tmp_path, monkeypatch, end):
         (tmp_path / "p").write_text(end.join([*lines, "d" * length, "e"]), newline="")
         with pytest.raises(UserError, match="p, line 13: over 20 characters"):
             list(read_lines(tmp_path / "p"))
-
-
-def test_long_lines_make_short_windows():
-    assert [len(window) for window in _windows(iter(["a" * (WINDOW_CHARACTERS // 2)] * 5), 2000)] == [2, 2, 1]
 
 
 def test_an_endless_word_is_cut_and_joined_again():

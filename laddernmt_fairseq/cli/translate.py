@@ -1,8 +1,8 @@
 """Translate raw text, one line out for each line in."""
 
 import argparse
+import os
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -13,12 +13,8 @@ from tqdm import tqdm
 from .. import atomic
 from ..errors import require
 from ..runtime.translator import DEFAULT_BATCH_SIZE, Translator
-from ..text.lines import read_lines
+from ..text.lines import STDIN, read_windows
 from .arguments import add_encoding, add_threads, positive_int
-
-# Lines that are read, sorted by length and translated together.
-WINDOW = 2000
-WINDOW_CHARACTERS = 500_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch-size", type=positive_int, default=DEFAULT_BATCH_SIZE, metavar="N", help="in sentences")
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
     decoding = parser.add_argument_group("decoding with a run (the flags of fairseq-generate)")
     decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
@@ -50,12 +47,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
     decoding.add_argument("--seed", type=int, default=1, metavar="N")
     decoding.add_argument("--blank-penalty", type=float, metavar="X", help="CTC head (default: as chosen on valid)")
+    decoding.add_argument("--ctc-beam", type=int, metavar="N", help="CTC head: prefix beam search (default: best path)")
     decoding.add_argument("--length-scale", type=float, metavar="X", help="length head (default: as chosen on valid)")
 
 
 def run(args: argparse.Namespace) -> None:
+    translator = Translator.load(
+        args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32
+    )
     translate = partial(
-        Translator.load(args.model, threads=args.threads, device=args.device, reranker=args.reranker).drafts,
+        translator.drafts,
         source_lang=args.source_lang,
         batch_size=args.batch_size,
         refinements=args.iter_decode_max_iter,
@@ -67,9 +68,10 @@ def run(args: argparse.Namespace) -> None:
         blank_penalty=args.blank_penalty,
         length_scale=args.length_scale,
         beam=args.beam,
+        ctc_beam=args.ctc_beam,
     )
     translate([])  # Refuse a wrong language or option before waiting for input.
-    typed = args.input is None and sys.stdin.isatty()
+    typed = args.input is None and os.isatty(STDIN)
     with ExitStack() as stack:
         output = sys.stdout.buffer
         if args.output:
@@ -81,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
             tqdm(unit=" lines", delay=2, leave=False, disable=typed or output.isatty() or None)
         )
         numbers = count()
-        for window in _windows(read_lines(args.input, args.encoding), 1 if typed else WINDOW):
+        for window in read_windows(args.input, args.encoding):
             # The window comes first, or zip would use up a number at its end.
             for drafts, number in zip(translate(window), numbers, strict=False):
                 output.write(f"{drafts[-1]}\n".encode())
@@ -97,15 +99,3 @@ def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) ->
     if args.retain_iter_history:
         for step, draft in enumerate(drafts):
             print(f"E-{number}_{step}\t{draft}", file=sys.stderr)
-
-
-def _windows(lines: Iterator[str], size: int) -> Iterator[list[str]]:
-    window, characters = [], 0
-    for line in lines:
-        window.append(line)
-        characters += len(line)
-        if len(window) == size or characters >= WINDOW_CHARACTERS:
-            yield window
-            window, characters = [], 0
-    if window:
-        yield window

@@ -3,10 +3,10 @@
 import codecs
 import gzip
 import io
-import sys
+import os
+import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -14,9 +14,11 @@ from typing import Any
 
 from ..errors import UserError, require
 from .sgml import segments
+from .windows import LiveWindows, full_windows
 
 # A novel has about half as many. The limit keeps a wrong file from filling the memory.
 MAX_LINE_CHARACTERS = 1_000_000
+STDIN = 0
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _OTHER_MAGIC = {b"PK\x03\x04": "a zip, Excel or Word", b"\xfd7zXZ": "an xz", b"BZh91AY": "a bzip2", b"%PDF-": "a PDF"}
@@ -46,6 +48,12 @@ def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
         if first.lstrip().startswith("<"):
             return (_short(text, path, number) for number, text in segments(lines, path))
     return lines
+
+
+def read_windows(path: Path | None, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """`read_lines` in groups of a bounded size. A line from a pipe or a terminal never waits long for later ones."""
+    lines = read_lines(path, encoding)
+    return full_windows(lines) if _is_on_disk(path) else iter(LiveWindows(lines))
 
 
 def read_parallel(paths: list[Path], encoding: str = "utf-8") -> Iterator[tuple[str, ...]]:
@@ -123,5 +131,13 @@ def _short(line: str, name: object, number: int) -> str:
     return line
 
 
-def _open(path: Path | None) -> AbstractContextManager[Any]:
-    return nullcontext(sys.stdin.buffer) if path is None else open(path, "rb")
+def _is_on_disk(path: Path | None) -> bool:
+    try:
+        return stat.S_ISREG(os.stat(path or STDIN).st_mode)
+    except OSError:
+        return False  # Reading it gives the message.
+
+
+def _open(path: Path | None) -> Any:
+    # Not `sys.stdin`: Python aborts if it exits while a thread is waiting on that.
+    return open(path or STDIN, "rb", closefd=path is not None)
