@@ -6,23 +6,38 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..text.symbols import PAD, UNK
-from .fast import Bf16Capable, padded_bf16
+from ..text.symbols import BLANK, PAD, UNK
+from .fast import ROW_MULTIPLE, Bf16Capable, padded_bf16
 
 # On a CPU, equal blocks of logits stay in the cache and reuse each other's memory.
 CPU_BLOCK_ROWS = 256
 
 
+def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tensor]:
+    """The `needed` words and about `samples` others, with the log of each one's weight in a sum over all `size`.
+
+    This is priority sampling (Duffield, Lund and Thorup 2007), so the sum is unbiased. A dictionary is sorted by
+    count, so its first words get the better chances.
+    """
+    importance = torch.arange(1, size + 1, device=needed.device).rsqrt().index_fill(0, needed, torch.inf)
+    count = samples + len(needed)
+    priorities, words = (importance / torch.rand_like(importance)).topk(
+        min(size - 1, count - count % -ROW_MULTIPLE) + 1
+    )
+    words, threshold = words[:-1], priorities[-1]
+    return words, (threshold / importance[words]).clamp(min=1).log()
+
+
 class LogPartition(torch.autograd.Function):
-    """logsumexp(states · weightᵀ) for (N, D) states. The backward pass is only matrix products."""
+    """logsumexp(states · weightᵀ + offsets) for (N, D) states. The backward pass is only matrix products."""
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, bf16: bool) -> Tensor:
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bf16: bool, offsets: Tensor | None = None) -> Tensor:
         x, weight = (padded_bf16(states), weight.bfloat16()) if bf16 else (states, weight)
         exact = torch.promote_types(states.dtype, torch.float32)
         probs, results = [], []
         for block in x.split(CPU_BLOCK_ROWS if x.is_cpu else len(x)):
-            logits = block @ weight.T
+            logits = F.linear(block, weight, None if offsets is None else offsets.to(block.dtype))
             probs.append(logits.softmax(-1))
             # Any column gives the result as logit - log(prob), and the largest cannot underflow.
             results.append(logits.amax(-1).to(exact) - probs[-1].amax(-1).to(exact).log())
@@ -31,14 +46,14 @@ class LogPartition(torch.autograd.Function):
         return torch.cat(results)[: len(states)]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         states, weight, *probs = ctx.saved_tensors
         grad = grad[:, None].to(states.dtype)
         scaled = padded_bf16(grad * states) if ctx.bf16 else grad * states
         weight_grad = torch.zeros_like(weight, dtype=states.dtype)
         for block, rows in zip(probs, scaled.split(len(probs[0])), strict=True):
             weight_grad += block.T @ rows
-        return grad * torch.cat([block @ weight for block in probs])[: len(states)], weight_grad, None
+        return grad * torch.cat([block @ weight for block in probs])[: len(states)], weight_grad, None, None
 
 
 class OutputLayer(Bf16Capable):
@@ -47,16 +62,25 @@ class OutputLayer(Bf16Capable):
     Only the first `words` entries are ever chosen: the rest is the dictionary's filler.
     """
 
+    # If not 0, training estimates the denominator from the batch's own words and this many others.
+    samples = 0
+
     def __init__(self, table: nn.Embedding, words: int) -> None:
         super().__init__()
         self.table = table
         self.words = words
 
-    def log_partition(self, states: Tensor, mask: Tensor) -> Tensor:
+    def log_partition(self, states: Tensor, mask: Tensor, targets: Tensor | None = None) -> Tensor:
         """The log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
         if self.plain:
             return F.linear(states, self.table.weight).float().logsumexp(-1) * mask
-        real = LogPartition.apply(states[mask], self.table.weight, self.uses_bf16(states))
+        weight, offsets = self.table.weight, None
+        if self.training and targets is not None and 0 < 2 * self.samples < len(weight):
+            needed = F.pad(targets.flatten(), (1, 0), value=BLANK).unique()
+            if len(needed) < len(weight) // 2:
+                words, offsets = sample_words(len(weight), needed, self.samples)
+                weight = self.table(words)
+        real = LogPartition.apply(states[mask], weight, self.uses_bf16(states), offsets)
         return real.new_zeros(mask.shape).masked_scatter(mask, real)
 
     def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:

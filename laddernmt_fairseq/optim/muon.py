@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from fairseq.optim import register_optimizer
 from fairseq.optim.adam import FairseqAdamConfig
 from torch import Tensor
@@ -34,6 +35,16 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
+def orthogonalize_in_turns(matrices: Tensor) -> Tensor:
+    """CPU ranks all hold the same matrices, so each does a share of them."""
+    if not (matrices.is_cpu and dist.is_initialized()):
+        return orthogonalize(matrices)
+    own, result = slice(dist.get_rank(), None, dist.get_world_size()), torch.zeros_like(matrices)
+    result[own] = orthogonalize(matrices[own])
+    dist.all_reduce(result)
+    return result
+
+
 class _MuonWithAdam(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -43,7 +54,7 @@ class _MuonWithAdam(torch.optim.AdamW):
             if p.grad is not None and p.dim() == 2 and 0 < max(p.shape) <= MAX_ASPECT_RATIO * min(p.shape):
                 by_shape[p.shape].append(p)
         for shape, matrices in by_shape.items():
-            updates = orthogonalize(torch.stack([self._take_momentum(p) for p in matrices]))
+            updates = orthogonalize_in_turns(torch.stack([self._take_momentum(p) for p in matrices]))
             for p, update in zip(matrices, updates, strict=True):
                 p.mul_(1 - group["lr"] * group["weight_decay"])
                 p.sub_(update, alpha=group["lr"] * UPDATE_RMS * max(shape) ** 0.5)
