@@ -108,7 +108,7 @@ def small_model(arch, words=30, **options):
         for name, parameter in model.named_parameters():
             if name.endswith("offset.bias"):
                 parameter[50:56] = 20  # Keep the predicted lengths sensible.
-            elif name.endswith("bias"):
+            elif name.endswith(("bias", "taps")):
                 parameter.normal_(std=0.1)
             elif parameter.numel() and name.endswith(("query.weight", "project.weight")):
                 torch.nn.init.xavier_uniform_(parameter, gain=6)

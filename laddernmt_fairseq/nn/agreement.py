@@ -26,9 +26,12 @@ def _chunks(keys: Tensor, queries: Tensor) -> Iterator[tuple[slice, slice, Tenso
     doubled = 2 * queries
     fitting = max(1, CHUNK_ELEMENTS.get(keys.device.type, CHUNK_ELEMENTS["cpu"]) // keys[0].numel())
     row_count, step_count = max(1, fitting // steps), min(fitting, steps)
+    # One buffer for all: fresh memory for each chunk can cost more than the arithmetic.
+    buffer = keys.new_empty(min(rows, row_count), step_count, *keys.shape[1:])
     for row, step in product(range(0, rows, row_count), range(0, steps, step_count)):
         n, t = slice(row, row + row_count), slice(step, step + step_count)
-        yield n, t, doubled[n, t, None].add(keys[n, None], alpha=2).sigmoid_()
+        chunk = buffer[: rows - row, : steps - step]
+        yield n, t, torch.add(doubled[n, t, None], keys[n, None], alpha=2, out=chunk).sigmoid_()
 
 
 class _Agreement(torch.autograd.Function):

@@ -24,6 +24,7 @@ class LayerShape:
     head_dim: int
     dropout: float
     cross_attention: bool = False
+    neighbours: bool = False
 
 
 def position_frequencies(dim: int, device: torch.device | None = None) -> Tensor:
@@ -44,6 +45,12 @@ def embedding_table(size: int, dim: int) -> nn.Embedding:
 
 def embed(table: nn.Embedding, tokens: Tensor) -> Tensor:
     return table(tokens) * math.sqrt(table.embedding_dim)
+
+
+def mix_neighbours(x: Tensor, mask: Tensor, taps: Tensor) -> Tensor:
+    """Add a convolution over three positions, channel by channel, to (B, T, D). `taps` is (3, D)."""
+    padded = F.pad(x * mask[..., None], (0, 0, 1, 1))
+    return (x * (1 + taps[1])).addcmul(padded[:, :-2], taps[0]).addcmul(padded[:, 2:], taps[2])
 
 
 class Attention(nn.Module):
@@ -79,12 +86,15 @@ class FeedForward(nn.Module):
 class Layer(nn.Module):
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
+        self.taps = nn.Parameter(torch.zeros(3, shape.dim)) if shape.neighbours else None
         self.self_attention = Attention(shape)
         self.cross_attention = Attention(shape) if shape.cross_attention else None
         self.feed_forward = FeedForward(shape)
         self.dropout = Dropout(shape.dropout)
 
     def forward(self, x: Tensor, mask: Tensor, memory: Tensor | None, memory_mask: Tensor | None) -> Tensor:
+        if self.taps is not None:
+            x = mix_neighbours(x, mask, self.taps)
         x = x + self.dropout(self.self_attention(x, mask))
         if self.cross_attention is not None:
             x = x + self.dropout(self.cross_attention(x, memory_mask, memory))

@@ -41,6 +41,10 @@ def export(
             isinstance(model, NatModel),
             f"{path} holds a {details['arch']}, and autoregressive models do not export: translate with the run itself",
         )
+        require(
+            not model.cfg.layer_prediction,
+            f"{path} has --layer-prediction, which does not export: translate with the run itself",
+        )
         shortlists = None
         if shortlist or (shortlist is None and (data or details["arch"] in SHORTLISTED_ARCHS)):
             folder = data or training_data(read_state(folders.find_checkpoint(path)))[0]

@@ -81,6 +81,7 @@ def choose_flags(
             *_batches(recipe, ranks, given),
             *_checkpoints(recipe, None if gpus else minutes or recipe.default_minutes, given),
             *_hardware(ranks, gpus, given),
+            *(["--softmax-samples", str(recipe.cpu_softmax_samples)] if "head" in preset.options and not gpus else []),
             *("--log-format", "json", "--log-interval", "25"),
         ]
     )

@@ -13,6 +13,8 @@ class Recipe:
     averaged_checkpoints: int
     # A rough figure for two cores, from which a run that is limited by time spaces its checkpoints.
     cpu_updates_per_minute: float
+    # On a CPU the output layer is a third of the work, so the parallel models sample its words.
+    cpu_softmax_samples: int
     # The most CPU ranks that pay. Wider matrices share out well among the threads of one rank.
     cpu_ranks: int = 1
     # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
@@ -27,6 +29,7 @@ _BASE = Recipe(
     save_interval_updates=2000,
     averaged_checkpoints=10,
     cpu_updates_per_minute=1,
+    cpu_softmax_samples=4096,
 )
 
 RECIPES = {
@@ -41,6 +44,7 @@ RECIPES = {
         save_interval_updates=1250,
         averaged_checkpoints=3,
         cpu_updates_per_minute=140,
+        cpu_softmax_samples=512,
         cpu_ranks=4,
         default_minutes=10,
     ),

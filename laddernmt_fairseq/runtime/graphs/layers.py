@@ -40,11 +40,19 @@ def stack(g: Graph, module: Stack, x: Value, memory: Value | None = None) -> Val
     x = g.op("Add", x, g.op("Concat", g.op("Sin", angles), g.op("Cos", angles), axis=-1))
     for layer in module.layers:
         assert isinstance(layer, Layer)
+        if layer.taps is not None:
+            x = mix_neighbours(g, x, layer.taps)
         x = g.op("Add", x, attention(g, layer.self_attention, x))
         if layer.cross_attention is not None:
             x = g.op("Add", x, attention(g, layer.cross_attention, x, memory))
         x = g.op("Add", x, feed_forward(g, layer.feed_forward, x))
     return norm(g, module.norm, x)
+
+
+def mix_neighbours(g: Graph, x: Value, taps: Tensor) -> Value:
+    # A negative pad crops, so each of these shifts by one position.
+    before, after = g.op("Pad", x, [0, 1, 0, 0, -1, 0]), g.op("Pad", x, [0, -1, 0, 0, 1, 0])
+    return g.op("Sum", g.op("Mul", before, taps[0]), g.op("Mul", x, 1 + taps[1]), g.op("Mul", after, taps[2]))
 
 
 def attention(g: Graph, module: Attention, x: Value, memory: Value | None = None) -> Value:
