@@ -16,7 +16,7 @@ from tqdm import tqdm
 from .. import folders
 from ..errors import require
 from ..text.codec import CODES_FILE, Codec, learn_codes
-from ..text.tokenizer import tokenize
+from ..text.tokenizer import count_tokens
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
 from .sources import RawCorpus, find_corpus
@@ -49,7 +49,7 @@ def prepare(
     with folders.new_folder(out) as data:
         # Every file is read once before the slow steps, so that a fault shows early.
         sizes = {split: _count_pairs(corpus) for split, corpus in ({"train": train} | corpora).items()}
-        words = Counter(word for pair in _showing(train, "counting words") for line in pair for word in tokenize(line))
+        words = count_tokens(chain.from_iterable(_showing(train, "counting words")))
         codes = learn_codes(words, merges or default_merges(sizes["train"]))
         (data / CODES_FILE).write_text(codes, encoding="utf-8")
 

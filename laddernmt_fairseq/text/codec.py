@@ -10,13 +10,13 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
 
-from .tokenizer import detokenize, tokenize
+from .tokenizer import detokenize, normalize, split_chunk
 from .vocabulary import Vocabulary
 
 CODES_FILE = "bpe.codes"
 CONTINUES = "@@"
 _CONTINUATION = re.compile(f"{CONTINUES}( |$)")
-_CACHED_WORDS = 200_000
+_CACHED_CHUNKS, _LONGEST_CACHED = 200_000, 40
 
 
 def learn_codes(word_counts: Counter[str], merges: int) -> str:
@@ -46,15 +46,24 @@ class Codec:
     def __init__(self, codes: str, known: Container[str] | None = None) -> None:
         """A subword that is not `known` is split further."""
         self._bpe = BPE(io.StringIO(codes), separator=CONTINUES, vocab=known)
+        self._cache: dict[str, list[str]] = {}
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Codec":
         return cls((folder / CODES_FILE).read_text(encoding="utf-8"), Vocabulary.load(folder, lang).index)
 
     def subwords(self, line: str) -> list[str]:
-        if len(self._bpe.cache) > _CACHED_WORDS:
-            self._bpe.cache = {}
-        return self._bpe.segment_tokens(tokenize(line))
+        chunks = normalize(line).split()
+        return [subword for chunk in chunks for subword in self._cache.get(chunk) or self._segment(chunk)]
+
+    def _segment(self, chunk: str) -> list[str]:
+        subwords = self._bpe.segment_tokens(split_chunk(chunk))
+        self._bpe.cache = {}  # Ours saves the tokenising too, and has a limit.
+        if len(self._cache) >= _CACHED_CHUNKS:
+            self._cache = {}
+        if len(chunk) <= _LONGEST_CACHED:
+            self._cache[chunk] = subwords
+        return subwords
 
     def encode(self, line: str) -> str:
         return " ".join(self.subwords(line))

@@ -6,6 +6,9 @@ stand. And no text can spell a control symbol or a BPE marker, since those hold 
 """
 
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice
 
 import regex
 
@@ -14,6 +17,7 @@ _JOINER_LOOKALIKE = "■"
 
 # BPE's time grows with the square of a word's length, so a longer run of letters is cut into joined words.
 MAX_WORD_CHARACTERS = 250
+_BLOCK_LINES = 100_000
 
 _PIECE = regex.compile(rf"(?P<word>[\p{{L}}\p{{N}}\p{{M}}\u200c\u200d]{{1,{MAX_WORD_CHARACTERS}}})|.", regex.DOTALL)
 _INVISIBLE = regex.compile(r"[\ufeff\u200b\u00ad]")
@@ -32,20 +36,33 @@ def normalize(line: str) -> str:
 
 
 def tokenize(line: str) -> list[str]:
+    return [token for chunk in normalize(line).split() for token in split_chunk(chunk)]
+
+
+def split_chunk(chunk: str) -> list[str]:
+    """The tokens of normalized text that holds no space."""
+    if chunk.isalnum() and len(chunk) <= MAX_WORD_CHARACTERS:
+        return [chunk]
     tokens = []
-    for chunk in normalize(line).split():
-        if chunk.isalnum() and len(chunk) <= MAX_WORD_CHARACTERS:
-            tokens.append(chunk)
-            continue
-        for piece in _PIECE.finditer(chunk):
-            if piece.start() == 0:
-                tokens.append(piece.group())
-            elif piece.group("word"):
-                tokens[-1] += JOINER
-                tokens.append(piece.group())
-            else:
-                tokens.append(JOINER + piece.group())
+    for piece in _PIECE.finditer(chunk):
+        if piece.start() == 0:
+            tokens.append(piece.group())
+        elif piece.group("word"):
+            tokens[-1] += JOINER
+            tokens.append(piece.group())
+        else:
+            tokens.append(JOINER + piece.group())
     return tokens
+
+
+def count_tokens(lines: Iterable[str]) -> Counter[str]:
+    """As if each line were tokenized, but a chunk is split once in a block of lines."""
+    counts, lines = Counter[str](), iter(lines)
+    while block := list(islice(lines, _BLOCK_LINES)):
+        for chunk, count in Counter(chain.from_iterable(normalize(line).split() for line in block)).items():
+            for token in split_chunk(chunk):
+                counts[token] += count
+    return counts
 
 
 def detokenize(text: str) -> str:
