@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from laddernmt_fairseq.benchmark import capsules, random_models, report, suite, 
 from laddernmt_fairseq.benchmark.conversion import convert, is_convertible
 from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, Plan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
-from laddernmt_fairseq.benchmark.session import Session, Timing, _open_peer
+from laddernmt_fairseq.benchmark.session import Session, Timing, open_peer
 from laddernmt_fairseq.benchmark.system import Job, Settings, System
 from laddernmt_fairseq.benchmark.worker import in_worker
 from laddernmt_fairseq.cli import main
@@ -28,7 +29,9 @@ from laddernmt_fairseq.decoding.beam import beam_search
 from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.nn.length import shift_right
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.text.codec import learn_codes
 from laddernmt_fairseq.text.symbols import FIRST_WORD
+from laddernmt_fairseq.text.tokenizer import tokenize
 
 ctranslate2 = pytest.importorskip("ctranslate2")
 
@@ -56,7 +59,8 @@ def in_process(monkeypatch):
 @pytest.fixture(scope="module")
 def sentences(tmp_path_factory):
     pairs = text.read_text(None, None, "utf-8").pairs[:200]
-    return text.Corpus(text.Text("text", pairs), tmp_path_factory.mktemp("benchmark") / "data", 200, 1024)
+    codes = learn_codes(Counter(word for pair in pairs for word in tokenize(" ".join(pair))), 200)
+    return text.Corpus(text.Text("text", pairs), tmp_path_factory.mktemp("benchmark") / "data", codes, 1024)
 
 
 @pytest.fixture
@@ -115,7 +119,7 @@ def test_a_model_with_other_parts_is_not_converted():
 
 
 def peer_outputs(system, sources, lengths, batch_tokens=None):
-    peer = _open_peer(system, Settings(1, batch_tokens=batch_tokens))
+    peer = open_peer(system, Settings(1, batch_tokens=batch_tokens))
     peer.lengths = iter(lengths)
     outputs = dict(peer.translate(sources, text.LANGS, None, 1))
     return [outputs[row][0] for row in range(len(sources))]
@@ -166,7 +170,7 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
     def open_timer(system, settings):
         def time(job):
             calls.append((system.name, len(job.calls[0])))
-            return Timing(abs((settings.batch_tokens or 0) - 1024) + len(calls), ["a b"], 1.0)
+            return Timing(abs((settings.batch_tokens or 0) - 1024) + len(calls), ["a b"], 2.0, 1.0)
 
         return nullcontext(time)
 
@@ -208,6 +212,7 @@ def test_without_ctranslate2_the_rest_runs_in_fresh_processes(small, benchmark, 
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
     result = benchmark(*STORED_TEXT, "--parts", "single", "--systems", "fairseq", "ct2_greedy")
     assert [row["name"] for row in result["systems"]] == ["fairseq Transformer, beam 5, fp32"]
+    assert result["systems"][0]["output_subwords"] == result["mean_reference_subwords"]
     assert result["systems"][0]["peak_mb"] > 10 and "`benchmark` extra" in caplog.text
 
 
@@ -247,12 +252,13 @@ def test_training_is_measured_in_the_real_trainer(sentences, tmp_path):
     (log,) = tmp_path.glob("*/train.log")
     logged = [float(json.loads(line.split(" | ")[-1])["wps"]) for line in lines_of(log) if "| train_inner |" in line]
     assert [row["min_tokens_a_second"], row["max_tokens_a_second"]] == sorted(logged[1:])
-    assert "'_name': 'adam'" in log.read_text() and "cpu_plain=True" in log.read_text()
+    assert "'_name': 'adam'" in log.read_text() and "'cpu_plain': True" in log.read_text()
 
 
 def test_capsules_are_compared_with_the_plain_transformer(small, in_process, benchmark, monkeypatch):
+    monkeypatch.setitem(PRESETS, capsules.ARCHS[1], PRESETS[capsules.ARCHS[1]].but(capsule_dim=8))
     monkeypatch.setattr(capsules, "STEP_TOKENS", 1000)
-    result = benchmark(*STORED_TEXT, "--capsules")
+    result = benchmark(*STORED_TEXT, "--capsules", "--bpe-codes", STORED / "run/bpe.codes")
     assert [row["speed_up"] == 1 for row in result["systems"]] == [True, False] * 2
     assert all(gb > 0.001 for gb in result["training_step"]["gb"].values())
     assert "Memory of a training step" in report.table(result)
@@ -266,6 +272,7 @@ def test_capsules_are_compared_with_the_plain_transformer(small, in_process, ben
         (["--model", "a", "-s", "en"], "needs --input"),
         (["--model", "a", "-s", "en", *STORED_TEXT], "no such run"),
         (["--model", STORED / "model", "-s", "fi", *STORED_TEXT], "not 'fi'"),
+        (["--bpe-codes", STORED / "text.en"], "not a file of BPE codes"),
         (["--data", "a"], "need --model"),
         (["--plot", "a.doc"], "must end in"),
         (["--plot", "nowhere/a.png"], "no such folder"),

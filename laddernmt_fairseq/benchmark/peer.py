@@ -27,14 +27,17 @@ class Peer:
     ) -> Iterator[tuple[int, list[Tokens]]]:
         """A length can be set only for a whole batch. Its mean spares the peer the wait for the longest row."""
         lengths = list(islice(self.lengths or [], len(sources)))
-        # The longest go first, so that workers end together.
-        groups = list(batch_by_length(sources, len(sources), self.settings.batch_tokens or 1, padding=True))[::-1]
+        # So that workers end together, each gets a share, and the longest sentences go first.
+        tokens = self.settings.batch_tokens or 1
+        if self.settings.workers > 1:
+            tokens = min(tokens, sum(map(len, sources)) // self.settings.workers)
+        groups = list(batch_by_length(sources, len(sources), tokens, padding=True))[::-1]
         batches = [
             ([sources[row] for row in rows], round(fmean(lengths[row] for row in rows)) if lengths else None)
             for rows in groups
         ]
         for rows, outputs in zip(groups, self.search(batches), strict=True):
-            yield from ((row, [tokens]) for row, tokens in zip(rows, outputs, strict=True))
+            yield from ((row, [output]) for row, output in zip(rows, outputs, strict=True))
 
     def search(self, batches: list[Batch]) -> Iterator[list[Tokens]]:
         """The translations of each batch."""

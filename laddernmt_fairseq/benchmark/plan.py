@@ -14,8 +14,8 @@ class CTranslateSetUp:
 
     @property
     def name(self) -> str:
-        parts = [f"beam {self.beam}" if self.beam > 1 else "greedy", self.shallow and "1 decoder layer"]
-        return ", ".join(filter(None, ["CTranslate2", *parts, self.shortlist and "shortlist", "int8"]))
+        search = f"beam {self.beam}" if self.beam > 1 else "greedy"
+        return f"CTranslate2, {search}{', 1 decoder layer' * self.shallow}{', shortlist' * self.shortlist}, int8"
 
 
 CTRANSLATE2 = {

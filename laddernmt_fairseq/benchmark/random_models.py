@@ -65,11 +65,9 @@ class RandomModels:
             write_model(self._build(arch)[0], self._corpus.folder, path, self._manifest(arch), shortlists)
         else:
             path = self.run(arch)
-        parts = [arch, refines and "3 refinements", shortlist and "shortlist", exported and "exported, int8"]
+        name = arch + ", 3 refinements" * refines + ", shortlist" * shortlist + ", exported, int8" * exported
         options = dict(refinements=3, stop_early=False) if refines else {}
-        return System(
-            ", ".join(filter(None, parts)), "laddernmt", path, path, LANGS, shortlist=shortlist, options=options
-        )
+        return System(name, "laddernmt", path, path, LANGS, shortlist=shortlist, options=options)
 
     def _fairseq(self, device: str) -> System:
         path = self._folder / "fairseq.pt"

@@ -16,7 +16,7 @@ UNITS = {"ms": "ms a sentence", "seconds": "seconds", "tokens_a_second": "tokens
 _COLUMNS = [
     ("speed_up", "speed-up", "{:.2f}x"),
     ("bleu", "BLEU", "{:.1f}"),
-    ("output_words", "words out", "{:.1f}"),
+    ("output_subwords", "subwords out", "{:.1f}"),
     ("peak_mb", "peak MB", "{:.0f}"),
     ("settings", "settings", "{}"),
     ("ranks", "ranks", "{}"),
@@ -46,8 +46,10 @@ def sections(result: dict[str, Any]) -> Iterator[Section]:
 
 
 def _race(title: str, race: dict[str, Any]) -> Section:
-    lengths = f", {race['mean_subwords']:.1f} subwords on average" if "mean_subwords" in race else ""
-    return Section(f"{title}: {race['sentences']} sentences of {race['text']}{lengths}", "ms", race["systems"])
+    title += f": {race['sentences']} sentences of {race['text']}"
+    if "mean_subwords" in race:
+        title += f", {race['mean_subwords']:.1f} subwords in and {race['mean_reference_subwords']:.1f} out"
+    return Section(title, "ms", race["systems"])
 
 
 def headline(result: dict[str, Any]) -> str:

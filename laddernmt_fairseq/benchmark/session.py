@@ -1,9 +1,13 @@
 """One open system, which times itself from raw text to raw text."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
+from typing import Any, cast
 
-from ..runtime.translator import Translator
+from ..runtime.translator import Engine, Translator
+from ..text.symbols import EOS
 from .peer import Peer
 from .system import Job, Settings, System
 from .worker import peak_bytes
@@ -13,27 +17,50 @@ from .worker import peak_bytes
 class Timing:
     ms: float  # for a sentence
     outputs: list[str]
+    subwords: float  # in an output
     peak_mb: float  # of the process, so far
+
+
+class _CountingEngine:
+    """Counts the subwords that an engine writes, which the text does not tell."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.check, self.subwords = engine, engine.check, 0
+
+    def translate(self, *args: Any) -> Iterator[tuple[int, list[list[int]]]]:
+        for row, drafts in self._engine.translate(*args):
+            self.subwords += len(drafts[-1]) - (EOS in drafts[-1][-1:])
+            yield row, drafts
+
+
+class _CountingTranslator(Translator):
+    def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
+        self.counter = _CountingEngine(engine)
+        super().__init__(folder, langs, cast(Engine, self.counter))
 
 
 class Session:
     def __init__(self, system: System, settings: Settings) -> None:
-        self._system, self._peer = system, _open_peer(system, settings)
+        self._system, self._peer = system, open_peer(system, settings)
         if self._peer:
-            self._translator = Translator(system.text_folder, list(system.langs), self._peer)
+            self._translator = _CountingTranslator(system.text_folder, list(system.langs), self._peer)
         else:
-            self._translator = Translator.load(system.path, threads=settings.threads, device=settings.device)
+            loaded = _CountingTranslator.load(system.path, threads=settings.threads, device=settings.device)
+            self._translator = cast(_CountingTranslator, loaded)
 
     def __call__(self, job: Job) -> Timing:
         if self._peer:
             self._peer.lengths = iter(job.lengths) if job.lengths else None
-        translate, lang, options = self._translator.translate, self._system.langs[0], self._system.options
+        translator, lang, options = self._translator, self._system.langs[0], self._system.options
+        translator.counter.subwords = 0
         start = perf_counter()
-        outputs = [output for lines in job.calls for output in translate(lines, lang, **options)]
-        return Timing(1000 * (perf_counter() - start) / len(outputs), outputs, peak_bytes() / 1e6)
+        outputs = [output for lines in job.calls for output in translator.translate(lines, lang, **options)]
+        ms = 1000 * (perf_counter() - start)
+        return Timing(ms / len(outputs), outputs, translator.counter.subwords / len(outputs), peak_bytes() / 1e6)
 
 
-def _open_peer(system: System, settings: Settings) -> Peer | None:
+def open_peer(system: System, settings: Settings) -> Peer | None:
+    """None for our own engines."""
     if system.engine == "fairseq":
         from .fairseq_peer import FairseqPeer
 

@@ -2,8 +2,9 @@
 
 from .system import Settings, System
 
-# Small batches stay in the cache, and keep a batch's shortlist short. Large ones read the weights less often.
-BATCH_TOKENS = {"ctranslate2": (512, 256, 1024, 2048), "fairseq": (1024, 4096)}
+# Large batches read the weights less often. But a batch's shortlist is the union of its sentences' lists.
+CTRANSLATE2_BATCH_TOKENS, SHORTLIST_BATCH_TOKENS = (2048, 512, 1024, 4096), (512, 256, 1024, 2048)
+FAIRSEQ_BATCH_TOKENS = (1024, 512, 4096)
 GPU_BATCH_TOKENS = (4096, 16384)
 
 
@@ -16,6 +17,8 @@ def candidates(system: System, batched: bool, threads: int, device: str) -> list
         return [Settings(threads, device=device, half=half) for half in (True, False)]
     if not batched:
         return [Settings(count) for count in sorted({threads, 1}, reverse=True)]
-    # CTranslate2 is fastest with a worker for each core. fairseq has no workers.
-    each, workers = (1, threads) if system.engine == "ctranslate2" else (threads, 1)
-    return [Settings(each, workers, tokens) for tokens in BATCH_TOKENS[system.engine]]
+    if system.engine == "fairseq":
+        return [Settings(threads, 1, tokens) for tokens in FAIRSEQ_BATCH_TOKENS]
+    # A worker for each core beats threads inside each product.
+    sizes = SHORTLIST_BATCH_TOKENS if system.shortlist else CTRANSLATE2_BATCH_TOKENS
+    return [Settings(1, threads, tokens) for tokens in sizes]

@@ -1,5 +1,6 @@
 """The benchmark's sentences, and a vocabulary for models with random weights."""
 
+import logging
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ from ..corpus.synthetic import random_pair
 from ..errors import require
 from ..runtime.batching import MAX_SUBWORDS
 from ..text.codec import CODES_FILE, Codec, learn_codes
-from ..text.lines import read_parallel
+from ..text.lines import read_lines, read_parallel
 from ..text.symbols import FIRST_WORD
 from ..text.tokenizer import tokenize
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .system import Job
+
+logger = logging.getLogger(__name__)
 
 LANGS = ("src", "tgt")
 VOCABULARY_SIZE = 32_768
@@ -31,6 +34,7 @@ class Text:
     name: str
     pairs: list[tuple[str, str]]
     has_reference: bool = True
+    codes: str | None = None  # The BPE for it, if that is not to be learned from the text itself.
 
 
 def read_text(source: Path | None, reference: Path | None, encoding: str) -> Text:
@@ -45,6 +49,13 @@ def read_text(source: Path | None, reference: Path | None, encoding: str) -> Tex
     return Text(source.name, pairs, reference is not None)
 
 
+def read_codes(path: Path) -> str:
+    lines = list(read_lines(path))
+    sound = len(lines) > 1 and lines[0] == "#version: 0.2" and all(len(line.split(" ")) == 2 for line in lines)
+    require(sound, f"{path} is not a file of BPE codes, such as the {CODES_FILE} of `laddernmt prepare`")
+    return "".join(f"{line}\n" for line in lines)
+
+
 def sample(pairs: list[Any], count: int) -> list[Any]:
     """Evenly spread over the lengths of `pair[0]`, so that even a few stand for the whole text. In a seeded order."""
     count = min(count, len(pairs))
@@ -54,12 +65,11 @@ def sample(pairs: list[Any], count: int) -> list[Any]:
 
 
 class Corpus:
-    """A text as a data folder, with BPE from the text itself. Unused words bring its dictionary to `size`."""
+    """A text as a data folder, with the BPE `codes`. Unused words bring its dictionary to `size`."""
 
-    def __init__(self, text: Text, folder: Path, merges: int, size: int = 0) -> None:
-        self.name, self.folder = text.name, folder
+    def __init__(self, text: Text, folder: Path, codes: str, size: int = 0) -> None:
+        self.name, self.folder, self.codes = text.name, folder, codes
         folder.mkdir()
-        codes = learn_codes(Counter(word for pair in text.pairs for line in pair for word in tokenize(line)), merges)
         (folder / CODES_FILE).write_text(codes, encoding="utf-8")
         codec = Codec(codes)
         segmented = [list(map(codec.subwords, pair)) for pair in text.pairs]
@@ -84,7 +94,10 @@ class Corpus:
 
     @classmethod
     def at_base_size(cls, text: Text, folder: Path) -> "Corpus":
-        return cls(text, folder, MERGES, VOCABULARY_SIZE)
+        if not (codes := text.codes):
+            logger.info("Learning BPE from %s", text.name)
+            codes = learn_codes(Counter(word for pair in text.pairs for word in tokenize(" ".join(pair))), MERGES)
+        return cls(text, folder, codes, VOCABULARY_SIZE)
 
     def job(self, count: int, batched: bool) -> Job:
         lines, _, targets = zip(*sample(self.rows, count), strict=True)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -31,8 +31,7 @@ class Runner:
     def row(self) -> Row:
         last = self.timings[-1]
         row = {"name": self.name, **spread("ms", [timing.ms for timing in self.timings])}
-        row |= {"output_words": fmean(len(line.split()) for line in last.outputs)}
-        row |= {"settings": str(self.settings), "tried_ms": self.tried}
+        row |= {"output_subwords": last.subwords, "settings": str(self.settings), "tried_ms": self.tried}
         return row | ({"peak_mb": last.peak_mb} if self.settings.device == "cpu" else {})
 
 

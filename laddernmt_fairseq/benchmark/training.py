@@ -32,7 +32,8 @@ class Size:
 
 
 def training(text: Text, corpus: Corpus, scratch: Path, plan: Plan) -> list[Row]:
-    tiny = Corpus(text, scratch / "tiny", TINY_MERGES)
+    first_merges = "".join(f"{line}\n" for line in corpus.codes.split("\n")[:-1][: 1 + TINY_MERGES])
+    tiny = Corpus(text, scratch / "tiny", first_merges)
     rows = []
     for size in (
         Size("ladder_fullynat", corpus, plan.update_tokens, 1),

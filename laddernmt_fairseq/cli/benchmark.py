@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from .. import machine
@@ -21,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="its translation: for BLEU, and for the length of a random peer's output",
+    )
+    parser.add_argument(
+        "--bpe-codes", type=Path, metavar="FILE", help="for the random models (default: learned from --input)"
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument(
@@ -80,10 +84,12 @@ def run(args: argparse.Namespace) -> None:
         plot.require_drawable(args.plot)
 
     from ..benchmark.suite import benchmark, benchmark_capsules
-    from ..benchmark.text import read_text
+    from ..benchmark.text import read_codes, read_text
     from ..benchmark.trained_models import TrainedModels
 
     text = read_text(args.input, args.ref, args.encoding)
+    if args.bpe_codes:
+        text = replace(text, codes=read_codes(args.bpe_codes))
     if args.capsules:
         result = benchmark_capsules(text, plan)
     else:
