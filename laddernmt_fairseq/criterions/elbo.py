@@ -30,16 +30,19 @@ class Elbo(FairseqCriterion):
     ) -> tuple[Tensor, int, dict[str, Any]]:
         x, y = self.task.read_pair(model, sample)
         loss, tokens, logs = x.tokens.new_zeros(()), 0, dict[str, Tensor]()
-        outputs = model(x, y, sample.get("both_ways", True))
+        share = model.cfg.ngram_share
+        match_bigrams = model.training and share > 0 and self.task.progress >= 1 - share
+        outputs = model(x, y, sample.get("both_ways", True), match_bigrams)
         for output, source, target in zip(outputs, (x, y), (y, x), strict=False):
-            way_loss, way_logs = self._direction(model, source, target, *output)
+            way_loss, way_logs = self.direction(model, source, target, *output)
             loss, tokens, logs = loss + way_loss, tokens + int(target.lengths.sum()), logs | way_logs
         totals = {"loss": loss.detach(), "ntokens": tokens, "nsentences": len(x.tokens), "sample_size": tokens}
         return loss, tokens, totals | logs
 
-    def _direction(
+    def direction(
         self, model: NatModel, source: Sentences, target: Sentences, inference: Inference, parts: Reconstruction
     ) -> tuple[Tensor, dict[str, Tensor]]:
+        """One direction's loss, and the sums that are logged for it."""
         budget = self._kl_budget(model)
         # max(KL, budget), less the constant.
         kl = (inference.kl - budget).relu() if budget else inference.kl

@@ -32,6 +32,7 @@ class ModelConfig(FairseqDataclass):
         "all: one for the model. With separate dictionaries, the last two give one for each language",
     )
     cpu_bf16: bool = option(False, "train with bf16 matrix products on a CPU; slow unless the processor has bf16")
+    cpu_plain: bool = option(False, "train with torch's own layers and a full log-softmax, to measure what ours gain")
 
 
 @dataclass
@@ -39,6 +40,8 @@ class NatConfig(ModelConfig):
     head: str = option("ctc", "ctc (FullyNAT) or length (LaNMT); the architecture sets it")
     upsample: int = option(3, "U: the CTC decoder's slots for each source token")
     copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
+    mix_neighbours: int = option(0, "1 starts each layer with a convolution over three positions, channel by channel")
+    softmax_samples: int = option(0, "train on the batch's own words and about this many others; 0 takes all words")
 
     decoder_ffn_dim: int = option(0, "width of the decoder's feed-forward layers; 0 follows --ffn-dim")
     decoder_attention_heads: int = option(0, "attention heads in the decoder; 0 follows --attention-heads")
@@ -54,6 +57,11 @@ class NatConfig(ModelConfig):
     kl_budget: float = option(1.0, "nats at each slot that the KL may use for free")
     kl_budget_hold: float = option(0.03, "share of training for which the KL budget is whole")
     kl_budget_end: float = option(0.06, "share of training by which the KL budget has fallen to 0")
+    prior_share: float = option(0.0, "share of the training sentences that are decoded from the prior's mean")
+
+    glancing: float = option(0.0, "CTC: slots of the reference that training shows the decoder, for each wrong one")
+    layer_prediction: int = option(0, "CTC: 1 predicts at every decoder layer, and shows that to the next")
+    ngram_share: float = option(0.0, "CTC: the last share of training, which matches bigrams in place of paths")
 
 
 @dataclass
@@ -73,15 +81,14 @@ _AT_LEAST = {
     **dict.fromkeys(["ffn_dim", "attention_heads", "attention_head_dim", "upsample"], 1),
     **dict.fromkeys(["encoder_layers", "decoder_layers", "posterior_layers"], 1),
     **dict.fromkeys(["latent_dim", "latent_slots", "kl_weight", "kl_budget"], 0),
-    **dict.fromkeys(["decoder_ffn_dim", "decoder_attention_heads"], 0),
+    **dict.fromkeys(["decoder_ffn_dim", "decoder_attention_heads", "softmax_samples"], 0),
 }
-_SHARES = ("share_ratio", "kl_budget_hold", "kl_budget_end")
+_SHARES = ("share_ratio", "kl_budget_hold", "kl_budget_end", "prior_share", "glancing", "ngram_share")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "head": tuple(CRITERION_OF_HEAD),
     "fusion": tuple(FUSIONS),
     "tie_embeddings": ("none", "direction", "all"),
-    "copy_source": (0, 1),
-    "cross_attention": (0, 1),
+    **dict.fromkeys(["copy_source", "cross_attention", "layer_prediction", "mix_neighbours"], (0, 1)),
 }
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from .. import compat
 from ..errors import require
-from ..nn.fast import Bf16Capable
+from ..nn.fast import Bf16Capable, Shortcut
 from ..nn.layers import LayerShape, embedding_table
 from ..presets import PRESETS, Preset
 from .config import ModelConfig, check_config
@@ -35,7 +35,9 @@ class DualModel(BaseFairseqModel):
         model = cls(cfg, task.dictionaries)
         for module in model.modules():
             if isinstance(module, Bf16Capable):
-                module.cpu_bf16 = cfg.cpu_bf16
+                module.cpu_bf16 = cfg.cpu_bf16 and not cfg.cpu_plain
+            if isinstance(module, Shortcut):
+                module.plain = cfg.cpu_plain
         return model
 
     @property

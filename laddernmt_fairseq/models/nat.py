@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.models import register_model
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from ..nn.posteriors import (
     AuxiliaryPosterior,
     Inference,
     LadderPosterior,
+    Latent,
     Posterior,
     PosteriorNetwork,
     no_noise,
@@ -34,10 +36,12 @@ class NatModel(DualModel):
     def __init__(self, cfg: NatConfig, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__(cfg, dictionaries)
         require(cfg.head in self.heads_allowed, f"--head {cfg.head} does not fit this model: choose another --arch")
+        self.shape = replace(self.shape, neighbours=bool(cfg.mix_neighbours))
         tables = self._tables(dictionaries)
         self.encoders, self.heads = nn.ModuleDict(), nn.ModuleDict()
         for lang in self.langs:
             output = OutputLayer(tables("output", lang), count_words(dictionaries[self.other(lang)].symbols))
+            output.samples = cfg.softmax_samples
             self.heads[f"from_{lang}"] = self._build_head(output)
             self.encoders[f"from_{lang}"] = Encoder(
                 tables("input", lang), self.shape, cfg.encoder_layers, cfg.latent_dim, self.slotted_prior
@@ -52,14 +56,25 @@ class NatModel(DualModel):
     def slotted_prior(self) -> bool:
         return True
 
-    def forward(self, x: Sentences, y: Sentences, both_ways: bool = True) -> list[tuple[Inference, Reconstruction]]:
+    def forward(
+        self, x: Sentences, y: Sentences, both_ways: bool = True, match_bigrams: bool = False
+    ) -> list[tuple[Inference, Reconstruction]]:
         """Figure 2, left: infer Z from the pair, then decode Y from X and, if `both_ways`, X from Y."""
         noise = standard_noise if self.training else no_noise
         inferences = self.posterior(x, y, noise) if both_ways else [self.posterior.infer(x, y, noise)]
-        return [
-            (inference, self.head_from(source.lang).reconstruct(source, inference.latent, target))
-            for inference, source, target in zip(inferences, (x, y), (y, x), strict=False)
-        ]
+        results = []
+        for inference, source, target in zip(inferences, (x, y), (y, x), strict=False):
+            head = self.head_from(source.lang)
+            loss = head.match_bigrams if match_bigrams and isinstance(head, CtcHead) else head.reconstruct
+            results.append((inference, loss(source, self._mix_in_prior(source, inference.latent), target)))
+        return results
+
+    def _mix_in_prior(self, source: Sentences, latent: Latent) -> Latent:
+        """Some training sentences get what they would at test time, so that the decoder can do without the target."""
+        if not (self.training and self.cfg.prior_share):
+            return latent
+        rows = torch.rand(len(latent.z), 1, 1, device=latent.z.device) < self.cfg.prior_share
+        return latent._replace(z=torch.where(rows, self.posterior.draw_prior(source, no_noise).z, latent.z))
 
     def encoder_from(self, lang: str) -> Encoder:
         return cast(Encoder, self.encoders[f"from_{lang}"])
@@ -80,7 +95,12 @@ class NatModel(DualModel):
             cross_attention=bool(cfg.cross_attention),
         )
         if cfg.head == "ctc":
-            return CtcHead(output, shape, cfg.decoder_layers, cfg.latent_dim, cfg.upsample)
+            layers = cfg.decoder_layers
+            return CtcHead(
+                output, shape, layers, cfg.latent_dim, cfg.upsample, cfg.glancing, bool(cfg.layer_prediction)
+            )
+        for name in "glancing", "layer_prediction", "ngram_share":
+            require(not getattr(cfg, name), f"--{name.replace('_', '-')} needs a CTC head, as in ladder_fullynat")
         require(cfg.cross_attention or cfg.copy_source, "with a length head, --cross-attention 0 needs --copy-source 1")
         return LengthHead(output, shape, cfg.decoder_layers, cfg.latent_dim, bool(cfg.copy_source))
 

@@ -1,4 +1,4 @@
-"""Connectionist temporal classification: the loss, and reading a path."""
+"""Connectionist temporal classification: the losses, and reading a path."""
 
 import torch
 import torch.nn.functional as F
@@ -6,6 +6,9 @@ from torch import Tensor
 
 from ..text.symbols import BLANK, PAD
 from .length import length_mask, pack_left
+
+# Log-probabilities times this leave all the weight on the best path.
+VITERBI_SHARPNESS = 1e4
 
 
 def starts_run(tokens: Tensor) -> Tensor:
@@ -38,6 +41,48 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
     target_lengths = (targets != PAD).sum(1)
     loss = F.ctc_loss(normalised, first_column[:, 1:], lengths, target_lengths, reduction="none", zero_infinity=True)
     return (loss - (log_mass * length_mask(lengths)).sum(1)) * (slots_needed(targets) <= lengths)
+
+
+def align(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
+    """The likeliest path to `targets`: (B, L), all blank where none fits. The arguments are `ctc_loss`'s.
+
+    That loss's gradient is minus the chance that a path holds a symbol at a slot, so no loop is needed here.
+    """
+    with torch.enable_grad():
+        sharp = (VITERBI_SHARPNESS * log_probs.detach().double()).requires_grad_()
+        (gradient,) = torch.autograd.grad(ctc_loss(sharp, lengths, targets).sum(), sharp)
+    return with_blank(targets).gather(1, gradient.argmin(-1))
+
+
+def expected_pairs(log_probs: Tensor, targets: Tensor) -> Tensor:
+    """How often, over all paths, the output holds target token i and then target token j: (B, T, T).
+
+    `log_probs` is as in `ctc_loss`, but certain of the blank at padding.
+    """
+    blank, words = log_probs[..., 0], log_probs[..., 1:].exp()
+    through = blank.cumsum(1)
+    slot = torch.arange(blank.size(1), device=blank.device)
+    # The chance that there are slots between s and t, and that all of them are blank.
+    gap = ((through - blank)[:, None] - through[..., None]).masked_fill(slot <= slot[:, None] + 1, -torch.inf).exp()
+    adjacent = words[:, :-1].mT @ words[:, 1:]
+    return words.mT @ gap @ words + adjacent * (targets[:, :, None] != targets[:, None, :])
+
+
+def bigram_f1(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
+    """NMLA (Shao and Feng 2022): the F1 of the expected bigrams against the target's, wherever they stand: (B,).
+
+    The arguments are `ctc_loss`'s. A word that is not in the target counts at each slot, even where it would merge.
+    """
+    padding = ~length_mask(lengths)[..., None]
+    blank, words = log_probs[..., :1].masked_fill(padding, 0), log_probs[..., 1:].masked_fill(padding, -torch.inf)
+    same, real = targets[:, :, None] == targets[:, None, :], targets != PAD
+    found = expected_pairs(torch.cat([blank, words], dim=-1), targets).diagonal(1, 1, 2)
+    wanted = (same[:, :-1, :-1] & same[:, 1:, 1:]).sum(-1)
+    # A bigram or a word that the target holds n times has n columns, so each counts 1/n.
+    matches = ((found / wanted).clamp(max=1) * real[:, 1:]).sum(1)
+    merged = ((words[:, :-1] + words[:, 1:]).exp().sum(1) / same.sum(-1) * real).sum(1)
+    written = (1 - blank.exp()).sum((1, 2)) - merged
+    return 2 * matches / ((written - 1).relu() + real[:, 1:].sum(1)).clamp(min=1)
 
 
 def collapse(paths: Tensor, mask: Tensor) -> Tensor:

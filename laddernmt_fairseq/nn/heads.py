@@ -11,7 +11,7 @@ from ..text.symbols import BLANK, EOS, FIRST_WORD, PAD
 from . import ctc
 from .encoder import Sentences
 from .fast import Linear
-from .layers import LayerShape, Stack
+from .layers import LayerShape, Stack, add_positions, embed
 from .length import LengthTransform, length_mask, pack_left
 from .output import OutputLayer
 from .posteriors import Latent
@@ -70,10 +70,9 @@ class Head(nn.Module):
         """The best output for this latent."""
         raise NotImplementedError
 
-    def decode(self, source: Sentences, latent: Latent, lengths: Tensor, copied: Tensor | float) -> Tensor:
-        """TD(Z, H) of section 3.2.3, on `lengths` positions: (B, L, D)."""
-        x = self.project(self.from_slots(latent.z, latent.slots, lengths)) + copied
-        return self.stack(x, length_mask(lengths), source.states, source.mask)
+    def spread(self, latent: Latent, lengths: Tensor) -> Tensor:
+        """The latent's part of the decoder's input, on `lengths` positions: (B, L, D)."""
+        return self.project(self.from_slots(latent.z, latent.slots, lengths))
 
 
 class CtcHead(Head):
@@ -82,29 +81,79 @@ class CtcHead(Head):
     setting_name = "blank_penalty"
     setting_values = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
 
-    def __init__(self, output: OutputLayer, shape: LayerShape, layers: int, latent_dim: int, upsample: int) -> None:
+    def __init__(
+        self,
+        output: OutputLayer,
+        shape: LayerShape,
+        layers: int,
+        latent_dim: int,
+        upsample: int,
+        glancing: float = 0.0,
+        layer_prediction: bool = False,
+    ) -> None:
         super().__init__(output, shape, layers, latent_dim)
-        self.upsample = upsample
+        self.upsample, self.glancing, self.layer_prediction = upsample, glancing, layer_prediction
+
+    def inputs(self, source: Sentences, latent: Latent) -> tuple[Tensor, Tensor]:
+        """The decoder's input on U slots for each source token, and its lengths."""
+        lengths = self.upsample * source.lengths
+        return self.spread(latent, lengths) + source.states.repeat_interleave(self.upsample, dim=1), lengths
 
     def states(self, source: Sentences, latent: Latent) -> tuple[Tensor, Tensor]:
-        """The decoder's output on U slots for each source token, and its lengths."""
-        lengths = self.upsample * source.lengths
-        return self.decode(source, latent, lengths, source.states.repeat_interleave(self.upsample, dim=1)), lengths
+        """The decoder's output, and its lengths."""
+        x, lengths = self.inputs(source, latent)
+        return self.readouts(source, x, length_mask(lengths))[-1], lengths
+
+    def readouts(self, source: Sentences, x: Tensor, mask: Tensor) -> list[Tensor]:
+        """The states that predict: the last layer's or, as in DSLP, every layer's, each shown to the next."""
+        if not self.layer_prediction:
+            return [self.stack(x, mask, source.states, source.mask)]
+        x, readouts = self.stack.dropout(add_positions(x)), list[Tensor]()
+        for layer in self.stack.layers:
+            if readouts:
+                x = x + embed(self.output.table, self.output.log_probs(readouts[-1].detach()).argmax(-1))
+            x = layer(x, mask, source.states, source.mask)
+            readouts.append(self.stack.norm(x))
+        return readouts
+
+    def glance(self, source: Sentences, x: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
+        """GLAT: show the decoder random slots of the best path to `targets`, the more the worse it does alone."""
+        mask = length_mask(lengths)
+        with torch.no_grad():
+            states = self.readouts(source, x, mask)[-1]
+            path = ctc.align(self.output.logits_of(states, ctc.with_blank(targets)), lengths, targets)
+            wrong = masked_mean(self.output.log_probs(states).argmax(-1) != path, mask)
+        shown = torch.rand(path.shape, device=path.device) < self.glancing * wrong[:, None]
+        return torch.where(shown[..., None], embed(self.output.table, path), x)
 
     def reconstruct(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
-        states, lengths = self.states(source, latent)
+        x, lengths = self.inputs(source, latent)
         targets = target.tokens.masked_fill(target.tokens == EOS, PAD)
         fits = ctc.slots_needed(targets) <= lengths
         mask = length_mask(lengths)
-        log_partition = self.output.log_partition(states, mask)
-        log_probs = self.output.logits_of(states, ctc.with_blank(targets)) - log_partition[..., None]
-        # Smoothing is spread over the slots, and weighs as much as the sentence's tokens.
-        uniform = masked_mean(log_partition - self.output.mean_logit(states), mask) * target.lengths
-        return Reconstruction(
-            nll=ctc.ctc_loss(log_probs, lengths, targets).sum(),
-            uniform_nll=(uniform * fits).sum(),
-            counts={"too_long": (~fits).sum()},
-        )
+        if self.training and self.glancing:
+            x = self.glance(source, x, lengths, targets)
+        nll, uniform = [], []
+        for states in self.readouts(source, x, mask):
+            log_partition, log_probs = self.score(states, mask, targets)
+            nll.append(ctc.ctc_loss(log_probs, lengths, targets).sum())
+            # Smoothing is spread over the slots, and weighs as much as the sentence's tokens.
+            per_slot = masked_mean(log_partition - self.output.mean_logit(states), mask)
+            uniform.append((per_slot * target.lengths * fits).sum())
+        return Reconstruction(torch.stack(nll).mean(), torch.stack(uniform).mean(), counts={"too_long": (~fits).sum()})
+
+    def match_bigrams(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
+        """In place of `reconstruct`, to fine-tune: 1 - F1 stands for each token's loss, with no smoothing."""
+        states, lengths = self.states(source, latent)
+        targets = target.tokens.masked_fill(target.tokens == EOS, PAD)
+        _, log_probs = self.score(states, length_mask(lengths), targets)
+        loss = ((1 - ctc.bigram_f1(log_probs, lengths, targets)) * target.lengths).sum()
+        return Reconstruction(loss, loss)
+
+    def score(self, states: Tensor, mask: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The log partition (B, L), and the log-probabilities of `ctc.with_blank(targets)`."""
+        log_partition = self.output.log_partition(states, mask, targets)
+        return log_partition, self.output.logits_of(states, ctc.with_blank(targets)) - log_partition[..., None]
 
     def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
         return next(self.predict_each(source, latent, [setting]))
@@ -137,14 +186,15 @@ class LengthHead(Head):
         return self.offset(z + masked_mean(source.states, source.mask)).float()
 
     def states(self, source: Sentences, latent: Latent, lengths: Tensor) -> Tensor:
-        if self.from_source is None:
-            return self.decode(source, latent, lengths, 0.0)
-        copied = self.from_source(source.states, source.lengths, lengths)
-        return self.decode(source, latent, lengths, copied.to(source.states.dtype))
+        """TD(Z, H) of section 3.2.3, on `lengths` positions: (B, L, D)."""
+        x = self.spread(latent, lengths)
+        if self.from_source is not None:
+            x = x + self.from_source(source.states, source.lengths, lengths).to(x.dtype)
+        return self.stack(x, length_mask(lengths), source.states, source.mask)
 
     def reconstruct(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
         states = self.states(source, latent, target.lengths)
-        log_partition = self.output.log_partition(states, target.mask)
+        log_partition = self.output.log_partition(states, target.mask, target.tokens)
         offsets = (target.lengths - source.lengths + MAX_LENGTH_OFFSET).clamp(0, 2 * MAX_LENGTH_OFFSET - 1)
         return Reconstruction(
             nll=((log_partition - self.output.logit_at(states, target.tokens)) * target.mask).sum(),

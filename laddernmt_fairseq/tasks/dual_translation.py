@@ -42,6 +42,7 @@ class DualTranslationConfig(TranslationConfig):
     latent_noise: Optional[float] = option(None, "scale of the noise in sampling and in latent search")
     blank_penalty: Optional[float] = option(None, "use this in place of the CTC blank penalty that the model stores")
     length_scale: Optional[float] = option(None, "use this in place of the length scale that the model stores")
+    ctc_beam: Optional[int] = option(None, "decode a CTC head with a prefix beam search of this width")
     seed: int = II("common.seed")
     max_update: int = II("optimization.max_update")
 
@@ -59,6 +60,8 @@ class DualTranslationTask(TranslationTask):
         self.updates, self.progress = 0, 0.0
         self._model: DualModel | None = None
         self._tuning = False
+        # It builds a kernel for each new shape, and nearly every batch of sentences has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
@@ -183,6 +186,7 @@ class DualTranslationTask(TranslationTask):
             seed=self.cfg.seed,
             blank_penalty=self.cfg.blank_penalty,
             length_scale=self.cfg.length_scale,
+            ctc_beam=self.cfg.ctc_beam,
         )
         nbest = flag("nbest", 1)
         require(nbest <= options.candidates, f"--nbest {nbest} needs --iter-decode-with-beam {nbest} or more")
