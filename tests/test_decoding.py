@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from fairseq import options as fairseq_options
+from fairseq import tasks
 from helpers import SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model
 
 from laddernmt_fairseq import UserError
@@ -158,3 +160,15 @@ def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):
     assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
     assert "is an export" in refused("translate", STORED / "model", *flags)
     assert "is autoregressive" in refused("translate", STORED / "capsule_average.pt", *flags)
+
+
+def test_the_stock_tools_search_only_for_the_ctc_beam_flag():
+    def found(*flags):
+        parser = fairseq_options.get_generation_parser()
+        words = [str(STORED / "data"), "--task=dual_translation", "-s=en", "-t=de", *flags]
+        args = fairseq_options.parse_args_and_arch(parser, words)
+        generator = tasks.setup_task(args).build_generator([model], args)
+        return texts(generator.generate([model], {"net_input": {"src_tokens": SOURCES}}))
+
+    model = small_model("ladder_fullynat")
+    assert found("--beam=4") == texts(generate(model)) != found("--ctc-beam=4") == texts(generate(model, ctc_beam=4))

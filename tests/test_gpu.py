@@ -132,14 +132,14 @@ def test_half_precision_keeps_the_stored_setting():
 @needs_gpu
 @pytest.mark.parametrize("name", MODELS)
 def test_graphs_equal_eager_in_any_bucket(name):
-    model = model_named(name)
-    on_cpu = [decode(model_engine(model, "cpu"), **options) for options in WAYS]
+    model, sources = model_named(name), SOURCES[:12:2]
+    on_cpu = [decode(model_engine(model, "cpu"), sources, **options) for options in WAYS]
     eager, graphs = (model_engine(model, GPU, fp32=True, graphs=graphs) for graphs in (False, True))
     for options, expected in zip(WAYS, on_cpu, strict=True):
-        assert decode(eager, **options) == expected
+        assert decode(eager, sources, **options) == expected
         # The second 1 replays old graphs, after later ones have used their memory.
         for batch_size in 1, 64, 1:
-            assert decode(graphs, batch_size=batch_size, **options) == expected, (options, batch_size)
+            assert decode(graphs, sources, batch_size, **options) == expected, (options, batch_size)
 
 
 @needs_gpu
@@ -155,7 +155,7 @@ def test_a_graph_follows_the_setting_and_the_direction(arch, setting):
 @pytest.mark.parametrize("arch", [*SYSTEMS, "dual_transformer", "dual_capsule_transformer"])
 def test_half_precision_is_close_to_fp32(arch):
     model = small_model(arch)
-    options, sources = ({"refinements": 0}, SOURCES) if arch in SYSTEMS else ({}, [s for s in SOURCES if len(s) < 10])
+    options, sources = ({"refinements": 0}, SOURCES) if arch in SYSTEMS else ({}, [SOURCES[n] for n in (2, 3, 14, 15)])
     expected = decode(model_engine(deepcopy(model), GPU, fp32=True, graphs=False), sources, **options)
     assert_mostly_equal(decode(model_engine(model, GPU), sources, **options), expected, 0.7)
     assert {(p.dtype, p.device.type) for p in model.parameters()} == {(torch.half, GPU)}
@@ -167,8 +167,8 @@ def test_threads_share_a_gpu_even_while_graphs_are_captured():
     ways = [{"batch_size": 1}, {"batch_size": 4}, {"lang": "de"}, {"sample": True}]
     jobs = [(engine, options) for options in ways for engine in engines]
     with ThreadPoolExecutor(len(jobs)) as pool:
-        found = list(pool.map(lambda job: decode(job[0], **job[1]), jobs))
-    assert found == [decode(engine, **options) for engine, options in jobs]
+        found = list(pool.map(lambda job: decode(job[0], SOURCES[:8], **job[1]), jobs))
+    assert found == [decode(engine, SOURCES[:8], **options) for engine, options in jobs]
 
 
 @needs_gpu

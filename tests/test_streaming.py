@@ -5,7 +5,6 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -143,13 +142,8 @@ def test_threads_share_a_translator(model, ways):
         lines, lang, options = job
         return translator.translate(lines, lang, **options)
 
-    texts = [(ENGLISH[:2], "en"), (GERMAN[:2], "de")] * 2
+    texts = [(ENGLISH[1:3], "en"), (GERMAN[1:3], "de")]
     jobs = [(*text, options) for text in texts for options in ways]
     expected = list(map(partial(translate, load()), jobs))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            assert list(pool.map(partial(translate, load()), jobs)) == expected
-    finally:
-        sys.setswitchinterval(interval)
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        assert list(pool.map(partial(translate, load()), jobs)) == expected

@@ -1,6 +1,5 @@
 """Run a model in torch, with every way of decoding that it has."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -107,8 +106,6 @@ class RefinementEngine:
 class BeamEngine:
     def __init__(self, model: DualTransformer, device: str) -> None:
         self._model, self._device = model, device
-        # fairseq's search stores its beam size in the model.
-        self._searching = threading.Lock()
 
     def check(self, options: DecodingOptions) -> None:
         require(
@@ -121,7 +118,7 @@ class BeamEngine:
     ) -> Iterator[tuple[int, History]]:
         # fairseq limits the output by the padded length, so padding could change a line.
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
-            with self._searching, _turn(self._device):
+            with _turn(self._device):
                 tokens = _padded([sources[row] for row in batch], self._device)
                 found = beam_search(self._model.direction(langs[0]), tokens, options.beam or DEFAULT_BEAM)
                 histories = [[best.tolist()] for best in found]
