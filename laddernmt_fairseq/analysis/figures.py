@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from .latents import ACTIVE_VARIANCE
 from .sharing import Paired
@@ -66,7 +66,7 @@ def _label(run: Measures) -> str:
 def _power_labels(axis: Any) -> None:
     """matplotlib's own are written as maths."""
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_locator(matplotlib.ticker.NullLocator())
+    axis.set_minor_locator(NullLocator())
 
 
 @as_png

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,21 @@ from .sharing import Paired
 logger = logging.getLogger(__name__)
 
 # More would only hide each other in the picture.
-MAPPED_PAIRS = 400
+MAPPED_PAIRS = 300
 
 # From the number of points and a seed, something that has `fit_transform`.
 Method = Callable[[int, int], Any]
+
+
+def import_umap() -> Any:
+    """UMAP imports pynndescent, which compiles for half a minute, and searches with it only from 4,096 points on."""
+    config = import_module("numba").config
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, True
+    try:
+        import_module("pynndescent")
+    finally:
+        config.DISABLE_JIT = disabled
+    return import_module("umap").UMAP
 
 
 def available_methods() -> dict[str, Method]:
@@ -24,11 +36,11 @@ def available_methods() -> dict[str, Method]:
         "t-SNE": lambda count, seed: TSNE(perplexity=min(30, count / 4), init="random", random_state=seed)
     }
     try:
-        from umap import UMAP
+        umap = import_umap()
     except ImportError as error:
         logger.warning("the report will have no UMAP, which needs the `analyze` extra (%s)", error)
         return methods
-    return methods | {"UMAP": lambda _, seed: UMAP(n_jobs=1, random_state=seed)}
+    return methods | {"UMAP": lambda _, seed: umap(n_jobs=1, random_state=seed)}
 
 
 def to_plane(latents: Paired, method: Method, seed: int) -> Paired:

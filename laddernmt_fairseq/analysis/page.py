@@ -56,7 +56,10 @@ def page(report: dict[str, Any], pictures: Pictures) -> str:
 
 
 def _number(value: float | None, style: str) -> str:
-    return "–" if value is None else format(value, style).replace("-", "−")
+    if value is None:
+        return "–"
+    rounds_to_zero = not any(digit in format(value, style) for digit in "123456789")
+    return format(0.0, style.lstrip("+")) if rounds_to_zero else format(value, style).replace("-", "−")
 
 
 def _name(run: Measures) -> Html:
@@ -76,13 +79,13 @@ def _overview(runs: list[Measures]) -> Iterator[Html]:
     def row(run: Measures, way: str, found: Measures) -> list[str]:
         bleu = found["bleu"]
         if not run["latent_dim"]:
-            return [way, _number(bleu["prior"], ".1f"), *["–"] * 4]
+            return [way, _number(bleu["prior"], ".1f"), *["–"] * 5]
         return [
             way,
             _number(bleu["prior"], ".1f"),
             *(_number(bleu[name] - bleu["prior"], "+.1f") for name in ("posterior", "zero")),
             _number(found["latent"]["kl_per_sentence"], ".2f"),
-            _number(found["sensitivity"]["inferred"]["ratio"], ".2f"),
+            *(_number(found["sensitivity"][view]["ratio"], ".2f") for view in ("inferred", "all")),
         ]
 
     def model(run: Measures) -> list[str]:
@@ -93,9 +96,10 @@ def _overview(runs: list[Measures]) -> Iterator[Html]:
         scores = [_number(samples["cca"]["score"], ".2f"), _number(samples["language_accuracy"]["linear"], ".0%")]
         return [*about, str(run["latent_dim"]), str(run["shared_dims"]), _number(run["kl_weight"], "g"), *scores]
 
-    header = ["Run", "Architecture", "Parameters", "Dimensions", "Shared", "α", "CCA score", "Language told"]
+    header = ["Run", "Architecture", "Parameters", "Dimensions", "Shared", "α", "CCA score", "Language classifier"]
     yield table(header, [(_name(run), [model(run)]) for run in runs])
-    header = ["Run", "Direction", "BLEU", "From the posterior", "Latent zeroed", "KL per sentence", "Sensitivity"]
+    header = ["Run", "Direction", "BLEU", "From the posterior", "Latent zeroed", "KL per sentence"]
+    header += ["Relative sensitivity", "On all dimensions"]
     yield table(header, [(_name(run), [row(run, *way) for way in _ways(run)]) for run in runs])
     yield tag(
         "p",
@@ -112,7 +116,8 @@ def _languages(runs: list[Measures], pictures: Pictures, methods: list[str]) -> 
         "p",
         "Each dot is a sample from one sentence's prior, averaged over its slots. In a shared space the colours mix, "
         "and a classifier names the language of 50% of the sentences, as a coin would. Dimensions that are not shared "
-        "have no reason to mix, so the shared ones are also shown alone.",
+        "have no reason to mix, so the shared ones are also shown alone. Pure noise mixes too, so read this beside the "
+        "CCA score.",
     )
     if "UMAP" not in methods:
         yield tag("p", "UMAP is left out, because umap-learn could not be imported. The analyze extra installs it.")
@@ -124,7 +129,7 @@ def _languages(runs: list[Measures], pictures: Pictures, methods: list[str]) -> 
         ]
 
     yield from _figures(runs, pictures, "map", "Both languages' latents in two dimensions")
-    yield tag("h3", "How often the language is told")
+    yield tag("h3", "How often a classifier names the language")
     header = ["Run", "Latents", "Linear classifier", f"{NEIGHBOURS} nearest neighbours"]
     yield table(header, [(_name(run), rows(run)) for run in runs])
 

@@ -8,7 +8,7 @@ header { padding-top: 28px }
 h1 { margin: 0; font-size: 28px }
 h2 { margin: 0 0 8px; font-size: 20px }
 h3, figcaption { margin: 22px 0 4px; font-size: 15px; font-weight: 600 }
-p { max-width: 52em; margin: 6px 0; color: #4a5561 }
+p { max-width: 64em; margin: 6px 0; color: #4a5561 }
 nav { display: flex; flex-wrap: wrap; gap: 4px 20px; margin: 14px 0 }
 a { color: #1d649e; text-decoration: none }
 a:hover { text-decoration: underline }

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, for report.html")
     parser.add_argument("--split", choices=["test", "valid"], help="the one to score (default: test, if there is one)")
     parser.add_argument(
-        "--sentences", type=positive_int, default=1000, metavar="N", help="the most pairs of a split (default: 1000)"
+        "--sentences", type=positive_int, default=500, metavar="N", help="the most pairs of a split (default: 500)"
     )
     parser.add_argument("--seed", type=int, default=1, metavar="N", help="of samples, controls and maps (default: 1)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
