@@ -184,6 +184,22 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
     assert ours["speed_up"] == 15 / (1024 + 17)
 
 
+def test_at_batch_1_they_take_turns_within_a_repeat():
+    calls = []
+
+    def runner(name):
+        def time(job):
+            calls.append(name)
+            return Timing(sum(job.lengths) / len(job.calls), [line for (line,) in job.calls], 1.0, 1.0)
+
+        return timing.Runner(name, Settings(1), time)
+
+    lines = list(map(str, range(25)))
+    first, _ = timing.take_turns("", [runner("a"), runner("b")], Job.of(lines, False, list(range(25))), repeats=1)
+    assert "".join(calls) == "aabb" * 9
+    assert first.timings == [Timing(12, lines, 1, 1)]
+
+
 def test_a_workers_refusal_and_its_death_reach_the_user():
     with pytest.raises(UserError, match="no good"), in_worker("it", require, False, "no good"):
         pass

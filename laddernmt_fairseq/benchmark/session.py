@@ -1,6 +1,6 @@
 """One open system, which times itself from raw text to raw text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -19,6 +19,13 @@ class Timing:
     outputs: list[str]
     subwords: float  # in an output
     peak_mb: float  # of the process, so far
+
+    @classmethod
+    def total(cls, parts: Sequence["Timing"]) -> "Timing":
+        outputs = [output for part in parts for output in part.outputs]
+        ms = sum(part.ms * len(part.outputs) for part in parts) / len(outputs)
+        subwords = sum(part.subwords * len(part.outputs) for part in parts) / len(outputs)
+        return cls(ms, outputs, subwords, parts[-1].peak_mb)
 
 
 class _CountingEngine:

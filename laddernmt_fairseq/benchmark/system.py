@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,6 +54,12 @@ class Job:
     def batched(self) -> bool:
         return len(self.calls[0]) > 1
 
-    def first(self, count: int) -> "Job":
-        """Only the first lines: a few calls, or a part of one."""
-        return Job([self.calls[0][:count]] if self.batched else self.calls[:count], self.lengths)
+    def split(self, most: int) -> list["Job"]:
+        """Into at most `most` jobs, between calls."""
+        size, lengths = -(-len(self.calls) // most), iter(self.lengths or [])
+        parts = [self.calls[start : start + size] for start in range(0, len(self.calls), size)]
+        return [Job(calls, list(islice(lengths, sum(map(len, calls)))) or None) for calls in parts]
+
+    def warm_up(self) -> "Job":
+        """A few words, which are enough to bring a model's weights back into the cache."""
+        return Job([[" ".join(self.calls[0][0].split()[:3])]], self.lengths and [2])

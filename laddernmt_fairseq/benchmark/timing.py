@@ -16,6 +16,9 @@ from .worker import in_worker
 
 logger = logging.getLogger(__name__)
 
+# In each repeat, if there are as many calls. A shared machine's speed drifts within seconds.
+TURNS = 10
+
 Row = dict[str, Any]
 Timer = Callable[[Job], Timing]
 
@@ -52,8 +55,7 @@ def race(label: str, systems: list[System], job: Job, plan: Plan, quick: bool) -
             logger.info("%s: warming up %s", label, system.name)
             choices = candidates(system, job.batched, plan.threads, plan.device)
             if len(choices) > 1 and (plan.tune or (quick and system.engine == "ctranslate2")):
-                trial = job if job.batched else job.first(len(job.calls) // 3 + 1)
-                runners.append(_best(system, choices, trial, stack))
+                runners.append(_best(system, choices, job.split(3)[0], stack))
             else:
                 runners.append(Runner(system.name, choices[0], stack.enter_context(open_timer(system, choices[0]))))
                 if system.engine == "laddernmt":
@@ -63,11 +65,17 @@ def race(label: str, systems: list[System], job: Job, plan: Plan, quick: bool) -
 
 def take_turns(label: str, runners: list[Runner], job: Job, repeats: int) -> list[Runner]:
     for repeat in range(1, repeats + 1):
-        for runner in runners:
-            runner.time(job.first(1))  # The others have pushed it out of the cache.
-            runner.timings.append(runner.time(job))
-            logger.info("%s, %d of %d: %s: %.1f ms", label, repeat, repeats, runner.name, runner.timings[-1].ms)
+        logger.info("%s: repeat %d of %d", label, repeat, repeats)
+        turns = [[_warm(runner.time, part) for runner in runners] for part in job.split(TURNS)]
+        for runner, parts in zip(runners, zip(*turns, strict=True), strict=True):
+            runner.timings.append(Timing.total(parts))
+            logger.info("  %s: %.1f ms", runner.name, runner.timings[-1].ms)
     return runners
+
+
+def _warm(time: Timer, job: Job) -> Timing:
+    time(job.warm_up())
+    return time(job)
 
 
 def open_timer(system: System, settings: Settings) -> AbstractContextManager[Timer]:
@@ -84,8 +92,7 @@ def _best(system: System, choices: list[Settings], trial: Job, stack: ExitStack)
     for settings in choices:
         with ExitStack() as opened:
             time = opened.enter_context(open_timer(system, settings))
-            time(trial.first(1))
-            tried[str(settings)] = ms = time(trial).ms
+            tried[str(settings)] = ms = _warm(time, trial).ms
             if ms == min(tried.values()):
                 best = Runner(system.name, settings, time, tried)
                 kept.close()
