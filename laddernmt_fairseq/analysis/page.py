@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .latents import ACTIVE_VARIANCE, CHANGED_SUBWORDS
-from .markup import Html, changes, image, join, table, tag
+from .markup import Html, changes, image, table, tag
 from .sharing import CCA_COMPONENTS, NEIGHBOURS
 from .style import STYLE
 from .translations import REFINEMENTS, Translated
@@ -63,7 +63,7 @@ def _number(value: float | None, style: str) -> str:
 
 
 def _name(run: Measures) -> Html:
-    return join([tag("span", str(run["number"]), class_="badge"), tag("bdi", run["name"])])
+    return tag("span", tag("span", str(run["number"]), class_="badge"), tag("bdi", run["name"]), class_="run")
 
 
 def _figures(runs: list[Measures], pictures: Pictures, kind: str, description: str) -> Iterator[Html]:
@@ -159,7 +159,7 @@ def _sensitivity(runs: list[Measures], pictures: Pictures) -> Iterator[Html]:
         f"How far the posterior's mean moves when {CHANGED_SUBWORDS} subwords of the target are replaced, over how far "
         "it moves for the source. Far from 1, the posterior ignores one side: one-sided posterior collapse. A ladder's "
         "posterior covers only the shared dimensions. The last column adds the others, which only the source can move. "
-        "A latent that carries nothing can also have a ratio of 1, so read this beside the KL.",
+        "Fusion is symmetric, so even an untrained ladder has a ratio near 1: read this beside the KL.",
     )
 
     def row(way: str, found: Measures) -> list[str]:

@@ -24,7 +24,8 @@ tbody th { min-width: 11em; font-weight: 600 }
 tbody th, figcaption, .example td { overflow-wrap: anywhere }
 td.label { white-space: nowrap }
 .number { text-align: right; font-variant-numeric: tabular-nums }
-.badge { display: inline-block; min-width: 20px; margin-right: 6px; border-radius: 10px; font-size: 12px;
+.run { display: flex; align-items: baseline }
+.badge { flex: none; min-width: 20px; margin-right: 6px; border-radius: 10px; font-size: 12px;
   line-height: 20px; text-align: center; color: white; background: #26303a }
 details { margin: 8px 0; border: 1px solid #e4e8ec; border-radius: 6px }
 summary { padding: 8px 12px; cursor: pointer; background: #f8fafb }
