@@ -30,7 +30,12 @@ install numpy cython setuptools wheel
 # Its extensions are small, and compile sooner with these flags. try_install.sh uses the wheel too.
 echo "Installing fairseq and the rest. The first time, fairseq compiles for a few minutes."
 CFLAGS="-O1 -g0 ${CFLAGS-}" CXXFLAGS="-O1 -g0 ${CXXFLAGS-}" .venv/bin/python -m pip wheel --quiet --no-deps \
-  --no-build-isolation --constraint scripts/constraints.txt --wheel-dir .venv/wheels fairseq-fixed
+  --no-build-isolation --constraint scripts/constraints.txt --wheel-dir .venv/wheels fairseq-fixed &
+compiling=$!
+trap 'kill $compiling 2>/dev/null || true' EXIT
+# The compiler takes one core, so the rest installs meanwhile.
+install --requirement <(grep -v fairseq scripts/constraints.txt)
+wait $compiling
 install --no-build-isolation --find-links .venv/wheels --editable '.[dev]'
 
 # fairseq looks for a bare `--user-dir laddernmt_fairseq` beside itself, where an editable install puts nothing.
