@@ -10,7 +10,7 @@ from ..benchmark.plan import LONG, PARTS, SYSTEMS, Plan
 from ..errors import require
 from .arguments import add_encoding, add_threads, positive_int
 
-SENTENCES, CAPSULE_SENTENCES = 10, 4
+SENTENCES, CAPSULE_SENTENCES = 10, 3
 BATCHED_SENTENCES = {"cpu": 64, "cuda": 500}
 GPU_PARTS = ("single", "batched", "models")
 
