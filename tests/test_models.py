@@ -6,13 +6,16 @@ from argparse import Namespace
 import pytest
 import torch
 import torch.nn.functional as F
+from fairseq.models import ARCH_CONFIG_REGISTRY
 from fairseq.nan_detector import NanDetector
 from helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
 from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.criterions.elbo import CtcKl, DualElbo
+from laddernmt_fairseq.nn import ctc
 from laddernmt_fairseq.nn.gaussian import fuse
+from laddernmt_fairseq.nn.layers import embed
 from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
 from laddernmt_fairseq.presets import PRESETS
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
@@ -93,6 +96,8 @@ def test_ctc_ladder_fuses_on_the_papers_grid():
 
 VARIANTS = [{}, {"share_ratio": 0.0}, {"share_ratio": 1.0}, {"latent_dim": 0}, {"fusion": "product", "latent_slots": 5}]
 VARIANTS += [{"latent_slots": 0, "copy_source": 1, "tie_embeddings": "all", "cpu_bf16": True}]
+VARIANTS += [{"prior_share": 0.5, "mix_neighbours": 1}]
+CTC_OPTIONS = [{"glancing": 0.5}, {"layer_prediction": 1}, {"ngram_share": 1.0}]
 
 
 @pytest.mark.parametrize("arch", SYSTEMS)
@@ -147,6 +152,94 @@ def test_kl_budget_follows_its_schedule():
     free = loss_at(0.0)
     model.cfg.kl_weight = 0.0
     assert free == loss_at(1.0)
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_prior_share_is_the_share_of_training_sentences_that_never_see_the_target(arch):
+    model, seen = small_model(arch, prior_share=0.25, dropout=0.0), []
+    x, y = random_batch([3] * 200), random_batch([3] * 200, 1)
+    model.head_from("en").from_slots.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+    prior = model.posterior.draw_prior(model.read("en", x), no_noise).z
+    for training, share in (True, 0.25), (False, 0):
+        loss_of(model.train(training), x, y)
+        assert float((seen.pop() == prior).flatten(1).all(1).float().mean()) == pytest.approx(share, abs=0.08)
+
+
+@pytest.mark.parametrize("options", CTC_OPTIONS, ids=str)
+@pytest.mark.parametrize("half", [False, True])
+def test_ctc_option_trains_every_parameter_and_changes_the_loss(options, half):
+    x, y, losses = random_batch([5, 3, 0, 0]), random_batch([4, 6, 0, 7], 1), []
+    for given in {}, options:
+        model = small_model("ladder_fullynat", decoder_layers=2, **given).train()
+        losses.append(loss_of(model.half() if half else model, x, y)[0])
+    (losses[1] / 1024).backward()
+    assert losses[0] != losses[1] and all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("options", CTC_OPTIONS, ids=str)
+def test_ctc_option_is_refused_for_a_length_head(options):
+    with pytest.raises(UserError, match="needs a CTC head"):
+        small_model("ladder_lanmt", **options)
+
+
+def test_glancing_shows_slots_of_a_path_to_the_target_in_training_only():
+    model, x, y = small_model("ladder_fullynat", glancing=0.5), random_batch([9] * 40), random_batch([6] * 40, 1)
+    head, source = model.head_from("en"), model.read("en", x)
+    latent, targets = model.posterior.draw_prior(source, no_noise), y[:, :-1]
+    inputs, lengths = head.inputs(source, latent)
+    log_probs = head.output.log_probs(head.states(source, latent)[0])
+    path = ctc.align(log_probs.gather(2, ctc.with_blank(targets)[:, None].expand(-1, 30, -1)), lengths, targets)
+    glanced = head.glance(source, inputs, lengths, targets)
+    shown = (glanced != inputs).any(-1)
+    assert glanced[shown].equal(embed(head.output.table, path)[shown])
+    assert int(shown.sum()) == pytest.approx(int((log_probs.argmax(-1) != path).sum()) / 2, rel=0.1)
+    assert loss_of(model, x, y)[0] == loss_of(small_model("ladder_fullynat"), x, y)[0]
+
+
+def test_layer_prediction_shows_each_layers_words_to_the_next():
+    model, passed = small_model("ladder_fullynat", layer_prediction=1, decoder_layers=2), []
+    head, source = model.head_from("en"), model.read("en", random_batch([5]))
+    head.stack.layers[0].register_forward_hook(lambda _, __, output: passed.append(output))
+    head.stack.layers[1].register_forward_pre_hook(lambda _, args: passed.append(args[0]))
+    head.states(source, model.posterior.draw_prior(source, no_noise))
+    words = head.output.log_probs(head.stack.norm(passed[0])).argmax(-1)
+    close(passed[1] - passed[0], embed(head.output.table, words))
+
+
+def test_only_the_last_share_of_training_matches_bigrams():
+    def loss_at(progress, share, training=True):
+        model = small_model("ladder_fullynat", ngram_share=share, latent_dim=0).train(training)
+        return loss_of(model, random_batch([5]), random_batch([4], 1), progress=progress)[0]
+
+    assert loss_at(0.7, 0.25) == loss_at(1.0, 0.0) and loss_at(0.8, 0.25, False) == loss_at(0.8, 0.0, False)
+    assert 0 < loss_at(0.8, 0.25) <= 6 + 5 < loss_at(0.7, 0.25)
+
+
+def test_an_old_checkpoint_gets_nothing_from_todays_preset(tmp_path):
+    new = {"mix_neighbours": 1, "prior_share": PRESETS["ladder_fullynat_tiny"].options["prior_share"]}
+
+    def filled(**given):
+        args = Namespace(**{"arch": "ladder_fullynat_tiny"} | given)
+        ARCH_CONFIG_REGISTRY["ladder_fullynat_tiny"](args)
+        return {name: getattr(args, name) for name in [*new, "kl_weight", "cpu_bf16"]}
+
+    old = Namespace(arch="ladder_fullynat_tiny", kl_weight=7.0, cpu_bf16=True, embed_dim=8, tie_embeddings="all")
+    kept = {"mix_neighbours": 0, "prior_share": 0, "kl_weight": 7.0, "cpu_bf16": False}
+    assert filled(**vars(old), _name=old.arch) == kept | {"cpu_bf16": True}
+
+    start = dict(save_dir=str(tmp_path), restore_file="checkpoint_last.pt", finetune_from_model=None)
+    assert filled(**start).items() >= new.items()
+    torch.save({"cfg": {"model": old}}, path := tmp_path / "old.pt")
+    assert filled(**start | {"finetune_from_model": str(path)}) == filled(**start | {"restore_file": str(path)}) == kept
+    path.rename(tmp_path / "checkpoint_last.pt")
+    assert filled(**start) == kept and filled(**start, kl_weight=2.0) == kept | {"kl_weight": 2.0}
+
+
+def test_the_papers_presets_have_nothing_that_the_paper_lacks():
+    ours = {"mix_neighbours", "prior_share", "glancing", "layer_prediction", "ngram_share", "softmax_samples"}
+    assert [name for name, preset in PRESETS.items() if ours & preset.options.keys() and "_tiny" not in name] == [
+        "ladder_fullynat_fast"
+    ]
 
 
 def test_pairs_too_long_for_ctc_are_counted_and_harmless():
@@ -214,6 +307,7 @@ def test_preset_has_the_papers_size(arch):
 OUT_OF_RANGE = dict(share_ratio=1.5, latent_dim=-1, upsample=0, latent_slots=-2, fusion="sum", dropout=1.0)
 OUT_OF_RANGE |= dict(kl_weight=float("nan"), kl_budget=-1.0, kl_budget_end=0.01, kl_budget_hold=2.0)
 OUT_OF_RANGE |= dict(embed_dim=33, tie_embeddings="some", head="length")
+OUT_OF_RANGE |= dict(prior_share=1.1, glancing=-0.1, ngram_share=2.0, layer_prediction=2, mix_neighbours=3)
 
 
 @pytest.mark.parametrize("name", OUT_OF_RANGE)

@@ -14,6 +14,7 @@ from ..nn.fast import Bf16Capable, Shortcut
 from ..nn.layers import LayerShape, embedding_table
 from ..presets import PRESETS, Preset
 from .config import ModelConfig, check_config
+from .stored import is_complete, restored_options
 
 # Gives the embedding table for a role ("input", "output", "posterior") in the direction from a language.
 Tables = Callable[[str, str], nn.Embedding]
@@ -69,12 +70,16 @@ class DualModel(BaseFairseqModel):
 
 
 def register_presets(defaults: ModelConfig, *models: str) -> None:
-    """Make each preset of the `models` an --arch, which fills in every option that the user did not give."""
+    """Make each preset of the `models` an --arch, which fills in every option that the user did not give.
+
+    A new option's default must be the old behaviour, since that is what an old checkpoint gets.
+    """
 
     def apply(preset: Preset, args: Any) -> None:
-        for name, value in (vars(defaults) | preset.options).items():
+        chosen = {} if is_complete(args) else restored_options(args) or preset.options
+        for name, default in vars(defaults).items():
             if not name.startswith("_") and getattr(args, name, None) is None:
-                setattr(args, name, value)
+                setattr(args, name, chosen.get(name, default))
 
     for name, preset in PRESETS.items():
         if preset.model in models:
