@@ -98,7 +98,7 @@ def test_failed_translation_leaves_the_old_output(exported, tmp_path, refused):
     before, command = contents(tmp_path), ["translate", exported, "--input", tmp_path / "in", "--output"]
     assert "in, line 2" in refused(*command, tmp_path / "out", "-s", "en")
     assert "from en or de, not from 'fr'" in refused(*command, tmp_path / "out", "-s", "fr")
-    assert "translate with its run" in refused(*command, tmp_path / "out", "-s", "en", "--iter-decode-max-iter=1")
+    assert "translate with its run" in refused(*command, tmp_path / "out", "-s", "en", "--sample-latent")
     assert "would overwrite" in refused(*command, tmp_path / "in", "-s", "en")
     assert contents(tmp_path) == before
 

@@ -104,7 +104,7 @@ def test_in_int8_a_sentence_does_not_depend_on_its_batch(engine_of, arch):
 
 
 def test_an_export_that_differs_from_its_model_is_not_written(engine_of, monkeypatch, tmp_path):
-    monkeypatch.setattr(layers, "feed_forward", lambda g, module, x: x)
+    monkeypatch.setattr(layers, "feed_forward", lambda g, module, x: g.op("Relu", x))
     with pytest.raises(UserError, match="differ from the model's by"):
         engine_of(touchy_model("ladder_fullynat"))
     assert not list(tmp_path.glob("**/*.onnx"))

@@ -114,7 +114,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(corpus, tmp_path, refused, name
         "prepare": ["-s=en", "-t=de", "--train", corpus / "train", "--valid", corpus / "valid", "--out"],
         "translate": [STORED / "model", "-s=en", "--input", corpus / "train.en", "--output"],
     }.get(name, [STORED / "run", "--out"])
-    with room_for(20_000):
+    with room_for(5_000):
         message = refused(name, *flags, tmp_path / "out")
     assert f"cannot write {tmp_path / 'out'}: " in message and not list(tmp_path.iterdir())
 
@@ -161,7 +161,7 @@ def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run,
     assert "checkpoint_last.pt (epoch 1 @ 12 updates)" in (mixed / "train.log").read_text()
 
     model = shutil.copytree(exported, tmp_path / "model")
-    shutil.copy(STORED / "model" / "en-de.encoder.onnx", model)
+    shutil.copy(STORED / "refining_model" / "en-de.encoder.onnx", model)
     message = refused("translate", model, "-s=en", "--input", write_lines(tmp_path / "in", ["one"]))
     assert "en-de.encoder.onnx is damaged, or is from another export" in message
 

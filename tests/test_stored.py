@@ -23,7 +23,7 @@ def assert_exact_output(model):
     assert translator.translate(TEXT["en"], "en") == TEXT["de"] and translator.translate(TEXT["de"], "de") == TEXT["en"]
 
 
-@pytest.mark.parametrize("name", ["run", "model", "checked_model", "capsule_average.pt"])
+@pytest.mark.parametrize("name", ["run", "model", "checked_model", "refining_model", "ctc_model", "capsule_average.pt"])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
 

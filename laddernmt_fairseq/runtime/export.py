@@ -117,4 +117,4 @@ def _require_close(model: NatModel, sessions: Sessions, text_folder: Path, toler
                 f"from {lang}, the exported {name} differ from the model's by {error:.3f} of their spread, "
                 f"and --tolerance is {tolerance}: nothing was written",
             )
-        logger.info("From %s, the word scores are within %.3f of their spread.", lang, errors["word scores"])
+        logger.info("From %s, the median word score is off by %.3f of their spread.", lang, errors["word scores"])

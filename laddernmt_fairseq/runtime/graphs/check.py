@@ -22,15 +22,17 @@ Comparison = tuple[str, Tensor, Tensor]
 
 @torch.no_grad()
 def relative_errors(model: NatModel, lang: str, graphs: Graphs, text_folder: Path) -> dict[str, float]:
-    """Root-mean-square errors as shares of the values' own spread, in a first pass and a refinement."""
+    """Median errors as shares of the values' own spread, in a first pass and a refinement.
+
+    Not means: on made-up text a sharp attention can tip either way, and then a few positions differ wholly.
+    """
     other = model.other(lang)
     sources, drafts = probes(text_folder, lang, CHECK_SHAPES, 2), probes(text_folder, other, CHECK_SHAPES[::-1], 3)
     found = defaultdict(list)
     for tokens, draft in zip(sources, drafts, strict=True):
         for name, error, spread in _compare(model, graphs, model.read(lang, tokens), model.read(other, draft)):
-            found[name].append(torch.stack([error.square().mean(), spread.square()]))
-    totals = {name: torch.stack(rows).sum(0) for name, rows in found.items()}
-    return {name: float((error / (spread + 1e-12)).sqrt()) for name, (error, spread) in totals.items()}
+            found[name].append(error.abs().flatten() / (spread + 1e-6))
+    return {name: float(torch.cat(errors).median()) for name, errors in found.items()}
 
 
 def _compare(model: NatModel, graphs: Graphs, source: Sentences, draft: Sentences) -> Iterator[Comparison]:
@@ -39,7 +41,9 @@ def _compare(model: NatModel, graphs: Graphs, source: Sentences, draft: Sentence
     yield from _compare_pass(model, source, model.posterior.draw_prior(source, no_noise), graphs.decode(values))
     if LATENT in values:
         latent = model.posterior.infer(source, draft, no_noise).latent
-        yield from _compare_pass(model, source, latent, graphs.decode(graphs.infer(values, draft.tokens.numpy())))
+        refined = graphs.decode(graphs.infer(values, draft.tokens.numpy()))
+        for name, error, spread in _compare_pass(model, source, latent, refined):
+            yield f"refined {name}", error, spread
 
 
 def _compare_pass(model: NatModel, source: Sentences, latent: Latent, decoded: Values) -> Iterator[Comparison]:
