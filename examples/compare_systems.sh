@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Train tiny systems for ten minutes each, and print their BLEU on the test set. Finished steps are skipped.
-# Usage: compare_systems.sh TEXT SRC TGT OUT [ARCH ...]
-# TEXT holds raw train, valid and test files, such as train.en or train.en.gz.
+# Train tiny systems for ten minutes each, and print their BLEU on the test set, also after export.
+# Usage: [MINUTES=10] compare_systems.sh TEXT SRC TGT OUT [ARCH ...]
+# TEXT holds raw train, valid and test files, such as train.en or train.en.gz. Run it again to resume.
 source "$(dirname "$0")/steps.sh"
 
 [ $# -ge 4 ] || usage
@@ -25,10 +25,9 @@ prepare
 for arch in "$@"; do
   train "$arch" data "$arch" --minutes "${MINUTES:-10}"
   both_ways "$arch" "$arch"
-  case $arch in
-    *lanmt*) both_ways "$arch.unrefined" "$arch" --iter-decode-max-iter 0 ;;
-    ladder_fullynat*)
-      stage "$arch.int8" "$(stamp "$arch")" laddernmt export "$out/$arch" --out "$out/$arch.int8"
-      both_ways "$arch.exported" "$arch.int8" ;;
-  esac
+  [[ $arch != *lanmt* ]] || both_ways "$arch.unrefined" "$arch" --iter-decode-max-iter 0
+  if exports "$arch"; then
+    export_model "$arch" "$arch"
+    both_ways "$arch.exported" "$arch.int8"
+  fi
 done

@@ -248,18 +248,35 @@ evaluate() {
   done
 }
 
+# The four parallel systems export.
+exports() { [[ $1 = *fullynat* || $1 = *lanmt* ]]; }
+
+# export_model NAME MODEL: write OUT/NAME.int8.
+export_model() { stage "$1.int8" "$(stamp "$2")" laddernmt export "$out/$2" --out "$out/$1.int8"; }
+
+# evaluate_export NAME: export the average, and give its BLEU on test.
+evaluate_export() {
+  local pair from to
+  export_model "$1" "$1/checkpoint_average.pt"
+  for pair in "$src-$tgt" "$tgt-$src"; do
+    from=${pair%-*} to=${pair#*-}
+    translate "$1.int8.test.$to" "$1.int8" test "$from"
+    score "$1.int8.test.$to" test "$to" --lang "$to" | grep '^BLEU' | report "$1.int8 test $pair"
+  done
+}
+
 # Recipes
 
 # begin OUT [TEXT]: read the arguments and the settings.
 begin() {
   [[ ($# -eq 1 || $# -eq 2) && $1 != -* ]] || usage
   [[ $# -eq 2 || ${#parts[@]} -gt 0 ]] || die "this corpus cannot be downloaded: give a TEXT folder after OUT"
-  size=${SIZE:-$size} tests=${TESTS:-test} held_out=all size_flags='' merges=''
+  size=${SIZE:-$size} tests=${TESTS:-test} held_out=all size_flags='' merges='' beam=''
   case $size in
     full) pairs=all merges=$full_merges ;;
     tiny) pairs=30000 ;;
     smoke)
-      pairs=200 held_out=20
+      pairs=200 held_out=20 beam=1 # An untrained teacher writes on to the length limit.
       size_flags="--embed-dim 32 --ffn-dim 64 --attention-heads 2 --attention-head-dim 16"
       size_flags+=" --encoder-layers 1 --decoder-layers 1 --max-update 4 --distributed-world-size 1" ;;
     *) die "SIZE must be full, tiny or smoke, not $size" ;;
@@ -307,7 +324,8 @@ ladder_recipe() {
   system teacher data "$teacher" "${TEACHER_MINUTES-}" "${TEACHER_FLAGS-}"
   evaluate teacher
   stage distilled "$(stamp teacher/checkpoint_average.pt)" \
-    laddernmt distill "$out/data" --teacher "$out/teacher/checkpoint_average.pt" --out "$out/distilled"
+    laddernmt distill "$out/data" --teacher "$out/teacher/checkpoint_average.pt" --out "$out/distilled" \
+    ${beam:+--beam "$beam"}
   # Students are named by architecture, so that several can share a teacher.
   if [ "$CONTROL" = 1 ]; then
     rival=$student.raw
@@ -316,6 +334,7 @@ ladder_recipe() {
   fi
   system "$student" distilled "$student" "${STUDENT_MINUTES-}" "${STUDENT_FLAGS-}"
   evaluate "$student" ${rival:+"$rival"}
+  if exports "$student"; then evaluate_export "$student"; fi
   finish
 }
 

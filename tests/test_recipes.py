@@ -45,6 +45,7 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
         for pair, references in ("en-de", 1), ("de-en", 2):
             assert re.search(rf"^{system} test {pair}  BLEU \S+  nrefs:{references}\|.*tok:13a", first.stdout, re.M)
             assert re.search(rf"^{system} test {pair}, the paper's kind  BLEU .*moses", first.stdout, re.M)
+    assert re.findall(r"^ladder_fullynat_tiny.int8 test (\S+)  BLEU ", first.stdout, re.M) == ["en-de", "de-en"]
     assert (tmp_path / "my run" / "scores.txt").read_text() == first.stdout
     assert "bidirectional_kd" in first.stderr
 
