@@ -42,7 +42,7 @@ _TINY: dict[str, Any] = dict(
     dropout=0.05,
 )
 _TINY_CTC: dict[str, Any] = _TINY | dict(
-    upsample=2, mix_neighbours=1, dropout=0.0, kl_weight=0.1, kl_budget=0.0, prior_share=0.5
+    recipe="tiny_ctc", upsample=2, mix_neighbours=1, dropout=0.0, kl_weight=0.1, kl_budget=0.0, prior_share=0.5
 )
 _TINY_LENGTH: dict[str, Any] = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_budget_end=0.5)
 _FAST: dict[str, Any] = dict(upsample=2, decoder_layers=2, cross_attention=0, mix_neighbours=1)

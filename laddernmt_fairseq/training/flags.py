@@ -100,7 +100,8 @@ def _criterion(usual: str, recipe: Recipe, given: Flags) -> list[str]:
 def _optimizer(recipe: Recipe, given: Flags) -> list[str]:
     takes_betas = given.get("--optimizer", ["adam"]) in (["adam"], ["fused_adam"], ["muon"])
     betas = ["--adam-betas", "(0.9,0.98)"] if takes_betas else []
-    return ["--optimizer", recipe.optimizer, *betas, "--lr", str(recipe.lr), "--clip-norm", "1"]
+    decay = ["--weight-decay", str(recipe.weight_decay)] if takes_betas and recipe.weight_decay else []
+    return ["--optimizer", recipe.optimizer, *betas, *decay, "--lr", str(recipe.lr), "--clip-norm", "1"]
 
 
 def _schedule(recipe: Recipe, minutes: float | None, given: Flags) -> list[str]:

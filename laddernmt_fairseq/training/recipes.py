@@ -19,6 +19,7 @@ class Recipe:
     cpu_ranks: int = 1
     # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
     default_minutes: float | None = None
+    weight_decay: float = 0.0
 
 
 _BASE = Recipe(
@@ -31,21 +32,23 @@ _BASE = Recipe(
     cpu_updates_per_minute=1,
     cpu_softmax_samples=4096,
 )
+_TINY = Recipe(
+    "muon",
+    lr=6e-3,
+    warmup_updates=50,
+    tokens_per_update=1536,
+    save_interval_updates=1250,
+    averaged_checkpoints=3,
+    cpu_updates_per_minute=140,
+    cpu_softmax_samples=512,
+    cpu_ranks=4,
+    default_minutes=10,
+)
 
 RECIPES = {
     "base": _BASE,
     "wmt_en_fi": replace(_BASE, tokens_per_update=4096),
     "wmt_en_tr": replace(_BASE, tokens_per_update=4096, lr=5e-4),
-    "tiny": Recipe(
-        "muon",
-        lr=6e-3,
-        warmup_updates=50,
-        tokens_per_update=1536,
-        save_interval_updates=1250,
-        averaged_checkpoints=3,
-        cpu_updates_per_minute=140,
-        cpu_softmax_samples=512,
-        cpu_ranks=4,
-        default_minutes=10,
-    ),
+    "tiny": _TINY,
+    "tiny_ctc": replace(_TINY, lr=8e-3, weight_decay=0.1),
 }
