@@ -1,0 +1,181 @@
+#!/usr/bin/env python3
+"""Test LadderNMT's claims: train tiny systems for equal numbers of updates, measure them, and write a table.
+
+Finished runs are skipped, so the same command resumes. The table covers every result in OUT. docs/study.md reads it.
+"""
+
+import argparse
+import json
+import logging
+import os
+import re
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import takewhile
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from laddernmt_fairseq import UserError, atomic, folders
+from laddernmt_fairseq.cli.arguments import positive_int
+from laddernmt_fairseq.errors import require
+
+# One more layer in each stack costs about what the baseline's posterior networks do.
+MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
+SYSTEMS = {
+    "length_baseline": "vnmt_nat_lanmt_tiny",
+    "length_ladder": "ladder_lanmt_tiny",
+    "length_ladder_layers": f"ladder_lanmt_tiny {MORE_LAYERS}",
+    "length_ladder_rho1": "ladder_lanmt_tiny --share-ratio 1",
+    "length_no_latent": "ladder_lanmt_tiny --latent-dim 0 --copy-source 1",
+    "length_baseline_alpha1": "vnmt_nat_lanmt_tiny --kl-weight 1",
+    "length_baseline_alpha10": "vnmt_nat_lanmt_tiny --kl-weight 10",
+    "length_ladder_alpha10": "ladder_lanmt_tiny --kl-weight 10",
+    "ctc_baseline": "vnmt_nat_fullynat_tiny",
+    "ctc_ladder": "ladder_fullynat_tiny",
+    "ctc_ladder_layers": f"ladder_fullynat_tiny {MORE_LAYERS}",
+    "ctc_ladder_rho1": "ladder_fullynat_tiny --share-ratio 1",
+    "ctc_no_latent": "ladder_fullynat_tiny --latent-dim 0",
+    "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
+    "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
+}
+
+
+class Job(NamedTuple):
+    data: Path
+    system: str
+    updates: int
+    seed: int
+    out: Path
+
+    @property
+    def run(self) -> Path:
+        return self.out / self.data.resolve().name / f"{self.system}-{self.updates}-{self.seed}"
+
+    @property
+    def result(self) -> Path:
+        return self.run.with_suffix(".json")
+
+    @property
+    def training(self) -> tuple[Path, str, Path, list[str]]:
+        arch, *flags = SYSTEMS[self.system].split()
+        return self.data, arch, self.run, [*flags, f"--max-update={self.updates}", f"--seed={self.seed}"]
+
+
+def finish(job: Job, graphs: bool, more_flags: list[str]) -> None:
+    """Train a run, or validate one that was trained with graphs. Then measure it, on one core."""
+    from laddernmt_fairseq.analysis.measures import measure
+
+    logging.getLogger("fairseq").setLevel(logging.WARNING)
+    if graphs:
+        from study_graphs import validate
+
+        validate(job.run, job.data)
+    else:
+        data, arch, run, flags = job.training
+        flags += ["--distributed-world-size=1", f"--save-interval-updates={job.updates}", *more_flags]
+        command = [sys.executable, "-m", "laddernmt_fairseq", "train", data, "--arch", arch, "--out", run, *flags]
+        done = subprocess.run(command, capture_output=True, text=True)
+        require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
+    result = {"system": job.system, "updates": job.updates, "measures": measure(job.run, job.data)}
+    with atomic.new_file(job.result) as scratch:
+        scratch.write_text(json.dumps(result, indent=1))
+    print(f"{job.run} is done", file=sys.stderr)
+
+
+def run_all(jobs: list[Job], workers: int, graphs: bool, more_flags: list[str]) -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # Or else only eight streams run at once.
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        pending = []
+        for start in range(0, len(jobs), workers):
+            group = jobs[start : start + workers]
+            if graphs and (untrained := [job.training for job in group if not job.run.exists()]):
+                from study_graphs import train_together
+
+                logging.getLogger("fairseq").setLevel(logging.WARNING)
+                train_together([(*run, [*flags, *more_flags]) for *run, flags in untrained])
+            pending += [pool.submit(finish, job, graphs, more_flags) for job in group]
+        for future in pending:
+            future.result()
+
+
+def both_ways(value: Callable[[Any], float]) -> Callable[[Any], float]:
+    return lambda measures: statistics.mean(map(value, measures["directions"].values()))
+
+
+def bleu(direction: Any, system: str) -> float:
+    """As the system decodes by default."""
+    return (system.startswith("length") and direction["bleu"].get("refined")) or direction["bleu"]["prior"]
+
+
+def columns(system: str) -> dict[str, tuple[Callable[[Any], float], int]]:
+    """Each column's value for one run, and its decimals."""
+    return {
+        "BLEU →": (lambda m: bleu(m["directions"]["-".join(m["langs"])], system), 1),
+        "BLEU ←": (lambda m: bleu(m["directions"]["-".join(m["langs"][::-1])], system), 1),
+        "mean": (both_ways(lambda way: bleu(way, system)), 1),
+        "posterior − prior": (both_ways(lambda way: way["bleu"]["posterior"] - way["bleu"]["prior"]), 1),
+        "KL": (both_ways(lambda way: way["latent"]["kl_per_sentence"]), 1),
+        "CCA": (lambda m: m["sharing"]["samples"]["cca"]["score"], 2),
+        "target / source": (both_ways(lambda way: way["sensitivity"]["inferred"]["ratio"]), 2),
+    }
+
+
+def cell(runs: list[Any], value: Callable[[Any], float], decimals: int) -> str:
+    """The mean over the seeds, and their standard deviation."""
+    try:
+        values = [float(value(measures)) for measures in runs]
+    except TypeError:  # A measure that the system does not have is None.
+        return ""
+    spread = f" ± {statistics.stdev(values):.{decimals}f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.{decimals}f}{spread}"
+
+
+def table(out: Path) -> str:
+    groups = defaultdict(list)
+    for path in sorted(out.glob("*/*-*-*.json")):
+        result = json.loads(path.read_text())
+        groups[path.parent.name, result["updates"], list(SYSTEMS).index(result["system"])].append(result["measures"])
+    head = ["data", "updates", "system", "seeds", "parameters", *columns("")]
+    rows = [head, ["---"] * len(head)]
+    for (data, updates, number), runs in sorted(groups.items()):
+        system = list(SYSTEMS)[number]
+        facts = [data, str(updates), system, str(len(runs)), f"{runs[0]['parameters'] / 1e6:.2f}M"]
+        rows.append([*facts, *(cell(runs, *column) for column in columns(system).values())])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to every training.")
+    parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help="folders from `laddernmt prepare`")
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the runs, their results and table.md")
+    parser.add_argument("--systems", type=re.compile, default=".*", help=f"a pattern for some of {', '.join(SYSTEMS)}")
+    parser.add_argument("--seeds", type=positive_int, default=3, help="default: %(default)s")
+    parser.add_argument("--updates", type=positive_int, default=1000, help="default: %(default)s")
+    parser.add_argument("--jobs", type=positive_int, default=2, help="runs side by side; default: %(default)s")
+    parser.add_argument("--graphs", action="store_true", help="train them on one GPU, as study_graphs.py describes")
+    own = list(takewhile("--".__ne__, sys.argv[1:]))
+    args, more_flags = parser.parse_args(own), sys.argv[len(own) + 2 :]
+    systems = list(filter(args.systems.fullmatch, SYSTEMS))
+    require(systems, f"--systems {args.systems.pattern} fits none of {', '.join(SYSTEMS)}")
+    require(len({data.resolve().name for data in args.data}) == len(args.data), "give the data folders unlike names")
+    for data in args.data:
+        folders.read_manifest(data, "data")
+    seeds = range(1, args.seeds + 1)
+    jobs = [Job(data, name, args.updates, seed, args.out) for seed in seeds for data in args.data for name in systems]
+    run_all([job for job in jobs if not job.result.exists()], args.jobs, args.graphs, more_flags)
+    with atomic.new_file(args.out / "table.md") as scratch:
+        scratch.write_text(text := table(args.out), encoding="utf-8")
+    print(text, end="")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        sys.exit(f"study.py: {error}")
