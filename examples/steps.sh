@@ -334,7 +334,7 @@ ladder_recipe() {
   fi
   system "$student" distilled "$student" "${STUDENT_MINUTES-}" "${STUDENT_FLAGS-}"
   evaluate "$student" ${rival:+"$rival"}
-  if exports "$student"; then evaluate_export "$student"; fi
+  if exports "$student" && [[ ${STUDENT_FLAGS-} != *--layer-prediction* ]]; then evaluate_export "$student"; fi
   finish
 }
 

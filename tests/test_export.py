@@ -20,7 +20,7 @@ from laddernmt_fairseq.runtime.shortlist import Shortlist
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD
 
 STORED = Path(__file__).parent / "stored"
-SOURCES = [row for length in (1, 5, 9) for row in random_batch([length] * 12, seed=length).tolist()]
+SOURCES = [row for length in (0, 1, 5, 9) for row in random_batch([length] * 12, seed=length).tolist()]
 LANGS = ["de", "en"]
 
 
@@ -130,6 +130,15 @@ def test_the_shortlist_needs_the_runs_own_data(tmp_path, refused):
     assert json.loads((tmp_path / "model" / folders.MANIFEST_FILE).read_text())["details"]["shortlist"]
     english, german = ((STORED / f"text.{lang}").read_text().splitlines() for lang in ("en", "de"))
     assert Translator.load(tmp_path / "model").translate(english, "en") == german
+
+
+@pytest.mark.parametrize("found", [True, False])
+def test_a_fast_preset_gets_a_shortlist_if_its_data_is_there(tmp_path, monkeypatch, caplog, found):
+    monkeypatch.setattr(export, "SHORTLISTED_ARCHS", ["ladder_fullynat_tiny"])
+    monkeypatch.setattr(export, "training_data", lambda state: [STORED / "data" if found else tmp_path / "gone"])
+    export.export(STORED / "run", tmp_path / "model")
+    assert folders.read_manifest(tmp_path / "model", "model").details["shortlist"] == found
+    assert ("has no shortlist" in caplog.text) != found
 
 
 def test_format_1_cannot_refine():

@@ -96,7 +96,7 @@ def test_ctc_ladder_fuses_on_the_papers_grid():
 
 VARIANTS = [{}, {"share_ratio": 0.0}, {"share_ratio": 1.0}, {"latent_dim": 0}, {"fusion": "product", "latent_slots": 5}]
 VARIANTS += [{"latent_slots": 0, "copy_source": 1, "tie_embeddings": "all", "cpu_bf16": True}]
-VARIANTS += [{"prior_share": 0.5, "mix_neighbours": 1}]
+VARIANTS += [{"prior_share": 0.5, "mix_neighbours": 1}, {"words": 400, "softmax_samples": 8, "cpu_bf16": True}]
 CTC_OPTIONS = [{"glancing": 0.5}, {"layer_prediction": 1}, {"ngram_share": 1.0}]
 
 
@@ -229,8 +229,9 @@ def test_an_old_checkpoint_gets_nothing_from_todays_preset(tmp_path):
 
     start = dict(save_dir=str(tmp_path), restore_file="checkpoint_last.pt", finetune_from_model=None)
     assert filled(**start).items() >= new.items()
-    torch.save({"cfg": {"model": old}}, path := tmp_path / "old.pt")
-    assert filled(**start | {"finetune_from_model": str(path)}) == filled(**start | {"restore_file": str(path)}) == kept
+    torch.save({"cfg": {"model": vars(old) | {"_name": old.arch}}}, path := tmp_path / "old.pt")
+    assert filled(**start | {"restore_file": str(path)}) == kept
+    assert filled(**start | {"finetune_from_model": str(path)}) == filled(**start) | {"mix_neighbours": 0}
     path.rename(tmp_path / "checkpoint_last.pt")
     assert filled(**start) == kept and filled(**start, kl_weight=2.0) == kept | {"kl_weight": 2.0}
 

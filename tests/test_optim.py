@@ -9,7 +9,7 @@ from fairseq.logging import metrics
 from fairseq.optim.adam import Adam, FairseqAdamConfig
 
 from laddernmt_fairseq import machine
-from laddernmt_fairseq.optim import schedule
+from laddernmt_fairseq.optim import muon, schedule
 from laddernmt_fairseq.optim.fused_adam import FusedAdam
 from laddernmt_fairseq.optim.muon import Muon, orthogonalize
 
@@ -40,6 +40,17 @@ def test_muons_update_is_torchs(shape):
         lambda params: torch.optim.Muon(params, 0.01, 0.1, adjust_lr_fn="match_rms_adamw"), shape
     )
     assert (change_after_steps(lambda params: Muon(ADAM, params), shape) - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.parametrize("matrices", [1, 4])
+def test_the_ranks_shares_of_muon_add_up_to_the_whole(monkeypatch, matrices):
+    stack, shares = torch.randn(matrices, 8, 4), []
+    for rank in range(3):
+        group = Namespace(is_initialized=lambda: True, get_world_size=lambda: 3, all_reduce=shares.append)
+        group.get_rank = rank.__int__
+        monkeypatch.setattr(muon, "dist", group)
+        muon.orthogonalize_in_turns(stack)
+    torch.testing.assert_close(sum(shares), orthogonalize(stack), atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("kind", [FusedAdam, Muon])

@@ -12,6 +12,7 @@ from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_split
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.training.run_folder import resumed_flags
 
 STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
@@ -60,6 +61,11 @@ def test_a_stored_run_resumes_even_with_larger_batches(tmp_path):
     main(["train", str(STORED / "data"), *flags, "--out", str(run)])
     assert "@ 1000 updates)" in (run / "train.log").read_text()
     assert torch.load(run / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 1001
+
+
+def test_a_stored_run_keeps_its_learning_rate():
+    stored = torch.load(STORED / "run" / "checkpoint_last.pt")["cfg"]["optimization"]["lr"]
+    assert resumed_flags(STORED / "run") == {"--lr": list(map(str, stored))}
 
 
 @pytest.mark.parametrize("kind", ["data", "run", "model"])

@@ -53,7 +53,7 @@ def _circumstances(plan: Plan) -> Result:
     require(plan.device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
     gpu = {} if plan.device == "cpu" else {"gpu": torch.cuda.get_device_name()}
     facts = {"repeats": plan.repeats, "threads": plan.threads, "processor": machine.processor_name()}
-    return facts | gpu | {"weights": "random"}
+    return facts | gpu | {"weights": "trained" if plan.parts == ("models",) else "random"}
 
 
 def _has_ctranslate2() -> bool:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import folders
-from ..corpus.binary import read_split
 from ..errors import require
 from ..runtime.checkpoint import read_state, text_folder
-from ..runtime.shortlist import Shortlist
+from ..runtime.shortlist import learn_from_data
 from ..runtime.teacher import load_autoregressive
 from .conversion import convert, is_convertible
 from .plan import CTranslateSetUp
@@ -66,9 +65,7 @@ class TrainedModels:
         set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
         shortlist = None
         if self.data:
-            splits = (read_split(self.data, "train", list(langs), lang) for lang in langs)
-            sources, targets = ((split[row].numpy() for row in range(len(split))) for split in splits)
-            shortlist = Shortlist.learn(sources, targets, len(model.encoder.dictionary), len(model.decoder.dictionary))
+            shortlist = learn_from_data(self.data, langs)
             set_ups.append(CTranslateSetUp(False, 1, True))
         convert(model, folder / "ct2", shortlist)
         return [

@@ -76,7 +76,7 @@ def register_presets(defaults: ModelConfig, *models: str) -> None:
     """
 
     def apply(preset: Preset, args: Any) -> None:
-        chosen = {} if is_complete(args) else restored_options(args) or preset.options
+        chosen = {} if is_complete(args) else restored_options(args, preset.options) or preset.options
         for name, default in vars(defaults).items():
             if not name.startswith("_") and getattr(args, name, None) is None:
                 setattr(args, name, chosen.get(name, default))

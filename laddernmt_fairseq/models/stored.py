@@ -1,7 +1,6 @@
 """A checkpoint keeps the options that it was trained with, whatever its architecture has become since."""
 
 from argparse import Namespace
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,34 @@ _ALWAYS_STORED = ("_name", "embed_dim", "tie_embeddings", "cpu_bf16")
 # These suit a machine, and are no part of a model.
 _CIRCUMSTANCES = ("cpu_bf16", "cpu_plain", "softmax_samples")
 
+# These only steer training, so a fine-tune chooses them anew.
+_TRAINING = ("dropout", "kl_", "prior_share", "glancing", "ngram_share")
+
 
 def is_complete(args: Any) -> bool:
     """Whether an architecture has filled in `args` before. Then an option that they lack did not exist at the time."""
     return all(getattr(args, name, None) is not None for name in _ALWAYS_STORED)
 
 
-def restored_options(args: Any) -> dict[str, Any] | None:
+def restored_options(args: Any, preset: dict[str, Any]) -> dict[str, Any] | None:
     """The options of the checkpoint that a training run will start from, if it has the run's architecture."""
     path = _restored_checkpoint(args)
-    # fairseq says what is wrong with a file when it loads it.
-    with suppress(Exception):
-        stored = path and torch.load(path, map_location="cpu", weights_only=True, mmap=True)["cfg"]["model"]
-        if isinstance(stored, Namespace) and stored.arch == args.arch:
-            return {name: value for name, value in vars(stored).items() if name not in _CIRCUMSTANCES}
-    return None
+    stored = _stored_options(path) if path else {}
+    if not stored or stored.get("_name") != args.arch:
+        return None
+    kept = {name: value for name, value in stored.items() if name not in _CIRCUMSTANCES}
+    if path != Path(args.finetune_from_model or ""):
+        return kept
+    steering = {name: value for name, value in preset.items() if name.startswith(_TRAINING)}
+    return {name: value for name, value in kept.items() if not name.startswith(_TRAINING)} | steering
+
+
+def _stored_options(path: Path) -> dict[str, Any]:
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)["cfg"]["model"]
+    except Exception:  # fairseq says what is wrong with a file when it loads it.
+        return {}
+    return vars(stored) if isinstance(stored, Namespace) else stored or {}
 
 
 def _restored_checkpoint(args: Any) -> Path | None:

@@ -7,10 +7,9 @@ import onnx
 import torch
 
 from .. import atomic, folders
-from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole
-from ..errors import require
+from ..corpus.binary import DISTILLED_SPLIT, require_whole
+from ..errors import UserError, require
 from ..models.nat import NatModel
-from ..text.vocabulary import Vocabulary
 from .checkpoint import Run, open_run, read_state
 from .graphs.builder import Ranges
 from .graphs.check import relative_errors
@@ -18,7 +17,7 @@ from .graphs.heads import decoder_graph
 from .graphs.latent import encoder_graph, posterior_graph
 from .graphs.probes import measure_ranges
 from .onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
-from .shortlist import Shortlist
+from .shortlist import Shortlist, learn_from_data
 from .teacher import training_data
 
 logger = logging.getLogger(__name__)
@@ -26,7 +25,6 @@ logger = logging.getLogger(__name__)
 # Rounding alone gives a trained model errors of a few hundredths.
 TOLERANCE = 0.1
 SHORTLISTED_ARCHS = ("ladder_fullynat_fast", "ladder_fullynat_fast_tiny")
-MAX_SHORTLIST_PAIRS = 1_000_000
 
 
 def export(
@@ -45,13 +43,16 @@ def export(
             not model.cfg.layer_prediction,
             f"{path} has --layer-prediction, which does not export: translate with the run itself",
         )
+        if shortlist is None and not data and details["arch"] not in SHORTLISTED_ARCHS:
+            shortlist = False
         shortlists = None
-        if shortlist or (shortlist is None and (data or details["arch"] in SHORTLISTED_ARCHS)):
-            folder = data or training_data(read_state(folders.find_checkpoint(path)))[0]
-            if shortlist or data or (folder / folders.MANIFEST_FILE).exists():
-                shortlists = _learn_shortlists(run, folder)
-            else:
-                logger.warning("%s is gone, so the export has no shortlist. For more speed, give --data.", folder)
+        if shortlist is not False:
+            try:
+                shortlists = _learn_shortlists(run, data or training_data(read_state(folders.find_checkpoint(path)))[0])
+            except UserError as error:
+                if shortlist or data:
+                    raise
+                logger.warning("The export has no shortlist, so it is slower. %s", error)
         write_model(model, run.text_folder, out, run.manifest, shortlists, tolerance)
 
 
@@ -60,18 +61,9 @@ def _learn_shortlists(run: Run, data: Path) -> dict[str, Shortlist]:
     same = folders.read_manifest(data, "data").text_files == run.manifest.text_files
     require(same, f"{data} has other dictionaries or BPE codes than the run: name its training data with --data")
     require_whole(data)
-    langs = run.manifest.langs
     # A student writes as its teacher does.
     target_split = DISTILLED_SPLIT if any(data.glob(f"{DISTILLED_SPLIT}.*.idx")) else "train"
-
-    def learn(source_lang: str, target_lang: str) -> Shortlist:
-        sides = read_split(data, "train", langs, source_lang), read_split(data, target_split, langs, target_lang)
-        rows = range(0, len(sides[0]), -(-len(sides[0]) // MAX_SHORTLIST_PAIRS))
-        sources, targets = (map(side.__getitem__, rows) for side in sides)
-        sizes = [len(Vocabulary.load(data, lang).symbols) for lang in (source_lang, target_lang)]
-        return Shortlist.learn(sources, targets, *sizes)
-
-    return {lang: learn(lang, run.model.other(lang)) for lang in langs}
+    return {lang: learn_from_data(data, (lang, run.model.other(lang)), target_split) for lang in run.manifest.langs}
 
 
 @torch.no_grad()
@@ -86,12 +78,14 @@ def write_model(
     with folders.new_folder(out) as folder:
         ranges = measure_ranges(model.eval(), text_folder)
         for lang in model.langs:
-            for part, graph in build_graphs(model, lang, ranges, shortlists and shortlists[lang] or None).items():
+            for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
                 onnx.save(graph, folder / graph_file((lang, model.other(lang)), part))
+        head = model.head_from(model.langs[0])
         details = manifest.details | {
             GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
-            REFINEMENTS: model.head_from(model.langs[0]).default_refinements,
+            REFINEMENTS: head.default_refinements,
             "shortlist": bool(shortlists),
+            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
         }
         described = folders.describe(text_folder, "model", manifest.langs, **details)
         _require_close(model, Sessions(folder, described), text_folder, tolerance)

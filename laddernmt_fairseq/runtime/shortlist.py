@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
+from ..corpus.binary import read_split
 from ..text.symbols import FIRST_WORD
+from ..text.vocabulary import Vocabulary
 
 COMMON_WORDS = 256
 CANDIDATES = 24
+MAX_PAIRS = 1_000_000
 # Source words are counted this many at a time, which bounds the memory.
 _BLOCK = 512
 
@@ -40,6 +44,15 @@ class Shortlist:
 
     def words(self, source: Sequence[int]) -> np.ndarray:
         return np.union1d(self.common, self.candidates[list(source)])
+
+
+def learn_from_data(data: Path, langs: tuple[str, str], target_split: str = "train") -> Shortlist:
+    """For the direction `langs`, from evenly spaced pairs of a binarized training set."""
+    sides = read_split(data, "train", list(langs), langs[0]), read_split(data, target_split, list(langs), langs[1])
+    rows = range(0, len(sides[0]), -(-len(sides[0]) // MAX_PAIRS))
+    sources, targets = (map(side.__getitem__, rows) for side in sides)
+    source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in langs)
+    return Shortlist.learn(sources, targets, source_size, target_size)
 
 
 def _occurrences(lines: Lines, size: int) -> sparse.csr_array:

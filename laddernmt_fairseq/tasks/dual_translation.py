@@ -60,8 +60,9 @@ class DualTranslationTask(TranslationTask):
         self.updates, self.progress = 0, 0.0
         self._model: DualModel | None = None
         self._tuning = False
-        # It builds a kernel for each new shape, and nearly every batch of sentences has one.
-        torch.backends.cuda.enable_cudnn_sdp(False)
+        if torch.cuda.is_available():
+            # It builds a kernel for each new shape, and nearly every batch of sentences has one.
+            torch.backends.cuda.enable_cudnn_sdp(False)
 
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:

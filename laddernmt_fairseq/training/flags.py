@@ -20,7 +20,8 @@ _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
     r"--(max-(update|epoch|tokens)|stop-|patience|update-freq|batch-size|num-workers|cpu|fp16|amp|memory-efficient"
-    r"|distributed-|ddp-|log-|tensorboard-|wandb-|keep-|save-interval|validate-|reset-|restore-file)"
+    r"|distributed-|ddp-|log-|tensorboard-|wandb-|keep-|save-interval|validate-|reset-|restore-file"
+    r"|softmax-samples)"
 )
 
 

@@ -16,7 +16,7 @@ from ..presets import PRESETS
 from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
-from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint
+from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint, resumed_flags
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Plan:
 
     @property
     def command(self) -> list[str]:
-        return [str(self.data), *spell_flags(self.flags), "--save-dir", str(self.out)]
+        return [str(self.data.absolute()), *spell_flags(self.flags), "--save-dir", str(self.out)]
 
     def announce(self) -> None:
         logger.info("%s", shlex.join(["fairseq-train", *self.command]))
@@ -110,8 +110,10 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
         **distillation,
     )
-    if not given.keys() & {"--restore-file", "--no-last-checkpoints"} and not (job and job.task):
-        mend_last_checkpoint(out, manifest)
+    if not given.keys() & {"--restore-file", "--no-last-checkpoints"}:
+        if not (job and job.task):
+            mend_last_checkpoint(out, manifest)
+        flags = flags | resumed_flags(out) | given
     return Plan(data, out, flags, manifest, ranks, gpus)
 
 

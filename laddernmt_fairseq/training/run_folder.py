@@ -11,7 +11,7 @@ from typing import TextIO
 
 from .. import atomic, folders
 from ..errors import UserError, require
-from .flags import spell_flags
+from .flags import Flags, spell_flags
 from .ranks import LOG_FILE, open_log
 
 LAST_CHECKPOINT = "checkpoint_last.pt"
@@ -89,6 +89,15 @@ def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
         if found[-1].name != LAST_CHECKPOINT:
             with atomic.new_file(run / LAST_CHECKPOINT) as scratch:
                 shutil.copyfile(found[-1], scratch)
+
+
+def resumed_flags(run: Path) -> Flags:
+    """A run keeps its learning rate, however a later release tunes its architecture."""
+    if not (run / LAST_CHECKPOINT).exists():
+        return {}
+    from ..runtime.checkpoint import read_state
+
+    return {"--lr": [",".join(map(str, read_state(run / LAST_CHECKPOINT)["cfg"]["optimization"]["lr"]))]}
 
 
 def _clear(run: Path, keep_log: bool) -> None:

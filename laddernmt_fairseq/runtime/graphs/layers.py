@@ -50,8 +50,8 @@ def stack(g: Graph, module: Stack, x: Value, memory: Value | None = None) -> Val
 
 
 def mix_neighbours(g: Graph, x: Value, taps: Tensor) -> Value:
-    # A negative pad crops, so each of these shifts by one position.
-    before, after = g.op("Pad", x, [0, 1, 0, 0, -1, 0]), g.op("Pad", x, [0, -1, 0, 0, 1, 0])
+    padded = g.op("Pad", x, [0, 1, 0, 0, 1, 0])
+    before, after = g.op("Slice", padded, [0], [-2], [1]), g.op("Slice", padded, [2], [2**62], [1])
     return g.op("Sum", g.op("Mul", before, taps[0]), g.op("Mul", x, 1 + taps[1]), g.op("Mul", after, taps[2]))
 
 
