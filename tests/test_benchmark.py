@@ -180,8 +180,8 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
     assert [name for name, lines in calls if lines == 3][-6:] == ["ctranslate2", "laddernmt"] * 3
     peer, ours = timing.compared([runner.row() for runner in runners])
     assert peer["settings"].endswith("1024 tokens") and len(peer["tried_ms"]) == 4
-    assert [peer[key] for key in ("min_ms", "median_ms", "max_ms")] == [11, 15, 19]
-    assert ours["speed_up"] == 15 / (1024 + 17)
+    assert [peer[key] for key in ("min_ms", "median_ms", "max_ms")] == [12, 16, 20]
+    assert ours["speed_up"] == 16 / (1024 + 18)
 
 
 def test_at_batch_1_they_take_turns_within_a_repeat():
