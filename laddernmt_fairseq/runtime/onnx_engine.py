@@ -73,6 +73,8 @@ class Sessions:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = threads
         settings.log_severity_level = 3
+        # A memory plan for each length of sentence costs more than it saves.
+        settings.enable_mem_pattern = False
         # Or else one graph's idle threads would spin on the cores while the next graph runs.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         if not self.single:
