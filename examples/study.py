@@ -15,7 +15,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from itertools import takewhile
+from itertools import repeat, takewhile
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,48 +60,27 @@ class Job(NamedTuple):
     def result(self) -> Path:
         return self.run.with_suffix(".json")
 
-    @property
-    def training(self) -> tuple[Path, str, Path, list[str]]:
-        arch, *flags = SYSTEMS[self.system].split()
-        return self.data, arch, self.run, [*flags, f"--max-update={self.updates}", f"--seed={self.seed}"]
 
-
-def finish(job: Job, graphs: bool, more_flags: list[str]) -> None:
-    """Train a run, or validate one that was trained with graphs. Then measure it, on one core."""
+def finish(job: Job, more_flags: list[str]) -> None:
+    """Train a run and measure it, on one core."""
     from laddernmt_fairseq.analysis.measures import measure
 
     logging.getLogger("fairseq").setLevel(logging.WARNING)
-    if graphs:
-        from study_graphs import validate
-
-        validate(job.run, job.data)
-    else:
-        data, arch, run, flags = job.training
-        flags += ["--distributed-world-size=1", f"--save-interval-updates={job.updates}", *more_flags]
-        command = [sys.executable, "-m", "laddernmt_fairseq", "train", data, "--arch", arch, "--out", run, *flags]
-        done = subprocess.run(command, capture_output=True, text=True)
-        require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
+    arch, *flags = SYSTEMS[job.system].split()
+    flags += [f"--max-update={job.updates}", f"--save-interval-updates={job.updates}", f"--seed={job.seed}"]
+    command = [sys.executable, "-m", "laddernmt_fairseq", "train", job.data, "--arch", arch, "--out", job.run]
+    done = subprocess.run([*command, *flags, "--distributed-world-size=1", *more_flags], capture_output=True, text=True)
+    require(done.returncode == 0, f"{job.run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
     result = {"system": job.system, "updates": job.updates, "measures": measure(job.run, job.data)}
     with atomic.new_file(job.result) as scratch:
         scratch.write_text(json.dumps(result, indent=1))
     print(f"{job.run} is done", file=sys.stderr)
 
 
-def run_all(jobs: list[Job], workers: int, graphs: bool, more_flags: list[str]) -> None:
+def run_all(jobs: list[Job], workers: int, more_flags: list[str]) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # Or else only eight streams run at once.
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        pending = []
-        for start in range(0, len(jobs), workers):
-            group = jobs[start : start + workers]
-            if graphs and (untrained := [job.training for job in group if not job.run.exists()]):
-                from study_graphs import train_together
-
-                logging.getLogger("fairseq").setLevel(logging.WARNING)
-                train_together([(*run, [*flags, *more_flags]) for *run, flags in untrained])
-            pending += [pool.submit(finish, job, graphs, more_flags) for job in group]
-        for future in pending:
-            future.result()
+        list(pool.map(finish, jobs, repeat(more_flags)))
 
 
 def both_ways(value: Callable[[Any], float]) -> Callable[[Any], float]:
@@ -158,7 +137,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=positive_int, default=3, help="default: %(default)s")
     parser.add_argument("--updates", type=positive_int, default=1000, help="default: %(default)s")
     parser.add_argument("--jobs", type=positive_int, default=2, help="runs side by side; default: %(default)s")
-    parser.add_argument("--graphs", action="store_true", help="train them on one GPU, as study_graphs.py describes")
     own = list(takewhile("--".__ne__, sys.argv[1:]))
     args, more_flags = parser.parse_args(own), sys.argv[len(own) + 2 :]
     systems = list(filter(args.systems.fullmatch, SYSTEMS))
@@ -168,7 +146,7 @@ def main() -> None:
         folders.read_manifest(data, "data")
     seeds = range(1, args.seeds + 1)
     jobs = [Job(data, name, args.updates, seed, args.out) for seed in seeds for data in args.data for name in systems]
-    run_all([job for job in jobs if not job.result.exists()], args.jobs, args.graphs, more_flags)
+    run_all([job for job in jobs if not job.result.exists()], args.jobs, more_flags)
     with atomic.new_file(args.out / "table.md") as scratch:
         scratch.write_text(text := table(args.out), encoding="utf-8")
     print(text, end="")
