@@ -13,8 +13,8 @@ plugin=(--user-dir laddernmt_fairseq --task dual_translation)
 
 # Run again, this resumes.
 fairseq-train "$out/data" "${plugin[@]}" --arch ladder_fullynat_tiny --criterion ctc_kl \
-  --optimizer muon --lr 6e-3 --lr-scheduler trapezoid --max-update 3000 --max-tokens 1536 --clip-norm 1 \
-  --best-checkpoint-metric bleu --maximize-best-checkpoint-metric \
+  --optimizer muon --lr 8e-3 --weight-decay 0.1 --lr-scheduler trapezoid --max-update 3000 --max-tokens 1536 \
+  --clip-norm 1 --best-checkpoint-metric bleu --maximize-best-checkpoint-metric \
   --no-epoch-checkpoints --save-dir "$out/checkpoints" "$@"
 
 generate() {
