@@ -145,6 +145,22 @@ def test_two_ranks_make_the_update_of_one_rank_with_two_batches(data, on_two_ran
     assert distance(out, different) > 1e-3
 
 
+@pytest.mark.parametrize("distilled", [False, True])
+@pytest.mark.parametrize("arch", REPEATABLE)
+def test_a_rank_with_no_batch_left_in_an_epoch_adds_nothing(corpus, short, tmp_path, arch, distilled):
+    data = tmp_path / "data" if distilled else short
+    if distilled:
+        run("laddernmt", "distill", short, "--translations", corpus / "valid", "--out", data)
+
+    def in_one_batch(count):
+        out = tmp_path / str(count)
+        run("laddernmt", *arguments(data, arch, out, "--max-tokens=8192", f"--distributed-world-size={count}"))
+        assert last_checkpoint(out)["extra_state"]["train_iterator"]["epoch"] >= UPDATES
+        return out
+
+    assert distance(*at_once(in_one_batch, [1, 2])) < 1e-5
+
+
 def test_a_job_resumes_a_run_however_it_was_started(data, on_two_ranks, tmp_path):
     copy = shutil.copytree(on_two_ranks(MODELS[0])[0], tmp_path / "copy")
     first, _ = under_slurm(arguments(data, MODELS[0], copy, f"--max-update={UPDATES + 1}"))

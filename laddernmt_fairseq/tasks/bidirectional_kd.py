@@ -16,7 +16,7 @@ from ..errors import require
 from ..models.config import option
 from ..models.dual import DualModel
 from .dual_translation import DualTranslationConfig, DualTranslationTask
-from .samples import Result, Sample, add_up
+from .samples import Result, Sample, add_up, oriented
 
 
 @dataclass
@@ -65,7 +65,13 @@ class BidirectionalKdTask(DualTranslationTask):
 
     def loss(self, criterion: Any, model: DualModel, sample: Sample) -> Result:
         both_ways = self.cfg.kd_decoders == "both"
-        return add_up(self.pair_loss(criterion, model, batch, lang, both_ways) for lang, batch in sample.items())
+        batches = self._as_two_corpora(sample) if "net_input" in sample else sample
+        return add_up(self.pair_loss(criterion, model, batch, lang, both_ways) for lang, batch in batches.items())
+
+    def _as_two_corpora(self, sample: Sample) -> Sample:
+        """A rank with no batch left in an epoch gets one of validation's, and must still log as the others do."""
+        sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
+        return {lang: oriented(lang, sides[lang], sides[self.other(lang)]) for lang in sorted(sides)}
 
     def _corpus(self, folder: Path, split: str, source_lang: str) -> LanguagePairDataset:
         """Real sources, and what the teacher made of them."""
