@@ -176,7 +176,7 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
 
     monkeypatch.setattr(timing, "open_timer", open_timer)
     systems = [System(engine, engine, Path(), Path(), text.LANGS) for engine in ("ctranslate2", "laddernmt")]
-    runners = timing.race("", systems, Job.of(["a", "b", "c"], batched=True), replace(PLAN, repeats=3), quick=True)
+    runners = timing.race("", systems, Job.of(["a", "b", "c"], batched=True), replace(PLAN, repeats=3))
     assert [name for name, lines in calls if lines == 3][-6:] == ["ctranslate2", "laddernmt"] * 3
     peer, ours = timing.compared([runner.row() for runner in runners])
     assert peer["settings"].endswith("1024 tokens") and len(peer["tried_ms"]) == 4
@@ -219,6 +219,7 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     for race in result, result["batched"], result["fastest_single"], result["fastest_batched"]:
         for row in race["systems"]:
             assert row["speed_up"] == race["systems"][0]["median_ms"] / row["median_ms"]
+    assert all(len(row["tried_ms"]) == 4 for row in result["batched"]["systems"] if "CTranslate2" in row["name"])
     assert [row["name"] for row in result["fastest_batched"]["systems"]] == [names[-1], names[3]]
     drawn = "".join(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
     assert report.table(result).count(names[-1]) == drawn.count(names[-1]) == 5

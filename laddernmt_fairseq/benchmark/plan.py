@@ -39,5 +39,5 @@ class Plan:
     repeats: int
     threads: int
     device: str
-    tune: bool  # Whether the slow peers, too, try all their settings.
+    tune: bool  # Whether fairseq, too, tries all its settings.
     update_tokens: int  # of base-size training

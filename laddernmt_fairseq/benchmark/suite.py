@@ -73,8 +73,8 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
     if any(system.shortlist for system in systems):
         result["shortlist_words"] = fmean(len(models.shortlist.words(source)) for source in corpus.sources)
 
-    def timed(label: str, systems: list[System], count: int, batched: bool, quick: bool = False) -> Result:
-        rows = [runner.row() for runner in race(label, systems, corpus.job(count, batched), plan, quick)]
+    def timed(label: str, systems: list[System], count: int, batched: bool) -> Result:
+        rows = [runner.row() for runner in race(label, systems, corpus.job(count, batched), plan)]
         return corpus.describe(count) | {"systems": compared(rows)}
 
     if "single" in plan.parts and systems:
@@ -83,8 +83,8 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
         result["batched"] = timed("batched", systems, plan.batched_sentences, batched=True)
     if "fastest" in plan.parts and by_key.keys() >= set(FASTEST):
         pair = [by_key[key] for key in FASTEST]
-        result["fastest_single"] = timed("the fastest, batch 1", pair, LONG * plan.sentences, False, quick=True)
-        result["fastest_batched"] = timed("the fastest, batched", pair, LONG * plan.batched_sentences, True, quick=True)
+        result["fastest_single"] = timed("the fastest, batch 1", pair, LONG * plan.sentences, batched=False)
+        result["fastest_batched"] = timed("the fastest, batched", pair, LONG * plan.batched_sentences, batched=True)
     if "start" in plan.parts and systems:
         result["start"] = starts(systems, corpus.job(1, batched=False), plan)
     return result
@@ -95,7 +95,7 @@ def _trained(systems: list[System], text: Text, plan: Plan) -> Result:
 
     def timed(label: str, count: int, batched: bool) -> Result:
         lines, references = zip(*sample(text.pairs, count), strict=True)
-        runners = race(label, systems, Job.of(lines, batched), plan, quick=True)
+        runners = race(label, systems, Job.of(lines, batched), plan)
         rows = compared([runner.row() for runner in runners])
         result = {"text": text.name, "sentences": len(lines), "systems": rows}
         if batched and text.has_reference:  # At batch 1 the sentences are too few for BLEU.

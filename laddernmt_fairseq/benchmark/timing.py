@@ -47,14 +47,14 @@ def compared(rows: list[Row]) -> list[Row]:
     return [row | {"speed_up": rows[0]["median_ms"] / row["median_ms"]} for row in rows]
 
 
-def race(label: str, systems: list[System], job: Job, plan: Plan, quick: bool) -> list[Runner]:
-    """Unless the plan says to tune, a peer takes its likeliest settings. Where it is `quick`, CTranslate2 tunes."""
+def race(label: str, systems: list[System], job: Job, plan: Plan) -> list[Runner]:
+    """CTranslate2 always tunes: on some machines one thread is much faster than two. Slow fairseq does if told."""
     with ExitStack() as stack:
         runners = []
         for system in systems:
             logger.info("%s: warming up %s", label, system.name)
             choices = candidates(system, job.batched, plan.threads, plan.device)
-            if len(choices) > 1 and (plan.tune or (quick and system.engine == "ctranslate2")):
+            if len(choices) > 1 and (plan.tune or system.engine == "ctranslate2"):
                 runners.append(_best(system, choices, job.split(3)[0], stack))
             else:
                 runners.append(Runner(system.name, choices[0], stack.enter_context(open_timer(system, choices[0]))))

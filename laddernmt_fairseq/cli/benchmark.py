@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"the part `fastest` takes {LONG} times as many",
     )
     parser.add_argument("--repeats", type=positive_int, default=3, metavar="N", help="default: 3")
-    parser.add_argument("--tune", action="store_true", help="let the slow peers, too, search for their best settings")
+    parser.add_argument("--tune", action="store_true", help="let fairseq, too, search for its best settings")
     parser.add_argument(
         "--update-tokens", type=positive_int, default=1024, metavar="N", help="in base-size training (default: 1024)"
     )
