@@ -281,6 +281,18 @@ def test_capsules_are_compared_with_the_plain_transformer(small, in_process, ben
     assert "Memory of a training step" in report.table(result)
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "  \n", "\n\n", "\n \n"])
+def test_bpe_codes_are_read_as_an_editor_may_save_them(tmp_path, line_end):
+    codes = (STORED / "run/bpe.codes").read_text()
+    (tmp_path / "codes").write_bytes(codes.replace("\n", line_end).encode("utf-8-sig"))
+    assert text.read_codes(tmp_path / "codes") == codes
+
+
+def test_a_broken_merge_is_refused_by_its_line(tmp_path, refused):
+    (tmp_path / "codes").write_text("#version: 0.2\n\na b\na b c\n")
+    assert "line 4: a merge has two parts" in refused("benchmark", "--bpe-codes", tmp_path / "codes")
+
+
 @pytest.mark.parametrize(
     "flags, message",
     [

@@ -50,10 +50,12 @@ def read_text(source: Path | None, reference: Path | None, encoding: str) -> Tex
 
 
 def read_codes(path: Path) -> str:
-    lines = list(read_lines(path))
-    sound = len(lines) > 1 and lines[0] == "#version: 0.2" and all(len(line.split(" ")) == 2 for line in lines)
-    require(sound, f"{path} is not a file of BPE codes, such as the {CODES_FILE} of `laddernmt prepare`")
-    return "".join(f"{line}\n" for line in lines)
+    lines = {number: line.strip(" ") for number, line in enumerate(read_lines(path), 1) if line.strip()}
+    fault = f"not a file of BPE codes, such as the {CODES_FILE} of `laddernmt prepare`"
+    require(len(lines) > 1 and lines.get(1) == "#version: 0.2", f"{path} is {fault}")
+    for number, line in lines.items():
+        require(line.count(" ") == 1, f"{path}, line {number}: a merge has two parts, so this is {fault}")
+    return "".join(f"{line}\n" for line in lines.values())
 
 
 def sample(pairs: list[Any], count: int) -> list[Any]:
