@@ -63,9 +63,9 @@ class Job(NamedTuple):
 
 def finish(job: Job, more_flags: list[str]) -> None:
     """Train a run and measure it, on one core."""
+    logging.getLogger("fairseq").setLevel(logging.WARNING)  # Before the import, which logs.
     from laddernmt_fairseq.analysis.measures import measure
 
-    logging.getLogger("fairseq").setLevel(logging.WARNING)
     arch, *flags = SYSTEMS[job.system].split()
     flags += [f"--max-update={job.updates}", f"--save-interval-updates={job.updates}", f"--seed={job.seed}"]
     command = [sys.executable, "-m", "laddernmt_fairseq", "train", job.data, "--arch", arch, "--out", job.run]
