@@ -223,3 +223,9 @@ def test_score_is_sacrebleus(tmp_path, capsys, refused):
     assert scores["chrf"] == sacrebleu.corpus_chrf(texts["h"], references).score
     assert "nrefs:2" in scores["bleu_signature"] and "nrefs:2" in scores["chrf_signature"]
     assert "has 1" in refused("score", "--hyp", hyp, "--ref", write_lines(tmp_path / "short", ["one"]))
+
+
+def test_opening_a_run_leaves_the_programs_logging_alone(trained_run):
+    program = "import logging, sys, laddernmt_fairseq as l; l.Translator.load(sys.argv[1]).translate(['one'], 'en')"
+    done = run("python", "-c", f"{program}; print(logging.root.handlers, logging.root.level)", trained_run, cold=True)
+    assert (done.stdout, done.stderr) == ("[] 30\n", "")

@@ -1,7 +1,9 @@
 """Raw text in, raw text out."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +26,16 @@ class Engine(Protocol):
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
         """Each source's row number and the tokens of each pass, in any order of rows."""
+
+
+@contextmanager
+def _root_logger_kept() -> Iterator[None]:
+    """Importing fairseq sets up logging for the whole program, unless the root logger has a handler."""
+    logging.root.addHandler(guard := logging.NullHandler())
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(guard)
 
 
 class Translator:
@@ -61,8 +73,9 @@ class Translator:
             require(reranker is None, f"{export} is an export, which makes one candidate; give its run for --reranker")
             manifest = folders.read_manifest(export, "model")
             return cls(export, manifest.langs, OnnxEngine(export, manifest, threads or machine.core_count()))
-        from .checkpoint import open_run
-        from .torch_engine import torch_engine
+        with _root_logger_kept():
+            from .checkpoint import open_run
+            from .torch_engine import torch_engine
 
         with open_run(path) as run:
             require(
