@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,8 +23,10 @@ TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=12", "--s
 
 
 def start(*args, **options):
-    # A shell's background job would hand down an ignored SIGINT.
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    def interruptible():  # A background job or nohup would hand these down ignored.
+        for number in signal.SIGINT, signal.SIGHUP:
+            signal.signal(number, signal.SIG_DFL)
+
     return subprocess.Popen([PYTHON, "-m", "laddernmt_fairseq", *map(str, args)], preexec_fn=interruptible, **options)
 
 
@@ -99,6 +100,32 @@ def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, r
         main([*map(str, command), limit, f"--out={out}"])
     torch.testing.assert_close(torch.load(last)["model"], torch.load(tmp_path / "unbroken" / last.name)["model"])
     assert not list(run.glob(".*"))
+
+
+def test_when_one_rank_fails_its_own_error_is_shown(data, tmp_path, monkeypatch):
+    command = ["train", str(data), *TRAINING, "--distributed-world-size=2", "--out", str(tmp_path)]
+    main([*command, "--max-update=1"])
+    (tmp_path / "checkpoint_1_4.pt").mkdir()  # Only the first rank saves.
+    monkeypatch.setattr(sys, "executable", PYTHON)
+    with pytest.raises(SystemExit) as stop:
+        main(command)
+    assert "IsADirectoryError" in stop.value.code.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "command, number",
+    [(["demo"], signal.SIGHUP), (["benchmark"], signal.SIGTERM), (["benchmark", "--capsules"], signal.SIGTERM)],
+)
+def test_a_stopped_command_removes_its_temporary_files(tmp_path, command, number):
+    def ours():
+        return list(tmp_path.glob("tmp*/*"))
+
+    with start(*command, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
+        try:
+            wait_for(ours, process)
+        finally:
+            process.send_signal(number)
+    assert process.returncode == 130 and not ours()
 
 
 def test_a_failed_copy_leaves_the_last_checkpoint_whole(tmp_path):

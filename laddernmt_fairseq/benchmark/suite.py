@@ -13,6 +13,7 @@ import torch
 from .. import machine
 from ..errors import require
 from ..evaluation.scores import Settings as ScoreSettings
+from ..signals import stops_as_interrupts
 from ..text.languages import default_tokenizer
 from .capsules import capsule_cost
 from .plan import CTRANSLATE2, FASTEST, LONG, Plan
@@ -31,7 +32,7 @@ Result = dict[str, Any]
 def benchmark(text: Text, plan: Plan, models: TrainedModels, model_text: Text) -> Result:
     result = _circumstances(plan)
     ctranslate2 = plan.device == "cpu" and _has_ctranslate2()
-    with tempfile.TemporaryDirectory() as name:
+    with stops_as_interrupts(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # First, since these are what a user can get wrong.
         if "models" in plan.parts and (trained := models.systems(scratch, plan.device, ctranslate2)):
@@ -45,7 +46,7 @@ def benchmark(text: Text, plan: Plan, models: TrainedModels, model_text: Text) -
 
 
 def benchmark_capsules(text: Text, plan: Plan) -> Result:
-    with tempfile.TemporaryDirectory() as name:
+    with stops_as_interrupts(), tempfile.TemporaryDirectory() as name:
         return _circumstances(plan) | capsule_cost(Corpus.at_base_size(text, Path(name, "data")), Path(name), plan)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import atomic
 from ..runtime.translator import Translator
+from ..signals import stops_as_interrupts
 from ..text.lines import read_lines
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory() as name:
+    with stops_as_interrupts(), nullcontext(args.out) if args.out else tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         atomic.require_vacant(folder)
         _build(folder)

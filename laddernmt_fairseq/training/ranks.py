@@ -21,6 +21,7 @@ from typing import Any, TextIO
 
 from .. import machine
 from ..errors import UserError
+from ..signals import stops_as_interrupts
 from .flags import Flags
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ LOG_FILE = "train.log"
 REPORT_SECONDS = 15
 _PR_SET_PDEATHSIG = 1
 _STATS = re.compile(r"\| (?P<tag>\w+) \| (?P<json>\{\".*\})$")
+_TRACEBACK = re.compile(r"\[rank\d+\]:(?= Traceback)")
 _REFUSAL = re.compile(r"(?:UserError|^\S+: error): (.*)")
 
 
@@ -87,11 +89,7 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         if process.wait():
             end_all()
 
-    with ExitStack() as stack:
-        for number in signal.SIGTERM, signal.SIGHUP:
-            if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
-                signal.signal(number, signal.default_int_handler)
-                stack.callback(signal.signal, number, signal.SIG_DFL)
+    with stops_as_interrupts(), ExitStack() as stack:
         stack.callback(end_all)
         read_end, write_end = os.pipe()
         lock = [log.fileno()] if log else []
@@ -111,8 +109,14 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
                 raise UserError(refusal[1])
         # With no log to look into, show the whole traceback.
         name, count = (log.name, 3) if log else ("its output", 40)
-        ending = "".join(list(last_lines)[-count:]).rstrip()
-        raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); {name} ends with:\n{ending}")
+        ending = "".join(_first_failure(list(last_lines))[-count:]).rstrip()
+        raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); from {name}:\n{ending}")
+
+
+def _first_failure(lines: list[str]) -> list[str]:
+    """The lines of the rank that failed first, if torch marked them. The others only say that they lost it."""
+    mark = next((match[0] for match in map(_TRACEBACK.match, lines) if match), "")
+    return [line for line in lines if line.startswith(mark)]
 
 
 def _die_with_us() -> Callable[[], object] | None:
