@@ -20,6 +20,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scipy.stats import ttest_ind
+
 from laddernmt_fairseq import UserError, atomic, folders
 from laddernmt_fairseq.cli.arguments import positive_int
 from laddernmt_fairseq.errors import require
@@ -43,6 +45,11 @@ SYSTEMS = {
     "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
 }
+# What the claims compare, within each head.
+RIVALS = {"ladder": ["baseline", "ladder_rho1", "no_latent"], "ladder_layers": ["ladder"]}
+
+# Each seed's measures, by data, updates and system.
+Results = dict[tuple[str, int, str], list[Any]]
 
 
 class Job(NamedTuple):
@@ -115,18 +122,46 @@ def cell(runs: list[Any], value: Callable[[Any], float], decimals: int) -> str:
     return f"{statistics.mean(values):.{decimals}f}{spread}"
 
 
-def table(out: Path) -> str:
+def markdown(head: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *rows])
+
+
+def read_results(out: Path) -> Results:
+    results = [(path.parent.name, json.loads(path.read_text())) for path in sorted(out.glob("*/*-*-*.json"))]
+    results.sort(key=lambda found: (found[0], found[1]["updates"], list(SYSTEMS).index(found[1]["system"])))
     groups = defaultdict(list)
-    for path in sorted(out.glob("*/*-*-*.json")):
-        result = json.loads(path.read_text())
-        groups[path.parent.name, result["updates"], list(SYSTEMS).index(result["system"])].append(result["measures"])
-    head = ["data", "updates", "system", "seeds", "parameters", *columns("")]
-    rows = [head, ["---"] * len(head)]
-    for (data, updates, number), runs in sorted(groups.items()):
-        system = list(SYSTEMS)[number]
+    for data, result in results:
+        groups[data, result["updates"], result["system"]].append(result["measures"])
+    return dict(groups)
+
+
+def systems_table(results: Results) -> str:
+    rows = []
+    for (data, updates, system), runs in results.items():
         facts = [data, str(updates), system, str(len(runs)), f"{runs[0]['parameters'] / 1e6:.2f}M"]
         rows.append([*facts, *(cell(runs, *column) for column in columns(system).values())])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(["data", "updates", "system", "seeds", "parameters", *columns("")], rows)
+
+
+def gain(scores: list[float], rivals: list[float]) -> list[str]:
+    """The difference of the means and, given several seeds of each, Welch's 95% interval for it."""
+    difference = f"{statistics.mean(scores) - statistics.mean(rivals):+.2f}"
+    if min(len(scores), len(rivals)) < 2:
+        return [difference, ""]
+    low, high = ttest_ind(scores, rivals, equal_var=False).confidence_interval()
+    return [difference, f"{low:+.2f} to {high:+.2f}"]
+
+
+def gains_table(results: Results) -> str:
+    rows = []
+    for (data, updates, system), runs in results.items():
+        head, _, kind = system.partition("_")
+        mean_bleu = columns(system)["mean"][0]
+        for rival in (f"{head}_{name}" for name in RIVALS.get(kind, [])):
+            if rival_runs := results.get((data, updates, rival)):
+                scores = ([mean_bleu(measures) for measures in each] for each in (runs, rival_runs))
+                rows.append([data, str(updates), system, rival, *gain(*scores)])
+    return markdown(["data", "updates", "system", "against", "mean BLEU gained", "95% interval"], rows)
 
 
 def main() -> None:
@@ -147,8 +182,9 @@ def main() -> None:
     seeds = range(1, args.seeds + 1)
     jobs = [Job(data, name, args.updates, seed, args.out) for seed in seeds for data in args.data for name in systems]
     run_all([job for job in jobs if not job.result.exists()], args.jobs, more_flags)
+    results = read_results(args.out)
     with atomic.new_file(args.out / "table.md") as scratch:
-        scratch.write_text(text := table(args.out), encoding="utf-8")
+        scratch.write_text(text := f"{systems_table(results)}\n{gains_table(results)}", encoding="utf-8")
     print(text, end="")
 
 
