@@ -135,7 +135,7 @@ def test_the_shortlist_needs_the_runs_own_data(tmp_path, refused):
 @pytest.mark.parametrize("found", [True, False])
 def test_a_fast_preset_gets_a_shortlist_if_its_data_is_there(tmp_path, monkeypatch, caplog, found):
     monkeypatch.setattr(export, "SHORTLISTED_ARCHS", ["ladder_fullynat_tiny"])
-    monkeypatch.setattr(export, "training_data", lambda state: [STORED / "data" if found else tmp_path / "gone"])
+    monkeypatch.setattr(export, "training_data", lambda *args: [STORED / "data" if found else tmp_path / "gone"])
     export.export(STORED / "run", tmp_path / "model")
     assert folders.read_manifest(tmp_path / "model", "model").details["shortlist"] == found
     assert ("has no shortlist" in caplog.text) != found

@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from ..models import capsule, nat  # noqa: F401  (they register every architectu
 from ..models.dual import DualModel
 from ..tasks import origin
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
+from .allowed import OWN_MODELS, model_options
 
 # An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
 TEXT_FILES_KEY = "laddernmt_text_files"
@@ -81,14 +81,12 @@ def open_run(path: Path) -> Iterator[Run]:
     with text_folder(checkpoint, state) as folder:
         manifest = folders.read_manifest(folder, "run")
         origin.require_same_run(state, checkpoint, manifest)
+        options = model_options(state, checkpoint, OWN_MODELS)
         try:
-            stored = state["cfg"]["model"]
             task = task_for(folder, *manifest.langs)
             task.load_state_dict(state.get("task_state", {}))
-            model = task.build_model(stored if isinstance(stored, Namespace) else Namespace(**stored))
+            model = task.build_model(options)
             model.load_state_dict(state["model"])
-        except AssertionError as error:
-            raise UserError(f"{checkpoint} has an unknown architecture: upgrade laddernmt-fairseq") from error
-        except (RuntimeError, KeyError) as error:
+        except (RuntimeError, KeyError, TypeError) as error:
             raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
         yield Run(model.eval(), manifest, folder)

@@ -48,7 +48,8 @@ def export(
         shortlists = None
         if shortlist is not False:
             try:
-                shortlists = _learn_shortlists(run, data or training_data(read_state(folders.find_checkpoint(path)))[0])
+                checkpoint = folders.find_checkpoint(path)
+                shortlists = _learn_shortlists(run, data or training_data(read_state(checkpoint), checkpoint)[0])
             except UserError as error:
                 if shortlist or data:
                     raise

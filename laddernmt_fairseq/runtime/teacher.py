@@ -2,9 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
-from fairseq import checkpoint_utils
 from fairseq.data import data_utils
 from fairseq.models import FairseqEncoderDecoderModel
 
@@ -13,6 +11,7 @@ from ..errors import UserError, require
 from ..models.transformer import DualTransformer
 from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary, dictionary_file
+from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
 from .checkpoint import State, read_state, task_for, text_folder
 
 logger = logging.getLogger(__name__)
@@ -33,7 +32,8 @@ def load_autoregressive(
 ) -> FairseqEncoderDecoderModel:
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
-    trained_on, langs = training_data(state)
+    options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
+    trained_on, langs = training_data(state, checkpoint)
     require(
         not langs or set(langs) == {source_lang, target_lang},
         f"{path} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
@@ -43,12 +43,14 @@ def load_autoregressive(
             _require_same_dictionary(path, [beside, trained_on], data, lang)
     try:
         task = task_for(data, source_lang, target_lang)
-        (model,), _ = checkpoint_utils.load_model_ensemble([str(checkpoint)], task=task)
+        task.load_state_dict(state.get("task_state", {}))
+        model = task.build_model(options, from_checkpoint=True)
+        model.load_state_dict(state["model"], model_cfg=options)
     except (RuntimeError, ValueError) as error:
         names = " and ".join(str(data / dictionary_file(lang)) for lang in (source_lang, target_lang))
         raise UserError(f"the teacher {path} does not fit the dictionaries {names}") from error
-    except (AssertionError, KeyError) as error:
-        raise UserError(f"the teacher {path} is of an architecture that neither fairseq nor this plugin has") from error
+    except Exception as error:  # Whatever a wrong option leads to.
+        raise UserError(f"{checkpoint} is damaged: its options describe no model") from error
     if isinstance(model, DualTransformer):
         return model.direction(source_lang).eval()
     require(
@@ -65,11 +67,10 @@ def load_autoregressive(
     return model.eval()
 
 
-def training_data(state: State) -> tuple[Path, list[str]]:
+def training_data(state: State, checkpoint: Path) -> tuple[Path, list[str]]:
     """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
-    task: Any = state.get("args") or state["cfg"]["task"]
-    settings = task if isinstance(task, dict) else vars(task)
-    folder = Path((settings.get("data") or "").split(":")[0])
+    settings = stored_settings(state, "task", checkpoint)
+    folder = Path(str(settings.get("data") or "").split(":")[0])
     langs = [settings.get("source_lang"), settings.get("target_lang")]
     if not all(langs) and folder.is_dir():
         langs = data_utils.infer_language_pair(str(folder))

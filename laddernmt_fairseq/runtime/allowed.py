@@ -1,0 +1,78 @@
+"""The allow-list that a checkpoint's architecture and options pass before any model is built.
+
+fairseq builds whatever a checkpoint names. Some of its models call `eval` on a stored string, or open a stored path.
+"""
+
+import re
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from fairseq.models import ARCH_MODEL_NAME_REGISTRY
+
+from ..errors import UserError, require
+from ..presets import PRESETS
+
+OWN_MODELS = frozenset(preset.model for preset in PRESETS.values())
+# fairseq's autoregressive models for text that need no file but their checkpoint.
+STOCK_TEACHERS = frozenset(["transformer", "transformer_align", "bart", "lstm", "lightconv", "fconv", "fconv_self_att"])
+
+# A stack's own options may have this prefix, or stand in a nested config without it.
+_STACK_PREFIX = re.compile("^(en|de)coder_")
+_NAMES_A_FILE = re.compile("path|pretrained")
+_WORD = re.compile(r"[\w,-]*")
+# Such as "[(512, 3)] * 20". It holds no name, so `eval` can only do arithmetic on it.
+_LITERAL = re.compile(r"(?:[0-9 \[\](),+]|\*(?!\*)|True|False)*")
+# The only options that may be strings, and the form that each must have.
+_STRING_OPTIONS = {
+    **dict.fromkeys(["head", "fusion", "tie_embeddings", "task", "criterion"], _WORD),
+    **dict.fromkeys(["activation_fn", "pooler_activation_fn", "conv_type", "layers_to_keep"], _WORD),
+    **dict.fromkeys(["layers", "attention", "self_attention", "gated_attention"], _LITERAL),
+    **dict.fromkeys(["project_input", "downsample", "adaptive_softmax_cutoff"], _LITERAL),
+}
+
+
+def stored_settings(state: dict[str, Any], section: str, checkpoint: Path) -> dict[str, Any]:
+    """Return a checkpoint's "model" or "task" settings, unchecked. Older checkpoints have them all in `args`."""
+    config = state.get("cfg")
+    settings = state.get("args") or (config.get(section) if isinstance(config, dict) else None)
+    if not isinstance(settings, dict | Namespace):
+        raise UserError(f"{checkpoint} is damaged, or is not a fairseq checkpoint")
+    return settings if isinstance(settings, dict) else vars(settings)
+
+
+def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str]) -> Namespace:
+    """Return the options to build a checkpoint's model from, if it is one of the `models`.
+
+    Numbers and the listed strings are kept. The rest, such as the paths of training, is left out.
+    """
+    settings = stored_settings(state, "model", checkpoint)
+    arch = settings.get("_name") or settings.get("arch")
+    require(
+        isinstance(arch, str) and arch in ARCH_MODEL_NAME_REGISTRY,
+        f"{checkpoint} has an unknown architecture: upgrade laddernmt-fairseq",
+    )
+    require(
+        ARCH_MODEL_NAME_REGISTRY[arch] in models,
+        f"{checkpoint} has the architecture {arch}, and this command builds only {', '.join(sorted(models))}",
+    )
+    return Namespace(**_safe_options(settings, checkpoint), arch=arch, _name=arch)
+
+
+def _safe_options(settings: dict[Any, Any], checkpoint: Path) -> dict[str, Any]:
+    safe: dict[str, Any] = {}
+    for name, value in settings.items():
+        if not isinstance(name, str) or name.startswith("_") or name == "arch" or _NAMES_A_FILE.search(name):
+            continue
+        if isinstance(value, dict) and name in ("encoder", "decoder", "quant_noise"):
+            safe[name] = _safe_options(value, checkpoint)
+        elif isinstance(value, str) and (form := _STRING_OPTIONS.get(_STACK_PREFIX.sub("", name))):
+            require(form.fullmatch(value), f"{checkpoint} is not safe to load: its option {name} is no plain value")
+            safe[name] = value
+        elif value is None or _is_number(value) or (isinstance(value, list | tuple) and all(map(_is_number, value))):
+            safe[name] = value
+    return safe
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)

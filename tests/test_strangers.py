@@ -1,0 +1,126 @@
+"""A checkpoint from a stranger runs no code and opens no file."""
+
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+import torch
+from fairseq import models
+from fairseq.options import get_training_parser, parse_args_and_arch
+from fairseq.tasks.fairseq_task import FairseqTask
+
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.runtime.checkpoint import open_run, task_for
+from laddernmt_fairseq.runtime.teacher import load_autoregressive
+
+STORED = Path(__file__).parent / "stored"
+WIDTHS = "--encoder-embed-dim=16 --decoder-embed-dim=16"
+LAYERS = f"{WIDTHS} --encoder-layers=1 --decoder-layers=1 --encoder-ffn-embed-dim=16 --decoder-ffn-embed-dim=16"
+CONVOLUTIONS = f"{WIDTHS} --encoder-layers=[(16,3)]*2 --decoder-layers=[(16,3)]+[(16,1)] --decoder-out-embed-dim=16"
+TEACHERS = {
+    "transformer": f"{LAYERS} --activation-fn=gelu --adaptive-softmax-cutoff=8,16",
+    "transformer_align": f"{LAYERS} --alignment-layer=0",
+    "bart_base": f"{LAYERS} --encoder-attention-heads=2 --decoder-attention-heads=2",
+    "lstm": f"{WIDTHS} --decoder-out-embed-dim=16 --decoder-attention=0",
+    "lightconv": f"{LAYERS} --encoder-kernel-size-list=3 --decoder-kernel-size-list=3",
+    "fconv": f"{CONVOLUTIONS} --decoder-attention=[True,False]",
+    "fconv_self_att": f"{CONVOLUTIONS} --self-attention=True",
+}
+each_place = pytest.mark.parametrize("place", ["cfg", "args"])
+
+
+@pytest.fixture
+def forged(tmp_path):
+    """Write a run whose checkpoint has the given options, in `cfg` or in the older `args`."""
+    run = shutil.copytree(STORED / "run", tmp_path / "run", ignore=shutil.ignore_patterns("*.pt"))
+
+    def write(place, arch, weights=None, **options):
+        task = dict(source_lang="en", target_lang="de")
+        settings = {"cfg": {"model": options | {"_name": arch}, "task": task}}
+        if place == "args":
+            settings = {"args": Namespace(**options | task, arch=arch)}
+        history = [dict(criterion_name="", lr_scheduler_state={}, num_updates=0)]
+        training = dict(optimizer_history=history, extra_state={"train_iterator": {}})
+        torch.save({"model": weights or {}, **settings, **training}, run / "checkpoint_last.pt")
+        return run
+
+    return write
+
+
+def as_teacher(run):
+    return load_autoregressive(run, STORED / "data", "en", "de", alone=False)
+
+
+def as_run(run):
+    with open_run(run) as opened:
+        return opened.model
+
+
+def stock_model(arch):
+    """A model with random weights, and the options that fairseq-train would store with it."""
+    flags = [str(STORED / "data"), f"--arch={arch}", *TEACHERS[arch].split()]
+    options = parse_args_and_arch(get_training_parser(), flags)
+    model = models.build_model(options, task_for(STORED / "data", "en", "de")).eval()
+    return model, {name: value for name, value in vars(options).items() if name != "arch"}
+
+
+def test_no_command_runs_a_checkpoints_code(forged, tmp_path, refused):
+    proof, out = tmp_path / "proof", tmp_path / "out"
+    run = forged("cfg", "fconv", encoder_layers=f"open({str(proof)!r}, 'w')")
+    text = ["--input", STORED / "text.en"]
+    for command in [
+        ["translate", run, "-s=en", *text],
+        ["translate", STORED / "run", "-s=en", *text, "--iter-decode-with-beam=2", "--reranker", run],
+        ["export", run, "--out", out],
+        ["distill", STORED / "data", "--teacher", run, "--reverse-teacher", run, "--out", out],
+        ["benchmark", "--parts=models", "-s=en", *text, "--model", run],
+    ]:
+        assert "checkpoint_last.pt" in refused(*command)
+        assert not proof.exists()
+
+
+@each_place
+def test_of_all_architectures_only_the_allowed_ones_are_built(forged, monkeypatch, place):
+    built = []
+
+    def build_model(self, options, from_checkpoint=False):
+        built.append(options.arch)
+        raise RuntimeError
+
+    def kinds_built(load):
+        built.clear()
+        for arch in [*models.ARCH_MODEL_REGISTRY, "unheard_of"]:
+            with pytest.raises(UserError):
+                load(forged(place, arch))
+        return {models.ARCH_MODEL_NAME_REGISTRY[arch] for arch in built}
+
+    monkeypatch.setattr(FairseqTask, "build_model", build_model)
+    own = {preset.model for preset in PRESETS.values()}
+    assert kinds_built(as_run) == own
+    assert kinds_built(as_teacher) == own | {models.ARCH_MODEL_NAME_REGISTRY[arch] for arch in TEACHERS}
+
+
+@each_place
+@pytest.mark.parametrize("arch", TEACHERS)
+def test_each_kind_of_stock_teacher_loads_without_opening_its_paths(forged, tmp_path, arch, place):
+    model, options = stock_model(arch)
+    paths = dict.fromkeys(["encoder_embed_path", "decoder_embed_path"], str(tmp_path / "gone"))
+    loaded = as_teacher(forged(place, arch, model.state_dict(), **options | paths))
+    batch = torch.tensor([[5, 6, 2]]), torch.tensor([3]), torch.tensor([[2, 7]])
+    assert loaded(*batch)[0].equal(model(*batch)[0])
+
+
+@pytest.mark.parametrize("arch", TEACHERS)
+def test_no_option_of_an_allowed_teacher_is_evaluated(forged, tmp_path, arch):
+    proof = tmp_path / "proof"
+    code = f"open({str(proof)!r}, 'w')"
+    _, options = stock_model(arch)
+    names = [name for name, value in options.items() if not isinstance(value, int | float)]
+    names += ["encoder_xformers_att_config", "decoder_xformers_att_config", "adaptive_softmax_cutoff"]
+    attempts = [{name: code} for name in names] + [dict.fromkeys(names, code.encode())]
+    for attempt in [*attempts, {"encoder": {"xformers_att_config": code, "embed_dim": 16, "layers": 1}}]:
+        with pytest.raises(UserError):
+            as_teacher(forged("cfg", arch, **options | attempt))
+        assert not proof.exists(), attempt
