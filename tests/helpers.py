@@ -12,7 +12,7 @@ from fairseq.data import Dictionary
 from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 from torch.nn.utils.rnn import pad_sequence
 
-import laddernmt_fairseq.runtime.checkpoint
+import laddernmt_fairseq.checkpoints.runs
 import laddernmt_fairseq.tasks.bidirectional_kd  # noqa: F401  (registers the plugin)
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD, PAD
 

@@ -26,11 +26,11 @@ from laddernmt_fairseq.analysis.measures import measure, untrained_twin
 from laddernmt_fairseq.analysis.pairs import Pairs, read_pairs
 from laddernmt_fairseq.analysis.report import short_names
 from laddernmt_fairseq.analysis.sharing import Paired
+from laddernmt_fairseq.checkpoints.runs import open_run
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus import binary
 from laddernmt_fairseq.nn.gaussian import KL_FLOORS, MIN_STD
 from laddernmt_fairseq.nn.posteriors import no_noise
-from laddernmt_fairseq.runtime.checkpoint import open_run
 from laddernmt_fairseq.text.symbols import EOS, PAD, UNK
 
 STORED = Path(__file__).parent / "stored"

@@ -13,10 +13,11 @@ from laddernmt_fairseq import Translator, UserError, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
-from laddernmt_fairseq.runtime import export, shortlist
-from laddernmt_fairseq.runtime.graphs import int8, layers
-from laddernmt_fairseq.runtime.onnx_engine import OnnxEngine
-from laddernmt_fairseq.runtime.shortlist import Shortlist
+from laddernmt_fairseq.export import run as export
+from laddernmt_fairseq.export import shortlist
+from laddernmt_fairseq.export.graphs import int8, layers
+from laddernmt_fairseq.export.shortlist import Shortlist
+from laddernmt_fairseq.inference.onnx_engine import OnnxEngine
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD
 
 STORED = Path(__file__).parent / "stored"

@@ -18,10 +18,10 @@ from helpers import SMALL_FLAGS, SYSTEMS, lines_of, random_batch, share_equal, s
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from laddernmt_fairseq.checkpoints.torch_engine import RefinementEngine, in_half, model_engine
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.decoding.static import StaticDecoder, column_bucket, row_bucket
-from laddernmt_fairseq.runtime.torch_engine import RefinementEngine, in_half, model_engine
 from laddernmt_fairseq.text.symbols import PAD
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 

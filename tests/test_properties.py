@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from laddernmt_fairseq import Translator, UserError, folders
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.runtime.batching import MAX_SUBWORDS, split_line
+from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, split_line
 from laddernmt_fairseq.text.codec import Codec, learn_codes
 from laddernmt_fairseq.text.lines import read_lines
 from laddernmt_fairseq.text.symbols import CONTROL_SYMBOLS

@@ -30,7 +30,7 @@ def test_a_stored_model_gives_its_exact_output(name):
 
 
 def test_a_new_process_knows_every_architecture():
-    script = "import laddernmt_fairseq.runtime.checkpoint, fairseq.models as m; print(*m.ARCH_MODEL_REGISTRY)"
+    script = "import laddernmt_fairseq.checkpoints.runs, fairseq.models as m; print(*m.ARCH_MODEL_REGISTRY)"
     assert set(PRESETS) <= set(run("python", "-c", script).stdout.split())
 
 

@@ -11,9 +11,9 @@ from fairseq.options import get_training_parser, parse_args_and_arch
 from fairseq.tasks.fairseq_task import FairseqTask
 
 from laddernmt_fairseq import UserError
+from laddernmt_fairseq.checkpoints.runs import open_run, task_for
+from laddernmt_fairseq.checkpoints.teacher import load_autoregressive
 from laddernmt_fairseq.presets import PRESETS
-from laddernmt_fairseq.runtime.checkpoint import open_run, task_for
-from laddernmt_fairseq.runtime.teacher import load_autoregressive
 
 STORED = Path(__file__).parent / "stored"
 WIDTHS = "--encoder-embed-dim=16 --decoder-embed-dim=16"

@@ -17,7 +17,7 @@ import pytest
 from helpers import PYTHON, lines_of, small_model
 
 from laddernmt_fairseq import Translator, UserError
-from laddernmt_fairseq.runtime.torch_engine import model_engine
+from laddernmt_fairseq.checkpoints.torch_engine import model_engine
 from laddernmt_fairseq.text import windows
 from laddernmt_fairseq.text.lines import read_windows
 from laddernmt_fairseq.text.windows import WINDOW_CHARACTERS, WINDOW_LINES, LiveWindows, full_windows

@@ -7,7 +7,7 @@ import pytest
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.corpus.synthetic import write_corpus
-from laddernmt_fairseq.runtime.batching import MAX_SUBWORDS, batch_by_length, split_long
+from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, batch_by_length, split_long
 from laddernmt_fairseq.text.codec import Codec, learn_codes
 from laddernmt_fairseq.text.lines import read_lines
 from laddernmt_fairseq.text.tokenizer import normalize, tokenize

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from .. import folders
+from ..checkpoints.runs import Run, open_run, task_for
 from ..errors import require
 from ..models.nat import LadderModel, NatModel
-from ..runtime.checkpoint import Run, open_run, task_for
 from .latents import inferred_dims, latent_use, perturb, sensitivity, sentence_latents
 from .pairs import FITTED_ON, Pairs, has_split, read_pairs, require_same_text
 from .sharing import Paired, sharing

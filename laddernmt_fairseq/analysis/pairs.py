@@ -11,9 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 from .. import folders
 from ..corpus import binary
 from ..errors import require
+from ..inference.batching import MAX_SUBWORDS, batch_by_length
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..runtime.batching import MAX_SUBWORDS, batch_by_length
 from ..text.symbols import PAD
 from ..text.vocabulary import dictionary_file
 

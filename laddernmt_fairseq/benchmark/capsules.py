@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from ..checkpoints.runs import task_for
+from ..inference.batching import MAX_SUBWORDS
 from ..presets import PRESETS
-from ..runtime.batching import MAX_SUBWORDS
-from ..runtime.checkpoint import task_for
 from ..text.symbols import FIRST_WORD
 from .plan import Plan
 from .random_models import RandomModels

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..text.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
 
 if TYPE_CHECKING:
-    from ..runtime.shortlist import Shortlist
+    from ..export.shortlist import Shortlist
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU"}
 _KNOWN_WEIGHT = re.compile(

@@ -5,7 +5,7 @@ from itertools import islice
 from statistics import fmean
 
 from ..decoding.options import DecodingOptions
-from ..runtime.batching import batch_by_length
+from ..inference.batching import batch_by_length
 from .system import Settings, System
 
 Tokens = list[int]

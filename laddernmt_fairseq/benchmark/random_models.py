@@ -11,11 +11,11 @@ import torch
 from fairseq.models.transformer import TransformerModel
 
 from .. import folders
+from ..checkpoints.runs import task_for
+from ..export.run import write_model
+from ..export.shortlist import Shortlist
 from ..nn.heads import MAX_LENGTH_OFFSET, LengthHead
 from ..presets import PRESETS
-from ..runtime.checkpoint import task_for
-from ..runtime.export import write_model
-from ..runtime.shortlist import Shortlist
 from .conversion import convert
 from .plan import CTRANSLATE2, OURS
 from .system import System

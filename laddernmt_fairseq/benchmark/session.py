@@ -6,7 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, cast
 
-from ..runtime.translator import Engine, Translator
+from ..inference.translator import Engine, Translator
 from ..text.symbols import EOS
 from .peer import Peer
 from .system import Job, Settings, System

@@ -12,7 +12,7 @@ from .. import folders
 from ..corpus.binary import split_prefix, write_split
 from ..corpus.synthetic import random_pair
 from ..errors import require
-from ..runtime.batching import MAX_SUBWORDS
+from ..inference.batching import MAX_SUBWORDS
 from ..text.codec import CODES_FILE, Codec, learn_codes
 from ..text.lines import read_lines, read_parallel
 from ..text.symbols import FIRST_WORD

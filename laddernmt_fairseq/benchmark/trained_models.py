@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import folders
+from ..checkpoints.runs import read_state, text_folder
+from ..checkpoints.teacher import load_autoregressive
 from ..errors import require
-from ..runtime.checkpoint import read_state, text_folder
-from ..runtime.shortlist import learn_from_data
-from ..runtime.teacher import load_autoregressive
+from ..export.shortlist import learn_from_data
 from .conversion import convert, is_convertible
 from .plan import CTranslateSetUp
 from .system import System

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from .. import atomic
-from ..runtime.translator import Translator
+from ..inference.translator import Translator
 from ..signals import stops_as_interrupts
 from ..text.lines import read_lines
 
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
 def _build(folder: Path) -> None:
     from ..corpus.prepare import prepare
     from ..corpus.synthetic import write_corpus
-    from ..runtime.export import export
+    from ..export.run import export
     from ..training.launch import train
 
     logger.info("[1/3] Generating a synthetic English-German corpus from a small grammar.")

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..runtime.export import TOLERANCE, export
+    from ..export.run import TOLERANCE, export
 
     export(args.model, args.out, args.shortlist, args.data, TOLERANCE if args.tolerance is None else args.tolerance)
     logger.info("Exported %s to %s.", args.model, args.out)

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from .. import atomic
 from ..errors import require
-from ..runtime.translator import DEFAULT_BATCH_SIZE, Translator
+from ..inference.translator import DEFAULT_BATCH_SIZE, Translator
 from ..text.lines import STDIN, read_windows
 from .arguments import add_encoding, add_threads, positive_int
 

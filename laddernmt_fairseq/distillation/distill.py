@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from .. import folders, machine
+from ..checkpoints.teacher import load_teachers
 from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
 from ..corpus.sources import find_text
 from ..errors import require
-from ..runtime.teacher import load_teachers
 from ..text.symbols import EOS, FIRST_WORD, count_words
 from ..text.vocabulary import Vocabulary
 from .outside import read_translations

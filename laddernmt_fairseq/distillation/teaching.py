@@ -15,8 +15,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .. import atomic
 from ..decoding.beam import beam_search
+from ..inference.batching import batch_by_length
 from ..progress import Progress
-from ..runtime.batching import batch_by_length
 from ..text.symbols import PAD
 
 CHUNK_LINES = 2000

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from .. import atomic
+from ..checkpoints.runs import open_run
 from ..decoding.beam import beam_search
 from ..decoding.options import DEFAULT_BEAM
 from ..errors import UserError, require
+from ..inference.batching import MAX_SUBWORDS
 from ..models.capsule import DualCapsuleTransformer
 from ..nn.length import shift_right
-from ..runtime.batching import MAX_SUBWORDS
-from ..runtime.checkpoint import open_run
 from ..text.codec import segmenter
 from ..text.symbols import CONTROL_SYMBOLS, EOS
 from ..text.tokenizer import JOINER

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from .. import atomic, folders
+from ..checkpoints.runs import TEXT_FILES_KEY, pack_text_files, read_own_state, read_state
 from ..errors import UserError, require
 from ..presets import PRESETS
-from ..runtime.checkpoint import TEXT_FILES_KEY, pack_text_files, read_own_state, read_state
 from .recipes import RECIPES
 
 logger = logging.getLogger(__name__)

@@ -79,7 +79,7 @@ def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
     found = [path for path in (run / "checkpoint_best.pt", *periodic, run / LAST_CHECKPOINT) if path.exists()]
     if not found:
         return
-    from ..runtime.checkpoint import read_own_state  # A new run can spare torch.
+    from ..checkpoints.runs import read_own_state  # A new run can spare torch.
 
     with open_log(run):
         try:
@@ -95,7 +95,7 @@ def resumed_flags(run: Path) -> Flags:
     """A run keeps its learning rate, however a later release tunes its architecture."""
     if not (run / LAST_CHECKPOINT).exists():
         return {}
-    from ..runtime.checkpoint import read_state
+    from ..checkpoints.runs import read_state
 
     return {"--lr": [",".join(map(str, read_state(run / LAST_CHECKPOINT)["cfg"]["optimization"]["lr"]))]}
 

@@ -12,7 +12,7 @@ from ..models.transformer import DualTransformer
 from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
-from .checkpoint import State, read_state, task_for, text_folder
+from .runs import State, read_state, task_for, text_folder
 
 logger = logging.getLogger(__name__)
 

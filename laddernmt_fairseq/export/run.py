@@ -7,18 +7,18 @@ import onnx
 import torch
 
 from .. import atomic, folders
+from ..checkpoints.runs import Run, open_run, read_state
+from ..checkpoints.teacher import training_data
 from ..corpus.binary import DISTILLED_SPLIT, require_whole
 from ..errors import UserError, require
+from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
 from ..models.nat import NatModel
-from .checkpoint import Run, open_run, read_state
 from .graphs.builder import Ranges
 from .graphs.check import relative_errors
 from .graphs.heads import decoder_graph
 from .graphs.latent import encoder_graph, posterior_graph
 from .graphs.probes import measure_ranges
-from .onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
 from .shortlist import Shortlist, learn_from_data
-from .teacher import training_data
 
 logger = logging.getLogger(__name__)
 

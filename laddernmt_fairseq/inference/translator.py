@@ -74,8 +74,8 @@ class Translator:
             manifest = folders.read_manifest(export, "model")
             return cls(export, manifest.langs, OnnxEngine(export, manifest, threads or machine.core_count()))
         with _root_logger_kept():
-            from .checkpoint import open_run
-            from .torch_engine import torch_engine
+            from ..checkpoints.runs import open_run
+            from ..checkpoints.torch_engine import torch_engine
 
         with open_run(path) as run:
             require(

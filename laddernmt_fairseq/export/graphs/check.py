@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, Graphs, Values
 from ...models.nat import NatModel
 from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
 from ...nn.posteriors import Latent, no_noise
-from ..onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, Graphs, Values
 from .probes import probes
 
 CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]

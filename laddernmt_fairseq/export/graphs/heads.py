@@ -5,9 +5,9 @@ import onnx
 from onnx import TensorProto
 from torch import Tensor
 
+from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, TOKENS
 from ...nn.heads import MAX_LENGTH_OFFSET, CtcHead, Head, LengthHead
 from ...text.symbols import BLANK, EOS, FIRST_WORD
-from ..onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, TOKENS
 from ..shortlist import Shortlist
 from . import int8
 from .builder import Graph, Ranges, Value

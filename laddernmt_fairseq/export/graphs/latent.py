@@ -2,11 +2,11 @@
 
 import onnx
 
+from ...inference.onnx_engine import DRAFT, DRAFT_PRIOR, LATENT, PRIOR, STATES, TOKENS
 from ...models.nat import NatModel
 from ...nn.encoder import Encoder
 from ...nn.gaussian import MIN_STD
 from ...nn.posteriors import RESAMPLING_SPREAD, AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
-from ..onnx_engine import DRAFT, DRAFT_PRIOR, LATENT, PRIOR, STATES, TOKENS
 from .builder import Graph, Ranges, Value
 from .layers import embed, exact_linear, stack, transform_length
 

@@ -16,13 +16,13 @@ from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
 from ..decoding.static import History, Runner, StaticDecoder
 from ..errors import require
+from ..inference.batching import batch_by_length
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..text.symbols import PAD
-from .batching import batch_by_length
-from .checkpoint import Run
 from .cuda import Graphs, gpu_turn
+from .runs import Run
 from .teacher import load_teachers
 
 BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}

@@ -1,0 +1,1 @@
+"""Opening runs and stock checkpoints safely, and translating with them in torch."""

@@ -1,0 +1,1 @@
+"""Writing a trained model in the stored form of an engine."""

@@ -1,1 +1,0 @@
-"""Running a model on raw text, and exporting one. Running an export needs no torch."""
