@@ -67,7 +67,7 @@ def new_folder(folder: Path, last: str) -> Iterator[Path]:
         with _scratch_folder(folder / SCRATCH, folder) as scratch:
             yield scratch
             paths = sorted(scratch.iterdir(), key=lambda path: path.name == last)
-            for path in paths:
+            for path in filter(Path.is_file, scratch.rglob("*")):
                 _flush(path)
             for path in paths:
                 path.rename(folder / path.name)

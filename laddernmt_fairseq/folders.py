@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ MANIFEST_FILE = "laddernmt.json"
 UNFINISHED = "unfinished"
 # A random detail of a run, which its checkpoints repeat. Not every run has it.
 RUN_ID = "id"
-FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 2}
+FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 3}
+# From model format 3 on, the details hold the SHA-256 of each of the engine's files, and that of the manifest's rest.
+FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
 # The details that each kind has had from its first version on.
 _DETAILS: dict[str, dict[str, type]] = {
@@ -37,6 +39,15 @@ class Manifest:
     text_files: dict[str, str]
     details: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def engine(self) -> str:
+        """The engine that runs an export."""
+        return "onnx" if self.version < 3 else str(self.details.get("engine"))
+
+    def own_digest(self) -> str:
+        details = {key: value for key, value in self.details.items() if key != OWN_DIGEST}
+        return hashlib.sha256(json.dumps(vars(self) | {"details": details}, sort_keys=True).encode()).hexdigest()
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
 
@@ -48,7 +59,13 @@ class Manifest:
             and len(set(self.langs)) == len(self.langs) == 2
             and set(self.text_files) - {CODES_FILE} == set(map(dictionary_file, self.langs))
             and all(key in self.details and isinstance(self.details[key], t) for key, t in _DETAILS[self.kind].items())
+            and self._matches_own_digest()
         )
+
+    def _matches_own_digest(self) -> bool:
+        if self.version < 3 and OWN_DIGEST not in self.details:
+            return True
+        return isinstance(self.details.get(FILE_DIGESTS), dict) and self.details.get(OWN_DIGEST) == self.own_digest()
 
 
 def digest(path: Path) -> str:
@@ -64,6 +81,22 @@ def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manif
     names = [*map(dictionary_file, langs), CODES_FILE]
     digests = {name: digest(folder / name) for name in names if (folder / name).exists()}
     return Manifest(kind, FORMAT_VERSIONS[kind], langs, digests, details)
+
+
+def describe_export(folder: Path, text_folder: Path, run: Manifest, engine: str, details: dict[str, Any]) -> Manifest:
+    """Return the manifest of an export of `run`, whose engine's files are in `folder`."""
+    files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+    details = run.details | details | {"engine": engine, FILE_DIGESTS: files}
+    manifest = describe(text_folder, "model", run.langs, **details)
+    return replace(manifest, details=details | {OWN_DIGEST: manifest.own_digest()})
+
+
+def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
+    """Return the path of one of an export's files, once it has matched its checksum."""
+    path = folder / name
+    require(path.is_file() and ".." not in Path(name).parts, f"{path} is missing")
+    require(digest(path) == manifest.details[FILE_DIGESTS].get(name), f"{path} is damaged, or is from another export")
+    return path
 
 
 def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | None = None) -> None:
@@ -123,6 +156,11 @@ def find_export(path: Path) -> Path | None:
     if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
         return None
     return folder if read_manifest(folder, "run", "model").kind == "model" else None
+
+
+def find_any_export(path: Path) -> Path | None:
+    """The same, but a folder without a manifest, such as a --save-dir of fairseq-train, is no error."""
+    return find_export(path) if ((path if path.is_dir() else path.parent) / MANIFEST_FILE).exists() else None
 
 
 def find_checkpoint(run: Path) -> Path:

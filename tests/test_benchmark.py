@@ -18,7 +18,6 @@ from helpers import SMALL, dictionary, lines_of, random_batch, small_model
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.benchmark import capsules, random_models, report, suite, text, timing, training
-from laddernmt_fairseq.benchmark.conversion import convert, is_convertible
 from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, Plan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
 from laddernmt_fairseq.benchmark.session import Session, Timing, open_peer
@@ -27,6 +26,7 @@ from laddernmt_fairseq.benchmark.worker import in_worker
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.beam import beam_search
 from laddernmt_fairseq.errors import require
+from laddernmt_fairseq.export.ctranslate_writer import convert, is_convertible
 from laddernmt_fairseq.nn.length import shift_right
 from laddernmt_fairseq.presets import PRESETS
 from laddernmt_fairseq.text.codec import learn_codes

@@ -14,6 +14,7 @@ from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.decoding.beam import beam_search, mean_log_probability
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
+from laddernmt_fairseq.decoding.teacher import FairseqTeacher
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from laddernmt_fairseq.tasks.samples import oriented
 from laddernmt_fairseq.text.symbols import EOS, PAD
@@ -103,7 +104,9 @@ def test_a_model_that_never_stops_is_cut_off():
 def test_the_reranker_orders_the_same_candidates_by_its_own_score():
     student, teacher = small_model("ladder_fullynat"), small_model("dual_transformer").direction("en")
     generator, x = RefinementGenerator("en", DecodingOptions(candidates=6, noise=5.0)), random_batch([6, 3])
-    own, reranked = (generator.search(student, student.read("en", x), judge) for judge in (None, teacher))
+    own, reranked = (
+        generator.search(student, student.read("en", x), judge) for judge in (None, FairseqTeacher(teacher))
+    )
     for source, before, after in zip(x, own, reranked, strict=True):
         source = source[source != PAD][None]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import ctranslate2
 
+from ..decoding.options import max_output_length
 from ..text.vocabulary import Vocabulary
 from .peer import Batch, Peer, Tokens
 from .system import Settings, System
@@ -26,7 +27,7 @@ class CTranslatePeer(Peer):
 
     def _queue(self, sources: list[Tokens], length: int | None) -> list[Any]:
         # One step more than the length, as a trained model takes to write EOS. Or else the limit of our beam search.
-        steps = 2 * max(map(len, sources)) + 10 if length is None else length + 1
+        steps = max_output_length(max(map(len, sources))) if length is None else length + 1
         return self._translator.translate_batch(
             [[self._source.symbols[token] for token in source] for source in sources],
             asynchronous=True,

@@ -9,7 +9,7 @@ from fairseq.dataclass.configs import FairseqConfig
 from fairseq.sequence_generator import SequenceGenerator
 
 from ..checkpoints.teacher import load_autoregressive
-from ..decoding.beam import LENGTH_SLACK, MAX_LENGTH_RATIO
+from ..decoding.options import LENGTH_SLACK, MAX_LENGTH_RATIO
 from ..text.symbols import PAD
 from .peer import Batch, Peer, Tokens
 from .system import Settings, System

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 PARTS = ("single", "batched", "fastest", "start", "models", "training")
 OURS = ("ladder_fullynat", "ladder_lanmt", "ladder_fullynat_fast")
+# The same model in the portable engine, for comparison.
+IN_ONNX = {"ladder_fullynat_onnx": "ladder_fullynat"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ CTRANSLATE2 = {
     for key, shallow, beam in [("beam", False, 5), ("greedy", False, 1), ("shallow", True, 1)]
     for shortlist in (False, True)
 }
-SYSTEMS = ("fairseq", *OURS, *CTRANSLATE2)
+SYSTEMS = ("fairseq", *OURS, *IN_ONNX, *CTRANSLATE2)
 # A peer, and ours with the same encoder.
 FASTEST = ("ct2_shallow_shortlist", "ladder_fullynat_fast")
 # Those two, and trained models at batch 1, get this many times the sentences.

@@ -7,17 +7,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq.models.transformer import TransformerModel
 
-from .. import folders
+from .. import folders, native
 from ..checkpoints.runs import task_for
-from ..export.run import write_model
+from ..decoding.ngrams import estimate
+from ..export.ctranslate_writer import convert
+from ..export.onnx_writer import write_onnx
 from ..export.shortlist import Shortlist
 from ..nn.heads import MAX_LENGTH_OFFSET, LengthHead
 from ..presets import PRESETS
-from .conversion import convert
-from .plan import CTRANSLATE2, OURS
+from .plan import CTRANSLATE2, IN_ONNX, OURS
 from .system import System
 from .text import LANGS, Corpus
 
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 STOCK_OPTIONS: dict[str, Any] = dict(share_all_embeddings=True)
 # The sinusoids that turn by more than half a radian from one position to the next, at base size.
 _QUICK_SINUSOIDS = 16
+_ENGINE_NAMES = {"torch": "", "native": ", native int8, search", "onnx": ", ONNX int8"}
 
 
 class RandomModels:
@@ -44,8 +47,11 @@ class RandomModels:
 
     def system(self, key: str, device: str) -> System:
         logger.info("Building %s", key)
+        if key in IN_ONNX:
+            return self._ours(IN_ONNX[key], "onnx")
         if key in OURS:
-            return self._ours(key, exported=device == "cpu")
+            runs_natively = PRESETS[key].options["head"] == "ctc" and not native.why_missing()
+            return self._ours(key, "torch" if device != "cpu" else "native" if runs_natively else "onnx")
         return self._ctranslate2(key) if key in CTRANSLATE2 else self._fairseq(device)
 
     def run(self, arch: str) -> Path:
@@ -57,17 +63,27 @@ class RandomModels:
         self._save(model, args, out / "checkpoint_last.pt")
         return out
 
-    def _ours(self, arch: str, exported: bool) -> System:
+    def _ours(self, arch: str, engine: str) -> System:
         refines = PRESETS[arch].options["head"] == "length"
-        shortlist = exported and arch.endswith("_fast")
-        if exported:
-            path, shortlists = self._folder / arch, dict.fromkeys(LANGS, self.shortlist) if shortlist else None
-            write_model(self._build(arch)[0], self._corpus.folder, path, self._manifest(arch), shortlists)
-        else:
-            path = self.run(arch)
-        name = arch + ", 3 refinements" * refines + ", shortlist" * shortlist + ", exported, int8" * exported
+        shortlist = engine != "torch" and arch.endswith("_fast")
+        path = self.run(arch) if engine == "torch" else self._export(arch, engine, shortlist)
+        name = arch + ", 3 refinements" * refines + ", shortlist" * shortlist + _ENGINE_NAMES[engine]
         options = dict(refinements=3, stop_early=False) if refines else {}
         return System(name, "laddernmt", path, path, LANGS, shortlist=shortlist, options=options)
+
+    def _export(self, arch: str, engine: str, shortlist: bool) -> Path:
+        out, shortlists = self._folder / f"{arch}.{engine}", dict.fromkeys(LANGS, self.shortlist) if shortlist else None
+        arguments = self._build(arch)[0], self._corpus.folder, out, self._manifest(arch), shortlists
+        if engine == "onnx":
+            write_onnx(*arguments)
+            return out
+        from ..decoding.lm_search import LmSearch
+        from ..export.native_writer import write_native
+
+        # Random weights leave nothing to tune, so the search has its usual settings.
+        lm = estimate([np.concatenate(self._corpus.targets)], len(self._corpus.vocabulary.symbols))
+        write_native(*arguments, learn_search=lambda langs, lattices_of: LmSearch(lm.to_bytes()))
+        return out
 
     def _fairseq(self, device: str) -> System:
         path = self._folder / "fairseq.pt"

@@ -17,6 +17,7 @@ _COLUMNS = [
     ("speed_up", "speed-up", "{:.2f}x"),
     ("bleu", "BLEU", "{:.1f}"),
     ("output_subwords", "subwords out", "{:.1f}"),
+    ("candidates", "words a slot", "{:.1f}"),
     ("peak_mb", "peak MB", "{:.0f}"),
     ("settings", "settings", "{}"),
     ("ranks", "ranks", "{}"),
@@ -54,6 +55,8 @@ def _race(title: str, race: dict[str, Any]) -> Section:
 
 def headline(result: dict[str, Any]) -> str:
     where = result.get("gpu") or f"{result['threads']} threads on {result['processor']}"
+    if "kernels" in result:
+        where += f", with the native engine's {result['kernels']} kernels"
     return f"Raw text to raw text; {where}; the median and range of {result['repeats']} repeats."
 
 
@@ -77,10 +80,11 @@ def table(result: dict[str, Any]) -> str:
 
 
 def _aligned(section: Section) -> list[str]:
-    columns = [column for column in _COLUMNS if column[0] in section.rows[0]]
+    columns = [column for column in _COLUMNS if any(column[0] in row for row in section.rows)]
     cells = [["system", UNITS[section.unit], "range", *(heading for _, heading, _ in columns)]]
     for row in section.rows:
         median, low, high = map(number, section.figures(row))
-        cells.append([row["name"], median, f"{low} to {high}", *(form.format(row[key]) for key, _, form in columns)])
+        others = (form.format(row[key]) if key in row else "" for key, _, form in columns)
+        cells.append([row["name"], median, f"{low} to {high}", *others])
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]

@@ -6,7 +6,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, cast
 
-from ..inference.translator import Engine, Translator
+from ..inference.engine import Engine
+from ..inference.translator import Translator
 from ..text.symbols import EOS
 from .peer import Peer
 from .system import Job, Settings, System

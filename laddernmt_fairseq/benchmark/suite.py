@@ -10,17 +10,18 @@ from typing import Any
 
 import torch
 
-from .. import machine
+from .. import machine, native
 from ..errors import require
 from ..evaluation.scores import Settings as ScoreSettings
 from ..signals import stops_as_interrupts
 from ..text.languages import default_tokenizer
 from .capsules import capsule_cost
-from .plan import CTRANSLATE2, FASTEST, LONG, Plan
+from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, Plan
 from .random_models import RandomModels
+from .search import search_effort
 from .system import Job, System
 from .text import Corpus, Text, sample
-from .timing import compared, race, starts
+from .timing import Row, Runner, compared, race, starts
 from .trained_models import TrainedModels
 from .training import training
 
@@ -54,6 +55,8 @@ def _circumstances(plan: Plan) -> Result:
     require(plan.device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
     gpu = {} if plan.device == "cpu" else {"gpu": torch.cuda.get_device_name()}
     facts = {"repeats": plan.repeats, "threads": plan.threads, "processor": machine.processor_name()}
+    if plan.device == "cpu" and not native.why_missing():
+        facts["kernels"] = native.chosen_kernels()
     return facts | gpu | {"weights": "trained" if plan.parts == ("models",) else "random"}
 
 
@@ -65,6 +68,8 @@ def _has_ctranslate2() -> bool:
 
 def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> Result:
     keys = [key for key in plan.systems if ctranslate2 or key not in CTRANSLATE2]
+    if plan.device != "cpu" or native.why_missing():
+        keys = [key for key in keys if key not in IN_ONNX]
     if not {"single", "batched", "start"} & set(plan.parts):
         keys = [key for key in keys if key in FASTEST and "fastest" in plan.parts]
     models = RandomModels(corpus, scratch)
@@ -75,8 +80,8 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
         result["shortlist_words"] = fmean(len(models.shortlist.words(source)) for source in corpus.sources)
 
     def timed(label: str, systems: list[System], count: int, batched: bool) -> Result:
-        rows = [runner.row() for runner in race(label, systems, corpus.job(count, batched), plan)]
-        return corpus.describe(count) | {"systems": compared(rows)}
+        job = corpus.job(count, batched)
+        return corpus.describe(count) | {"systems": _rows(systems, race(label, systems, job, plan), job)}
 
     if "single" in plan.parts and systems:
         result |= timed("batch 1", systems, plan.sentences, batched=False)
@@ -91,13 +96,19 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
     return result
 
 
+def _rows(systems: list[System], runners: list[Runner], job: Job) -> list[Row]:
+    pairs = zip(systems, runners, strict=True)
+    return compared([runner.row() | search_effort(system, job) for system, runner in pairs])
+
+
 def _trained(systems: list[System], text: Text, plan: Plan) -> Result:
     bleu = ScoreSettings(default_tokenizer(systems[0].langs[1])).bleu()
 
     def timed(label: str, count: int, batched: bool) -> Result:
         lines, references = zip(*sample(text.pairs, count), strict=True)
-        runners = race(label, systems, Job.of(lines, batched), plan)
-        rows = compared([runner.row() for runner in runners])
+        job = Job.of(lines, batched)
+        runners = race(label, systems, job, plan)
+        rows = _rows(systems, runners, job)
         result = {"text": text.name, "sentences": len(lines), "systems": rows}
         if batched and text.has_reference:  # At batch 1 the sentences are too few for BLEU.
             for row, runner in zip(rows, runners, strict=True):

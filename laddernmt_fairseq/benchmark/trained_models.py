@@ -8,8 +8,8 @@ from .. import folders
 from ..checkpoints.runs import read_state, text_folder
 from ..checkpoints.teacher import load_autoregressive
 from ..errors import require
+from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
-from .conversion import convert, is_convertible
 from .plan import CTranslateSetUp
 from .system import System
 
@@ -34,12 +34,11 @@ class TrainedModels:
         return systems
 
     def _export(self, path: Path, device: str) -> list[System]:
-        described = ((path if path.is_dir() else path.parent) / folders.MANIFEST_FILE).exists()
-        if not (described and (export := folders.find_export(path))):
+        if not (export := folders.find_any_export(path)):
             return []
         require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
-        langs = self._langs(path, folders.read_manifest(export, "model"))
-        return [System(f"{path}: exported", "laddernmt", path, export, langs)]
+        manifest = folders.read_manifest(export, "model")
+        return [System(f"{path}: exported, {manifest.engine}", "laddernmt", path, export, self._langs(path, manifest))]
 
     def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
         checkpoint = folders.find_any_checkpoint(path)

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from .. import folders
+from ..corpus.binary import require_whole
 from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
 from ..tasks import origin
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
-from .allowed import OWN_MODELS, model_options
+from .allowed import OWN_MODELS, model_options, stored_settings
 
 # An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
 TEXT_FILES_KEY = "laddernmt_text_files"
@@ -60,6 +61,11 @@ def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
         yield Path(folder)
 
 
+def stored_data(state: State, checkpoint: Path) -> Path:
+    """Return the folder that a checkpoint says it was trained on."""
+    return Path(str(stored_settings(state, "task", checkpoint).get("data") or "").split(":")[0])
+
+
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
     """A task with the dictionaries in `folder`, wherever the data was."""
     config = DualTranslationConfig(data=str(folder), source_lang=source_lang, target_lang=target_lang)
@@ -71,6 +77,15 @@ class Run:
     model: DualModel
     manifest: folders.Manifest
     text_folder: Path  # May vanish when the run is closed.
+    stored_data: Path  # Where it was trained. Use `training_data`, which checks it.
+
+    def training_data(self, given: Path | None = None) -> Path:
+        """Return the data folder that is `given`, or else the stored one, once its checksums match the run's."""
+        data = given or self.stored_data
+        same = folders.read_manifest(data, "data").text_files == self.manifest.text_files
+        require(same, f"{data} has other dictionaries or BPE codes than the run")
+        require_whole(data)
+        return data
 
 
 @contextmanager
@@ -89,4 +104,4 @@ def open_run(path: Path) -> Iterator[Run]:
             model.load_state_dict(state["model"])
         except (RuntimeError, KeyError, TypeError) as error:
             raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
-        yield Run(model.eval(), manifest, folder)
+        yield Run(model.eval(), manifest, folder, stored_data(state, checkpoint))

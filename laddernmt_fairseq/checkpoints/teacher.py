@@ -1,4 +1,4 @@
-"""Loading an autoregressive model as a teacher, be it ours or from stock fairseq."""
+"""Loading an autoregressive model as a teacher, be it ours, an export, or from stock fairseq."""
 
 import logging
 from pathlib import Path
@@ -7,24 +7,53 @@ from fairseq.data import data_utils
 from fairseq.models import FairseqEncoderDecoderModel
 
 from .. import folders
+from ..decoding.teacher import FairseqTeacher, Teacher
 from ..errors import UserError, require
+from ..inference.ctranslate_engine import CTranslateModel
 from ..models.transformer import DualTransformer
 from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
-from .runs import State, read_state, task_for, text_folder
+from .runs import State, read_state, stored_data, task_for, text_folder
 
 logger = logging.getLogger(__name__)
 
+_NOT_AUTOREGRESSIVE = "is not autoregressive: train the teacher with --arch dual_transformer"
 
-def load_teachers(paths: dict[str, Path], data: Path) -> dict[str, FairseqEncoderDecoderModel]:
-    """From a run or checkpoint for each source language. They must have the dictionaries that `data` has."""
+
+def load_teachers(paths: dict[str, Path], data: Path, threads: int) -> dict[str, Teacher]:
+    """Load a run, checkpoint or export for each source language. They must have the dictionaries that `data` has."""
     first, second = paths
-    alone = len({folders.find_any_checkpoint(path).resolve() for path in paths.values()}) == 1
-    return {
-        lang: load_autoregressive(paths[lang], data, lang, other, alone)
-        for lang, other in ((first, second), (second, first))
-    }
+    alone = len({defining_file(path).resolve() for path in paths.values()}) == 1
+    teachers: dict[str, Teacher] = {}
+    for langs in (first, second), (second, first):
+        if export := folders.find_any_export(paths[langs[0]]):
+            teachers[langs[0]] = _load_export(export, data, langs, threads)
+        else:
+            teachers[langs[0]] = FairseqTeacher(load_autoregressive(paths[langs[0]], data, *langs, alone))
+    return teachers
+
+
+def defining_file(path: Path) -> Path:
+    """Return the file whose checksum tells one teacher from another."""
+    export = folders.find_any_export(path)
+    return export / folders.MANIFEST_FILE if export else folders.find_any_checkpoint(path)
+
+
+def _load_export(export: Path, data: Path, langs: tuple[str, str], threads: int) -> CTranslateModel:
+    manifest = folders.read_manifest(export, "model")
+    require(manifest.engine == "ctranslate2", f"{export} {_NOT_AUTOREGRESSIVE}")
+    _require_languages(export, manifest.langs, *langs)
+    for lang in langs:
+        _require_same_dictionary(export, [export], data, lang)
+    return CTranslateModel(export, manifest, langs, threads)
+
+
+def _require_languages(teacher: Path, langs: list[str], source_lang: str, target_lang: str) -> None:
+    require(
+        not langs or set(langs) == {source_lang, target_lang},
+        f"{teacher} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
+    )
 
 
 def load_autoregressive(
@@ -34,10 +63,7 @@ def load_autoregressive(
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
     trained_on, langs = training_data(state, checkpoint)
-    require(
-        not langs or set(langs) == {source_lang, target_lang},
-        f"{path} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
-    )
+    _require_languages(path, langs, source_lang, target_lang)
     with text_folder(checkpoint, state) as beside:
         for lang in source_lang, target_lang:
             _require_same_dictionary(path, [beside, trained_on], data, lang)
@@ -53,10 +79,7 @@ def load_autoregressive(
         raise UserError(f"{checkpoint} is damaged: its options describe no model") from error
     if isinstance(model, DualTransformer):
         return model.direction(source_lang).eval()
-    require(
-        isinstance(model, FairseqEncoderDecoderModel),
-        f"{path} is not autoregressive: train the teacher with --arch dual_transformer",
-    )
+    require(isinstance(model, FairseqEncoderDecoderModel), f"{path} {_NOT_AUTOREGRESSIVE}")
     require(
         langs in ([], [source_lang, target_lang]),
         f"{path} translates only from {target_lang} to {source_lang}, but is given for {source_lang} to {target_lang}",
@@ -69,8 +92,7 @@ def load_autoregressive(
 
 def training_data(state: State, checkpoint: Path) -> tuple[Path, list[str]]:
     """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
-    settings = stored_settings(state, "task", checkpoint)
-    folder = Path(str(settings.get("data") or "").split(":")[0])
+    settings, folder = stored_settings(state, "task", checkpoint), stored_data(state, checkpoint)
     langs = [settings.get("source_lang"), settings.get("target_lang")]
     if not all(langs) and folder.is_dir():
         langs = data_utils.infer_language_pair(str(folder))

@@ -1,35 +1,38 @@
 """Run a model in torch, with every way of decoding that it has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from .. import machine
 from ..decoding.beam import beam_search
-from ..decoding.generator import RefinementGenerator
+from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
 from ..decoding.static import History, Runner, StaticDecoder
-from ..errors import require
+from ..decoding.teacher import Teacher
+from ..errors import UserError, require
 from ..inference.batching import batch_by_length
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..text.symbols import PAD
 from .cuda import Graphs, gpu_turn
-from .runs import Run
+from .runs import Run, task_for
 from .teacher import load_teachers
 
 BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
 
 Model = TypeVar("Model", bound=nn.Module)
 # A reranker for each source language.
-Teachers = dict[str, FairseqEncoderDecoderModel]
+Teachers = dict[str, Teacher]
+# Gives the search with a language model, from a source language.
+LmSearches = Callable[[NatModel, str], CtcSearch]
 
 
 def torch_engine(
@@ -38,12 +41,27 @@ def torch_engine(
     if threads is not None:
         torch.set_num_threads(threads)
     require(reranker is None or isinstance(run.model, NatModel), "--reranker needs a non-autoregressive model")
-    teachers = load_teachers(dict.fromkeys(run.model.langs, reranker), run.text_folder) if reranker else {}
-    return model_engine(run.model, device, teachers, fp32=fp32)
+    paths = dict.fromkeys(run.model.langs, reranker) if reranker else {}
+    teachers = load_teachers(paths, run.text_folder, threads or machine.core_count()) if paths else {}
+    return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=cache(partial(_learn_lm_search, run)))
+
+
+def _learn_lm_search(run: Run, model: NatModel, lang: str) -> CtcSearch:
+    try:
+        data = run.training_data()
+    except UserError as error:
+        raise UserError(f"--lm needs the run's training data. {error}: export the run with --data") from None
+    return task_for(data, lang, model.other(lang)).learn_lm_search(model)
 
 
 def model_engine(
-    model: DualModel, device: str, teachers: Teachers | None = None, *, fp32: bool = False, graphs: bool = True
+    model: DualModel,
+    device: str,
+    teachers: Teachers | None = None,
+    *,
+    fp32: bool = False,
+    graphs: bool = True,
+    lm_searches: LmSearches | None = None,
 ) -> "RefinementEngine | BeamEngine":
     """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
     require(device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
@@ -51,8 +69,9 @@ def model_engine(
         model = _place(model, device, fp32)
         if isinstance(model, DualTransformer):
             return BeamEngine(model, device)
-        teachers = {lang: _place(teacher, device, fp32) for lang, teacher in (teachers or {}).items()}
-        return RefinementEngine(model, teachers, device, Graphs(device) if graphs and device == "cuda" else None)
+        teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
+        static = Graphs(device) if graphs and device == "cuda" else None
+        return RefinementEngine(model, teachers, device, static, lm_searches)
 
 
 def _turn(device: str) -> AbstractContextManager[None]:
@@ -77,13 +96,22 @@ def _padded(sources: list[list[int]], device: str) -> Tensor:
 
 
 class RefinementEngine:
-    def __init__(self, model: NatModel, teachers: Teachers, device: str, static: Runner | None = None) -> None:
+    def __init__(
+        self,
+        model: NatModel,
+        teachers: Teachers,
+        device: str,
+        static: Runner | None = None,
+        lm_searches: LmSearches | None = None,
+    ) -> None:
         """With `static`, that runs the passes whose shapes can be fixed."""
         self._model, self._teachers, self._device, self._static = model, teachers, device, static
+        self._lm_searches = lm_searches
 
     def check(self, options: DecodingOptions) -> None:
         require(options.beam is None, "--beam needs an autoregressive model; this one has --iter-decode-with-beam")
         require(not self._teachers or options.candidates > 1, "--reranker needs --iter-decode-with-beam 2 or more")
+        require(self._lm_searches or not options.lm, "--lm needs a run, with its training data")
         options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
 
     def translate(
@@ -96,10 +124,12 @@ class RefinementEngine:
             yield from zip(batch, histories, strict=True)
 
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
-        if self._static is not None and not options.draws and options.ctc_beam is None:
+        if self._static is not None and not options.draws and options.ctc_beam is None and not options.lm:
             return StaticDecoder(self._model, lang, self._static).decode(sources, options)
         source = self._model.read(lang, _padded(sources, self._device))
-        found = RefinementGenerator(lang, options).search(self._model, source, self._teachers.get(lang))
+        lm_search = self._lm_searches(self._model, lang) if options.lm and self._lm_searches else None
+        generator = RefinementGenerator(lang, options, lm_search=lm_search)
+        found = generator.search(self._model, source, self._teachers.get(lang))
         return [[draft.tokens.tolist() for draft in best] for best, *_ in found]
 
 
@@ -108,10 +138,7 @@ class BeamEngine:
         self._model, self._device = model, device
 
     def check(self, options: DecodingOptions) -> None:
-        require(
-            replace(options, beam=None) == DecodingOptions(seed=options.seed),
-            "this model is autoregressive: of the decoding options it takes only --beam",
-        )
+        options.require_autoregressive()
 
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int

@@ -12,7 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder from `laddernmt prepare`")
     origin = parser.add_mutually_exclusive_group(required=True)
     origin.add_argument(
-        "--teacher", type=Path, metavar="RUN", help="an autoregressive run or checkpoint, ours or stock fairseq's"
+        "--teacher",
+        type=Path,
+        metavar="RUN|MODEL",
+        help="an autoregressive run, export or checkpoint, ours or fairseq's",
     )
     origin.add_argument(
         "--translations", type=Path, metavar="P", help="P.LANG is the training set, already translated into LANG"

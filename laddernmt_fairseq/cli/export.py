@@ -4,18 +4,51 @@ import argparse
 import logging
 from pathlib import Path
 
+from .arguments import add_encoding
+
 logger = logging.getLogger(__name__)
+
+
+def _language_and_file(text: str) -> tuple[str, Path]:
+    lang, _, path = text.partition("=")
+    if not (lang and path):
+        raise argparse.ArgumentTypeError(f"must be LANG=FILE, such as de=news.de, not {text}")
+    return lang, Path(path).expanduser()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN", help="a run folder, or a checkpoint in one")
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new or empty folder")
     parser.add_argument(
+        "--engine",
+        choices=["native", "onnx", "ctranslate2"],
+        help="default: native for a CTC head, onnx for a length head, ctranslate2 for dual_transformer",
+    )
+    parser.add_argument(
+        "--lm",
+        action=argparse.BooleanOptionalAction,
+        help="search with an n-gram model of the training targets (default: in the native engine)",
+    )
+    parser.add_argument(
+        "--lm-text",
+        type=_language_and_file,
+        action="append",
+        default=[],
+        metavar="LANG=FILE",
+        help="more raw text for that model, one sentence a line; repeatable",
+    )
+    add_encoding(parser)
+    parser.add_argument(
         "--shortlist",
         action=argparse.BooleanOptionalAction,
         help="score only the words that suit each sentence (default: for the _fast presets, and with --data)",
     )
-    parser.add_argument("--data", type=Path, metavar="DATA", help="for the shortlist (default: where the run trained)")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DATA",
+        help="for the language model and the shortlist (default: where the run trained)",
+    )
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -25,7 +58,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..export.run import TOLERANCE, export
+    from ..export.check import TOLERANCE
+    from ..export.run import ExportOptions, export
 
-    export(args.model, args.out, args.shortlist, args.data, TOLERANCE if args.tolerance is None else args.tolerance)
+    tolerance = TOLERANCE if args.tolerance is None else args.tolerance
+    options = ExportOptions(args.engine, args.shortlist, args.data, args.lm, args.lm_text, args.encoding, tolerance)
+    export(args.model, args.out, options)
     logger.info("Exported %s to %s.", args.model, args.out)

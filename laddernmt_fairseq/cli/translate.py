@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
-    decoding = parser.add_argument_group("decoding with a run (the flags of fairseq-generate)")
+    decoding = parser.add_argument_group("decoding (the flags of fairseq-generate)")
     decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
     decoding.add_argument("--iter-decode-force-max-iter", action="store_true", help="never stop refining early")
@@ -41,13 +41,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--iter-decode-with-external-reranker",
         type=Path,
         metavar="RUN",
-        help="let this autoregressive run choose among those N",
+        help="let this autoregressive run or export choose among those N",
     )
     decoding.add_argument("--sample-latent", action="store_true", help="decode from a sample, not from the mean")
     decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
     decoding.add_argument("--seed", type=int, default=1, metavar="N")
     decoding.add_argument("--blank-penalty", type=float, metavar="X", help="CTC head (default: as chosen on valid)")
-    decoding.add_argument("--ctc-beam", type=int, metavar="N", help="CTC head: prefix beam search (default: best path)")
+    decoding.add_argument("--ctc-beam", type=int, metavar="N", help="CTC head: search width (default: 8 with --lm)")
+    decoding.add_argument(
+        "--lm",
+        action=argparse.BooleanOptionalAction,
+        help="CTC head: search with a language model (default: if the export holds one; a run learns it first)",
+    )
     decoding.add_argument("--length-scale", type=float, metavar="X", help="length head (default: as chosen on valid)")
 
 
@@ -69,6 +74,7 @@ def run(args: argparse.Namespace) -> None:
         length_scale=args.length_scale,
         beam=args.beam,
         ctc_beam=args.ctc_beam,
+        lm=args.lm,
     )
     translate([])  # Refuse a wrong language or option before waiting for input.
     typed = args.input is None and os.isatty(STDIN)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
+from ..text.symbols import EOS
+from ..text.vocabulary import Vocabulary
 
 # The split in which each language holds the translations into it, line by line with "train".
 DISTILLED_SPLIT = "distilled"
@@ -22,19 +24,54 @@ def split_prefix(folder: Path, split: str, langs: list[str], lang: str) -> Path:
     return folder / f"{split}.{langs[0]}-{langs[1]}.{lang}"
 
 
-def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
-    """One language's lines, whichever way round the files name the pair."""
-    from fairseq.data import indexed_dataset  # The launcher uses this module, and can spare torch.
+def target_split(folder: Path) -> str:
+    """Return the split that a model learns to write: a student writes as its teacher does."""
+    return DISTILLED_SPLIT if any(folder.glob(f"{DISTILLED_SPLIT}.*.idx")) else "train"
 
+
+def _find_split(folder: Path, split: str, langs: list[str], lang: str) -> Path:
+    """Return the prefix of one language's files, whichever way round they name the pair."""
     prefixes = [split_prefix(folder, split, order, lang) for order in (langs, langs[::-1])]
     found = [prefix for prefix in prefixes if Path(f"{prefix}.idx").exists()]
     made_by = "laddernmt distill" if split == DISTILLED_SPLIT else "laddernmt prepare"
     require(found, f"{prefixes[0]}.idx is missing: give a folder made by `{made_by}`")
     shard = found[0].with_name(found[0].name.replace(split, f"{split}1", 1) + ".idx")
-    require(not shard.exists(), f"{shard}: distillation takes a split in one piece; binarize it without shards")
+    require(not shard.exists(), f"{shard}: this takes a split in one piece; binarize it without shards")
+    return found[0]
+
+
+def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
+    """Return one language's lines, as a fairseq dataset."""
+    from fairseq.data import indexed_dataset  # The launcher uses this module, and can spare torch.
+
+    prefix = str(_find_split(folder, split, langs, lang))
     # The older format would otherwise come as a cache, which must be filled first.
-    kind = indexed_dataset.infer_dataset_impl(str(found[0]))
-    return indexed_dataset.make_dataset(str(found[0]), "lazy" if kind == "cached" else kind, fix_lua_indexing=True)
+    kind = indexed_dataset.infer_dataset_impl(prefix)
+    return indexed_dataset.make_dataset(prefix, "lazy" if kind == "cached" else kind, fix_lua_indexing=True)
+
+
+def read_tokens(folder: Path, split: str, langs: list[str], lang: str) -> np.ndarray:
+    """Return one language's lines as one array, in which each ends in EOS. The usual format stays on the disk."""
+    prefix = _find_split(folder, split, langs, lang)
+    with open(f"{prefix}.idx", "rb") as index:
+        header = index.read(len(_HEADER) + 1)
+    kinds = [kind for kind, code in _TYPE_CODES.items() if header == _HEADER + bytes([code])]
+    path = Path(f"{prefix}.bin")
+    require(path.stat().st_size, f"{path} is empty")
+    if kinds:
+        tokens: np.ndarray = np.memmap(path, kinds[0], "r")
+    else:
+        lines = read_split(folder, split, langs, lang)
+        tokens = np.concatenate([lines[number].int().numpy() for number in range(len(lines))])
+    in_range = tokens.min() >= EOS and tokens.max() < len(Vocabulary.load(folder, lang).symbols)
+    require(in_range and tokens[-1] == EOS, f"{path} is damaged, or does not belong to its dictionary")
+    return tokens
+
+
+def read_lines_of(folder: Path, split: str, langs: list[str], lang: str) -> list[list[int]]:
+    """Return the tokens of each line of a small split."""
+    tokens = read_tokens(folder, split, langs, lang)
+    return [line.tolist() for line in np.split(tokens, np.flatnonzero(tokens == EOS)[:-1] + 1)]
 
 
 def require_whole(folder: Path) -> None:

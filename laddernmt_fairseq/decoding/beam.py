@@ -9,9 +9,7 @@ from torch import Tensor
 
 from ..nn.length import pack_left, shift_right
 from ..text.symbols import PAD
-
-# The longest output is this many times the source, plus the slack. It only stops a model that loops.
-MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
+from .options import LENGTH_SLACK, MAX_LENGTH_RATIO
 
 
 def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """Iterative refinement and latent search, behind fairseq's generator interface."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +15,13 @@ from ..nn.encoder import Sentences
 from ..nn.heads import CtcHead, Head, Prediction
 from ..nn.posteriors import Latent, Noise, no_noise
 from ..text.symbols import EOS, PAD
-from .beam import mean_log_probability
 from .ctc_search import prefix_search
 from .noise import SentenceNoise
 from .options import DecodingOptions
+from .teacher import FairseqTeacher, Teacher
+
+# Finds the best output of each row, given a CTC head's (B, L, V) log-probabilities and the rows' lengths.
+CtcSearch = Callable[[DecodingOptions, Tensor, Tensor], Prediction]
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,10 @@ def stack_tokens(drafts: list[Draft]) -> Tensor:
     return pad_sequence([draft.tokens for draft in drafts], batch_first=True, padding_value=PAD)
 
 
-def rescore(teacher: FairseqEncoderDecoderModel, sources: Tensor, histories: list[list[Draft]]) -> list[list[Draft]]:
+def rescore(teacher: Teacher, sources: Tensor, histories: list[list[Draft]]) -> list[list[Draft]]:
     """Give each last draft the teacher's score in place of its own."""
-    scores = mean_log_probability(teacher, sources, stack_tokens([history[-1] for history in histories]))
+    targets = [history[-1].tokens.tolist() for history in histories]
+    scores = torch.tensor(teacher.score([source[source != PAD].tolist() for source in sources], targets))
     return [[*drafts, replace(last, score=score)] for (*drafts, last), score in zip(histories, scores, strict=True)]
 
 
@@ -49,13 +54,19 @@ class RefinementGenerator:
     eos = EOS
 
     def __init__(
-        self, source_lang: str, options: DecodingOptions, retain_history: bool = False, rerank: bool = False
+        self,
+        source_lang: str,
+        options: DecodingOptions,
+        retain_history: bool = False,
+        rerank: bool = False,
+        lm_search: CtcSearch | None = None,
     ) -> None:
         require(not rerank or options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
         self.rerank = rerank
         self.source_lang = source_lang
         self.options = options
         self.retain_history = retain_history
+        self.lm_search = lm_search
 
     def generate(
         self, models: list[Any], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None
@@ -63,12 +74,12 @@ class RefinementGenerator:
         """fairseq's entry point: each sentence's hypotheses, best first."""
         teacher = None
         if self.rerank:
-            *models, teacher = models
+            *models, reranker = models
             require(
-                models and isinstance(teacher, FairseqEncoderDecoderModel),
+                models and isinstance(reranker, FairseqEncoderDecoderModel),
                 "--iter-decode-with-external-reranker needs --path STUDENT:TEACHER, with an autoregressive teacher",
             )
-            teacher.eval()
+            teacher = FairseqTeacher(reranker.eval())
         require(len(models) == 1, "these models do not decode as an ensemble: give --path one checkpoint")
         require(prefix_tokens is None, "--prefix-size needs an autoregressive model")
         require(constraints is None, "--constraints needs an autoregressive model")
@@ -78,9 +89,7 @@ class RefinementGenerator:
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
     @torch.no_grad()
-    def search(
-        self, model: NatModel, source: Sentences, teacher: FairseqEncoderDecoderModel | None = None
-    ) -> list[list[list[Draft]]]:
+    def search(self, model: NatModel, source: Sentences, teacher: Teacher | None = None) -> list[list[list[Draft]]]:
         """For each sentence and each of its latents, best first, the draft of every pass."""
         count = self.options.candidates
         rows = torch.arange(len(source.tokens) * count, device=source.tokens.device)
@@ -116,10 +125,13 @@ class RefinementGenerator:
         return histories
 
     def _predict(self, head: Head, source: Sentences, latent: Latent, setting: float) -> list[Draft]:
-        if self.options.ctc_beam is None or not isinstance(head, CtcHead):
-            return to_drafts(head.predict(source, latent, setting))
-        states, lengths = head.states(source, latent)
-        return to_drafts(prefix_search(head.output.log_probs(states), lengths, setting, self.options.ctc_beam))
+        if isinstance(head, CtcHead) and (self.lm_search or self.options.ctc_beam):
+            states, lengths = head.states(source, latent)
+            log_probs = head.output.log_probs(states)
+            if self.lm_search:
+                return to_drafts(self.lm_search(self.options, log_probs, lengths))
+            return to_drafts(prefix_search(log_probs, lengths, setting, self.options.ctc_beam or 1))
+        return to_drafts(head.predict(source, latent, setting))
 
     def _noise(self, source: Sentences, draws: Tensor, step: int, search_noise: float) -> Noise:
         """Sampling draws at every pass. A search draws only its starting points, closer to the mean."""

@@ -1,11 +1,19 @@
 """How to decode. This file needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 from ..errors import require
 
 DEFAULT_BEAM = 5
+# Of the native CTC search.
+DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
+# An autoregressive model's longest output is this many times the source, plus the slack. It only stops a loop.
+MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
+
+
+def max_output_length(source_length: int) -> int:
+    return MAX_LENGTH_RATIO * source_length + LENGTH_SLACK
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,15 @@ class DecodingOptions:
     length_scale: float | None = None
     beam: int | None = None
     ctc_beam: int | None = None
+    lm: bool | None = None
 
     def __post_init__(self) -> None:
         require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
         require(self.beam is None or self.beam >= 1, f"--beam must be at least 1, not {self.beam}")
         require(self.ctc_beam is None or self.ctc_beam >= 1, f"--ctc-beam must be at least 1, not {self.ctc_beam}")
+        require(
+            not self.lm or (self.ctc_beam or 0) <= MAX_LM_BEAM, f"--ctc-beam must be at most {MAX_LM_BEAM} with --lm"
+        )
         require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
         require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
         require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")
@@ -39,6 +51,13 @@ class DecodingOptions:
         """Whether any latent is random."""
         return self.sample or self.candidates > 1
 
+    def require_autoregressive(self) -> None:
+        """Refuse the options that an autoregressive model lacks."""
+        require(
+            replace(self, beam=None, lm=self.lm or None) == DecodingOptions(seed=self.seed),
+            "this model is autoregressive: of the decoding options it takes only --beam",
+        )
+
     def setting(self, name: str, stored: float) -> float:
         """The value for the head whose setting is called `name`."""
         given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
@@ -46,4 +65,5 @@ class DecodingOptions:
         for other, other_value in given.items():
             require(other_value is None, f"--{other.replace('_', '-')} does not apply to this model's head")
         require(self.ctc_beam is None or name == "blank_penalty", "--ctc-beam does not apply to this model's head")
+        require(not self.lm or name == "blank_penalty", "--lm does not apply to this model's head")
         return stored if value is None else value

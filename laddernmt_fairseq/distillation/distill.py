@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import folders, machine
-from ..checkpoints.teacher import load_teachers
+from ..checkpoints.teacher import defining_file, load_teachers
 from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
 from ..corpus.sources import find_text
@@ -40,8 +40,11 @@ def distill_teacher(
     require_whole(data)
     first, second = langs
     paths = {first: teacher, second: reverse_teacher or teacher}
+    if export := next(filter(None, map(folders.find_any_export, paths.values())), None):
+        require(device != "cuda", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
+        device = "cpu"
     devices = _devices(device, threads)
-    models = load_teachers(paths, data)
+    models = load_teachers(paths, data, len(devices))
     # A single-threaded worker for each core is the fastest, and makes the output the same on any number of cores.
     torch.set_num_threads(1)
 
@@ -50,7 +53,7 @@ def distill_teacher(
         sources = read_split(data, "train", langs, source)
         return translate_corpus(models[source], sources, beam, devices, work / f"{source}-{lang}")
 
-    checkpoints = [folders.digest(folders.find_any_checkpoint(path)) for path in paths.values()]
+    checkpoints = [folders.digest(defining_file(path)) for path in paths.values()]
     _write_data(data, out, {"teachers": checkpoints, "beam": beam}, translations)
 
 

@@ -4,27 +4,21 @@ import json
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-import torch
-from fairseq.models import FairseqEncoderDecoderModel
-from torch.nn.utils.rnn import pad_sequence
-
 from .. import atomic
-from ..decoding.beam import beam_search
+from ..decoding.teacher import Teacher
 from ..inference.batching import batch_by_length
 from ..progress import Progress
-from ..text.symbols import PAD
 
 CHUNK_LINES = 2000
 BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 
 
 def translate_corpus(
-    teacher: FairseqEncoderDecoderModel, sources: Any, beam: int, devices: list[str], folder: Path
+    teacher: Teacher, sources: Any, beam: int, devices: list[str], folder: Path
 ) -> Iterator[list[int]]:
     """Translate what `folder` does not hold yet, with a worker for each of the `devices`. Gives all lines, in order."""
     folder.mkdir(exist_ok=True)
@@ -35,9 +29,9 @@ def translate_corpus(
     missing = [path for path in chunks if not path.exists()]
     progress = Progress(folder.name, len(sources), len(sources) - sum(len(chunks[path]) for path in missing))
     stopped = threading.Event()
-    idle: SimpleQueue[FairseqEncoderDecoderModel] = SimpleQueue()
+    idle: SimpleQueue[tuple[Teacher, int]] = SimpleQueue()
     for device in devices:
-        idle.put(teacher if device == "cpu" else deepcopy(teacher).half().to(device))
+        idle.put((teacher.on(device, half=True), BATCH_TOKENS[device.partition(":")[0]]))
 
     def after_batch(lines: int) -> None:
         if stopped.is_set():
@@ -45,11 +39,11 @@ def translate_corpus(
         progress.advance(lines)
 
     def work(path: Path) -> None:
-        model = idle.get()
+        worker = idle.get()
         try:
-            translations = _translate(model, [sources[line] for line in chunks[path]], beam, after_batch)
+            translations = _translate(*worker, [sources[line].tolist() for line in chunks[path]], beam, after_batch)
         finally:
-            idle.put(model)
+            idle.put(worker)
         with atomic.new_file(path) as scratch:
             scratch.write_text(json.dumps(translations))
 
@@ -62,15 +56,13 @@ def translate_corpus(
 
 
 def _translate(
-    model: FairseqEncoderDecoderModel, sources: list[torch.Tensor], beam: int, after_batch: Callable[[int], None]
+    teacher: Teacher, batch_tokens: int, sources: list[list[int]], beam: int, after_batch: Callable[[int], None]
 ) -> list[list[int]]:
     """A source that is too long for the model gets an empty translation."""
-    device = next(model.parameters()).device
     translations: list[list[int]] = [[] for _ in sources]
-    for batch in batch_by_length(sources, len(sources), BATCH_TOKENS[device.type], padding=True):
-        if rows := [row for row in batch if len(sources[row]) <= model.max_positions()[0]]:
-            padded = pad_sequence([sources[row] for row in rows], batch_first=True, padding_value=PAD)
-            for row, tokens in zip(rows, beam_search(model, padded.to(device), beam), strict=True):
-                translations[row] = tokens.tolist()
+    for batch in batch_by_length(sources, len(sources), batch_tokens, padding=True):
+        if rows := [row for row in batch if len(sources[row]) <= teacher.max_source_length]:
+            for row, tokens in zip(rows, teacher.translate([sources[row] for row in rows], beam), strict=True):
+                translations[row] = tokens
         after_batch(len(batch))
     return translations

@@ -1,115 +1,139 @@
-"""Write a non-autoregressive model as int8 graphs, and check them against it."""
+"""Export a run: choose its engine, and learn from its data what that engine can use."""
 
 import logging
+import tempfile
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnx
-import torch
+import numpy as np
 
-from .. import atomic, folders
-from ..checkpoints.runs import Run, open_run, read_state
-from ..checkpoints.teacher import training_data
-from ..corpus.binary import DISTILLED_SPLIT, require_whole
+from .. import atomic, native
+from ..checkpoints.runs import Run, open_run, task_for
+from ..corpus.binary import target_split
 from ..errors import UserError, require
-from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
+from ..inference.ctranslate_engine import require_ctranslate2
 from ..models.nat import NatModel
-from .graphs.builder import Ranges
-from .graphs.check import relative_errors
-from .graphs.heads import decoder_graph
-from .graphs.latent import encoder_graph, posterior_graph
-from .graphs.probes import measure_ranges
-from .shortlist import Shortlist, learn_from_data
+from ..text.codec import Codec
+from ..text.lines import read_lines
+from ..text.vocabulary import Vocabulary
+from .check import TOLERANCE
+from .ctranslate_writer import is_convertible, write_ctranslate2
+from .onnx_writer import write_onnx
+from .shortlist import learn_from_data
+
+if TYPE_CHECKING:
+    from ..decoding.lm_search import LatticesOf, LmSearch
 
 logger = logging.getLogger(__name__)
 
-# Rounding alone gives a trained model errors of a few hundredths.
-TOLERANCE = 0.1
 SHORTLISTED_ARCHS = ("ladder_fullynat_fast", "ladder_fullynat_fast_tiny")
 
 
-def export(
-    path: Path, out: Path, shortlist: bool | None = None, data: Path | None = None, tolerance: float = TOLERANCE
-) -> None:
-    """`path` is a run folder, a checkpoint in one, or an average. A shortlist is learned from `data`."""
+@dataclass(frozen=True)
+class ExportOptions:
+    """The flags of `laddernmt export`. None leaves the choice to the model."""
+
+    engine: str | None = None
+    shortlist: bool | None = None
+    data: Path | None = None
+    lm: bool | None = None
+    lm_texts: list[tuple[str, Path]] = field(default_factory=list)  # Each with its language.
+    encoding: str = "utf-8"
+    tolerance: float = TOLERANCE
+
+    @property
+    def needs_lm(self) -> bool:
+        return bool(self.lm or self.lm_texts)
+
+
+def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
+    """Export a run folder, a checkpoint in one, or an average."""
+    options = options or ExportOptions()
+    require(not (options.lm is False and options.lm_texts), "--lm-text is for the language model: leave out --no-lm")
     atomic.require_vacant(out)
     with open_run(path) as run:
-        model, details = run.model, run.manifest.details
+        details = run.manifest.details
         require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
-        require(
-            isinstance(model, NatModel),
-            f"{path} holds a {details['arch']}, and autoregressive models do not export: translate with the run itself",
-        )
-        require(
-            not model.cfg.layer_prediction,
-            f"{path} has --layer-prediction, which does not export: translate with the run itself",
-        )
-        if shortlist is None and not data and details["arch"] not in SHORTLISTED_ARCHS:
-            shortlist = False
+        engine = _choose_engine(path, run, options)
+        lm = engine == "native" and options.lm is not False
+        shortlist = options.shortlist
+        if shortlist is None:
+            shortlist = engine != "ctranslate2" and bool(options.data or details["arch"] in SHORTLISTED_ARCHS)
+        data = _find_data(run, options, lm, shortlist)
+        texts = [(lang, _read_lm_text(run, lang, file, options.encoding)) for lang, file in options.lm_texts]
+
+        directions = {lang: (lang, run.model.other(lang)) for lang in run.manifest.langs}
         shortlists = None
-        if shortlist is not False:
-            try:
-                checkpoint = folders.find_checkpoint(path)
-                shortlists = _learn_shortlists(run, data or training_data(read_state(checkpoint), checkpoint)[0])
-            except UserError as error:
-                if shortlist or data:
-                    raise
-                logger.warning("The export has no shortlist, so it is slower. %s", error)
-        write_model(model, run.text_folder, out, run.manifest, shortlists, tolerance)
+        if data and shortlist:
+            shortlists = {lang: learn_from_data(data, langs, target_split(data)) for lang, langs in directions.items()}
+        arguments = run.model, run.text_folder, out, run.manifest, shortlists, options.tolerance
+        if engine == "native":
+            from .native_writer import write_native
+
+            write_native(*arguments, partial(_learn_search, data, texts) if data and lm else None)
+        else:
+            {"onnx": write_onnx, "ctranslate2": write_ctranslate2}[engine](*arguments)
 
 
-def _learn_shortlists(run: Run, data: Path) -> dict[str, Shortlist]:
-    require(data.is_dir(), f"{data}: no such folder; for a shortlist, name the training data with --data")
-    same = folders.read_manifest(data, "data").text_files == run.manifest.text_files
-    require(same, f"{data} has other dictionaries or BPE codes than the run: name its training data with --data")
-    require_whole(data)
-    # A student writes as its teacher does.
-    target_split = DISTILLED_SPLIT if any(data.glob(f"{DISTILLED_SPLIT}.*.idx")) else "train"
-    return {lang: learn_from_data(data, (lang, run.model.other(lang)), target_split) for lang in run.manifest.langs}
+def _engines_for(path: Path, run: Run) -> list[str]:
+    """Return the engines that can run the model, the best first."""
+    model, advice = run.model, "which does not export: translate with the run itself"
+    if isinstance(model, NatModel):
+        require(not model.cfg.layer_prediction, f"{path} has --layer-prediction, {advice}")
+        return {"ctc": ["native", "onnx"], "length": ["onnx"]}[model.cfg.head]
+    require(is_convertible(model.direction(model.langs[0])), f"{path} holds a {run.manifest.details['arch']}, {advice}")
+    return ["ctranslate2"]
 
 
-@torch.no_grad()
-def write_model(
-    model: NatModel,
-    text_folder: Path,
-    out: Path,
-    manifest: folders.Manifest,
-    shortlists: dict[str, Shortlist] | None = None,
-    tolerance: float = TOLERANCE,
-) -> None:
-    with folders.new_folder(out) as folder:
-        ranges = measure_ranges(model.eval(), text_folder)
-        for lang in model.langs:
-            for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
-                onnx.save(graph, folder / graph_file((lang, model.other(lang)), part))
-        head = model.head_from(model.langs[0])
-        details = manifest.details | {
-            GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
-            REFINEMENTS: head.default_refinements,
-            "shortlist": bool(shortlists),
-            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
-        }
-        described = folders.describe(text_folder, "model", manifest.langs, **details)
-        _require_close(model, Sessions(folder, described), text_folder, tolerance)
-        folders.write_manifest(described, folder, text_folder)
+def _choose_engine(path: Path, run: Run, options: ExportOptions) -> str:
+    engines = _engines_for(path, run)
+    engine = options.engine or engines[0]
+    holds = f"{path} holds a {run.manifest.details['arch']}"
+    require(engine in engines, f"{holds}, which takes --engine {' or '.join(engines)}")
+    require(engine == "native" or not options.needs_lm, "only a CTC model in --engine native has a language model")
+    if engine == "ctranslate2":
+        require_ctranslate2(f"{holds} and exports to CTranslate2")
+    if engine == "native" and (reason := native.why_missing()):
+        require(not (options.engine or options.needs_lm), f"{reason}: export with --engine onnx, and no language model")
+        logger.warning("Writing ONNX, which is slower and has no language model, since %s.", reason)
+        return "onnx"
+    return engine
 
 
-def build_graphs(
-    model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None = None
-) -> dict[str, onnx.ModelProto]:
-    graphs = {
-        "encoder": encoder_graph(model, lang, ranges),
-        "decoder": decoder_graph(model.head_from(lang), ranges, shortlist),
-    }
-    return graphs | {"posterior": posterior_graph(model, lang, ranges)} if model.cfg.latent_dim else graphs
+def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool) -> Path | None:
+    """Return the training data, if the export can use it. It is an error to lack it only if the user counts on it."""
+    if not (lm or shortlist):
+        return None
+    try:
+        return run.training_data(options.data)
+    except UserError as error:
+        fault = f"{error}: name the training data with --data"
+        require(not (options.data or options.shortlist or options.needs_lm), fault)
+    if lm:
+        logger.warning("The export has no language model, so it decodes greedily and translates worse. %s", fault)
+    if shortlist:
+        logger.warning("The export has no shortlist, so it is slower. %s", fault)
+    return None
 
 
-def _require_close(model: NatModel, sessions: Sessions, text_folder: Path, tolerance: float) -> None:
-    for lang in model.langs:
-        errors = relative_errors(model, lang, Graphs(sessions, (lang, model.other(lang)), threads=1), text_folder)
-        for name, error in errors.items():
-            require(
-                error <= tolerance,
-                f"from {lang}, the exported {name} differ from the model's by {error:.3f} of their spread, "
-                f"and --tolerance is {tolerance}: nothing was written",
-            )
-        logger.info("From %s, the median word score is off by %.3f of their spread.", lang, errors["word scores"])
+def _read_lm_text(run: Run, lang: str, path: Path, encoding: str) -> np.ndarray:
+    """Return the tokens of a raw text, which stay in a temporary file."""
+    require(lang in run.manifest.langs, f"--lm-text {lang}={path}: the model has {' and '.join(run.manifest.langs)}")
+    codec, vocabulary = Codec.load(run.text_folder, lang), Vocabulary.load(run.text_folder, lang)
+    with atomic.naming_a_full_disk(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
+        for subwords in filter(None, map(codec.subwords, read_lines(path, encoding))):
+            file.write(np.array(vocabulary.to_ids(subwords), np.int32).tobytes())
+        require(file.tell(), f"{path} holds no text")
+        file.flush()
+        return np.memmap(file, np.int32, "r")
+
+
+def _learn_search(
+    data: Path, texts: list[tuple[str, np.ndarray]], langs: tuple[str, str], lattices_of: "LatticesOf"
+) -> "LmSearch":
+    from ..decoding.lm_search import learn_search
+
+    more_texts = [tokens for lang, tokens in texts if lang == langs[1]]
+    return learn_search(data, langs, lattices_of, task_for(data, *langs).bleu_counters[langs[1]], more_texts)

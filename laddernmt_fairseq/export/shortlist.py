@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..corpus.binary import read_split
+from ..corpus.binary import read_split, read_tokens
 from ..text.symbols import FIRST_WORD
 from ..text.vocabulary import Vocabulary
 
@@ -48,7 +48,10 @@ class Shortlist:
 
 def learn_from_data(data: Path, langs: tuple[str, str], target_split: str = "train") -> Shortlist:
     """For the direction `langs`, from evenly spaced pairs of a binarized training set."""
-    sides = read_split(data, "train", list(langs), langs[0]), read_split(data, target_split, list(langs), langs[1])
+    splits = dict(zip(langs, ("train", target_split), strict=True))
+    for lang, split in splits.items():
+        read_tokens(data, split, list(langs), lang)  # It refuses ids past the dictionary, on which SciPy would crash.
+    sides = [read_split(data, split, list(langs), lang) for lang, split in splits.items()]
     rows = range(0, len(sides[0]), -(-len(sides[0]) // MAX_PAIRS))
     sources, targets = (map(side.__getitem__, rows) for side in sides)
     source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in langs)

@@ -128,7 +128,8 @@ class OnnxEngine:
     def check(self, options: DecodingOptions) -> None:
         folder = self._sessions.folder
         require(
-            replace(options, refinements=None, stop_early=True) == DecodingOptions(seed=options.seed),
+            replace(options, refinements=None, stop_early=True, lm=options.lm or None)
+            == DecodingOptions(seed=options.seed),
             f"{folder} is an export, which decodes greedily from the latent's mean with its stored settings; "
             "translate with its run to decode in another way",
         )

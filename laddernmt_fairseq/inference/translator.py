@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from .. import folders, machine
 from ..decoding.options import DecodingOptions
@@ -13,19 +13,10 @@ from ..errors import require
 from ..text.codec import Codec
 from ..text.vocabulary import Vocabulary
 from .batching import join_pieces, split_line
+from .engine import Engine, open_export
 
 DEFAULT_BATCH_SIZE = 64
 StrPath = str | os.PathLike[str]
-
-
-class Engine(Protocol):
-    def check(self, options: DecodingOptions) -> None:
-        """Refuse the ways of decoding that this engine lacks."""
-
-    def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
-    ) -> Iterator[tuple[int, list[list[int]]]]:
-        """Each source's row number and the tokens of each pass, in any order of rows."""
 
 
 @contextmanager
@@ -59,7 +50,7 @@ class Translator:
     ) -> "Translator":
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
-        A `reranker` is a two-way autoregressive run, which chooses among the `candidates` of a latent search.
+        A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         path = Path(path)
@@ -67,12 +58,10 @@ class Translator:
         require(device in ("cpu", "cuda"), f"--device must be cpu or cuda, not {device}")
         require(path.exists(), f"{path}: no such run or model")
         if export := folders.find_export(path):
-            from .onnx_engine import OnnxEngine
-
             require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
             require(reranker is None, f"{export} is an export, which makes one candidate; give its run for --reranker")
             manifest = folders.read_manifest(export, "model")
-            return cls(export, manifest.langs, OnnxEngine(export, manifest, threads or machine.core_count()))
+            return cls(export, manifest.langs, open_export(export, manifest, threads or machine.core_count()))
         with _root_logger_kept():
             from ..checkpoints.runs import open_run
             from ..checkpoints.torch_engine import torch_engine
@@ -96,7 +85,8 @@ class Translator:
             sample: decode from a sample of the latent, not from its mean.
             noise, seed: the scale and the seed of those draws.
             blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
-            ctc_beam: the width of a prefix beam search over a CTC head's output; by default it takes the best path.
+            lm: whether a CTC head searches with a language model; by default only an export that holds one does.
+            ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam: the beam of an autoregressive model, which takes none of the others; by default 5.
         """
         return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]

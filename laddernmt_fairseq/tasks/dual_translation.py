@@ -16,9 +16,9 @@ from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
-from .. import compat
+from .. import compat, native
 from ..criterions.directions import log_directions, with_direction
-from ..decoding.generator import RefinementGenerator
+from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..errors import require
 from ..models.config import option
@@ -43,6 +43,7 @@ class DualTranslationConfig(TranslationConfig):
     blank_penalty: Optional[float] = option(None, "use this in place of the CTC blank penalty that the model stores")
     length_scale: Optional[float] = option(None, "use this in place of the length scale that the model stores")
     ctc_beam: Optional[int] = option(None, "decode a CTC head with a prefix beam search of this width")
+    lm: bool = option(False, "decode a CTC head with an n-gram model of the training targets, tuned on valid")
     seed: int = II("common.seed")
     max_update: int = II("optimization.max_update")
 
@@ -140,11 +141,11 @@ class DualTranslationTask(TranslationTask):
         beam = json.loads(self.cfg.eval_bleu_args or "{}").get("beam", 1)
         for source_lang, sources in sides.items():
             target_lang = self.other(source_lang)
-            bleu, targets = self._bleu[target_lang], sides[target_lang]
+            bleu, targets = self.bleu_counters[target_lang], sides[target_lang]
             outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, beam)
             log[f"_bleu_{source_lang}_{target_lang}"] = bleu.statistics(outputs, targets)
             if self.cfg.eval_bleu_print_samples:
-                hypothesis, reference = map(bleu.to_text, (outputs[0][0], targets[0]))
+                hypothesis, reference = map(bleu.to_text, (outputs[0][0].tolist(), targets[0].tolist()))
                 logger.info("example hypothesis: %s\nexample reference: %s", hypothesis, reference)
         return loss, sample_size, log
 
@@ -161,7 +162,8 @@ class DualTranslationTask(TranslationTask):
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **options: Any) -> Any:
         if any(isinstance(model, NatModel) for model in models):
-            return self._refinement_generator(args)
+            return self._refinement_generator(models[0], args)
+        require(not self.cfg.lm, "--lm needs a model with a CTC head")
         return super().build_generator(self._one_way(models), args, *more, **options)
 
     def inference_step(self, generator: Any, models: list[Any], *args: Any, **options: Any) -> Any:
@@ -171,7 +173,7 @@ class DualTranslationTask(TranslationTask):
         lang = self.cfg.source_lang
         return [model.direction(lang) if isinstance(model, DualTransformer) else model for model in models]
 
-    def _refinement_generator(self, args: Any) -> RefinementGenerator:
+    def _refinement_generator(self, model: NatModel, args: Any) -> RefinementGenerator:
         def flag(name: str, default: Any = False) -> Any:
             return getattr(args, name, default)
 
@@ -188,11 +190,22 @@ class DualTranslationTask(TranslationTask):
             blank_penalty=self.cfg.blank_penalty,
             length_scale=self.cfg.length_scale,
             ctc_beam=self.cfg.ctc_beam,
+            lm=self.cfg.lm,
         )
         nbest = flag("nbest", 1)
         require(nbest <= options.candidates, f"--nbest {nbest} needs --iter-decode-with-beam {nbest} or more")
         rerank = flag("iter_decode_with_external_reranker")
-        return RefinementGenerator(self.cfg.source_lang, options, flag("retain_iter_history"), rerank)
+        lm_search = self.learn_lm_search(model) if options.lm else None
+        return RefinementGenerator(self.cfg.source_lang, options, flag("retain_iter_history"), rerank, lm_search)
+
+    def learn_lm_search(self, model: NatModel) -> CtcSearch:
+        """Learn a language model from this task's data, and tune the search with it for this direction."""
+        require(isinstance(model, NatModel) and model.cfg.head == "ctc", "--lm does not apply to this model's head")
+        native.require_built("--lm searches in C++", "install a compiler, and then this package again")
+        from ..decoding import lattices
+
+        data, bleu = Path(utils.split_paths(self.cfg.data)[0]), self.bleu_counters[self.cfg.target_lang]
+        return partial(lattices.predict, lattices.learn_for_run(model.eval(), self.cfg.source_lang, data, bleu))
 
     def build_bpe(self, args: Any) -> Any:
         """With a folder from `laddernmt prepare`, the stock tools read and write raw text."""
@@ -204,5 +217,5 @@ class DualTranslationTask(TranslationTask):
         return Codec.load(folder, self.cfg.source_lang) if (folder / CODES_FILE).exists() else None
 
     @cached_property
-    def _bleu(self) -> dict[str, BleuCounter]:
+    def bleu_counters(self) -> dict[str, BleuCounter]:
         return {lang: BleuCounter(self.cfg, lang, words, self._codec) for lang, words in self.dictionaries.items()}

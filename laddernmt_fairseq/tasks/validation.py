@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from fairseq.logging import metrics
-from sacrebleu.metrics import BLEU
 from torch import Tensor
 
 from ..decoding.beam import beam_search
@@ -14,6 +13,7 @@ from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
+from .bleu import bleu_from_counts
 
 
 def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: int) -> list[list[Tensor]]:
@@ -30,8 +30,7 @@ def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: i
 
 
 def _scores(way: str, meters: Any) -> list[float]:
-    rows = meters[f"_bleu_{way}"].sum.long().tolist()
-    return [BLEU.compute_bleu(row[2:6], row[6:], row[0], row[1], smooth_method="exp").score for row in rows]
+    return list(map(bleu_from_counts, meters[f"_bleu_{way}"].sum.long().tolist()))
 
 
 def _best_bleu(way: str, meters: Any) -> float:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor, nn
+from torch import Tensor
+
+from ..calibration import Ranges
 
 OPSET = 18
 IR_VERSION = 9
@@ -14,8 +16,6 @@ RUNTIME_DOMAIN = "com.microsoft"
 
 # The name of a tensor in the graph.
 Value = str
-# The largest size that each channel takes: of a linear layer's input, and of a stack's output.
-Ranges = dict[nn.Module, Tensor]
 
 
 class Graph:

@@ -12,9 +12,7 @@ from ...models.nat import NatModel
 from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
 from ...nn.posteriors import Latent, no_noise
-from .probes import probes
-
-CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
+from ..check import check_pairs
 
 # A name, the export's values less the model's, and the spread of the model's.
 Comparison = tuple[str, Tensor, Tensor]
@@ -22,15 +20,10 @@ Comparison = tuple[str, Tensor, Tensor]
 
 @torch.no_grad()
 def relative_errors(model: NatModel, lang: str, graphs: Graphs, text_folder: Path) -> dict[str, float]:
-    """Median errors as shares of the values' own spread, in a first pass and a refinement.
-
-    Not means: on made-up text a sharp attention can tip either way, and then a few positions differ wholly.
-    """
-    other = model.other(lang)
-    sources, drafts = probes(text_folder, lang, CHECK_SHAPES, 2), probes(text_folder, other, CHECK_SHAPES[::-1], 3)
+    """Return median errors as shares of the values' own spread, in a first pass and a refinement."""
     found = defaultdict(list)
-    for tokens, draft in zip(sources, drafts, strict=True):
-        for name, error, spread in _compare(model, graphs, model.read(lang, tokens), model.read(other, draft)):
+    for source, draft in check_pairs(model, lang, text_folder):
+        for name, error, spread in _compare(model, graphs, source, draft):
             found[name].append(error.abs().flatten() / (spread + 1e-6))
     return {name: float(torch.cat(errors).median()) for name, errors in found.items()}
 

@@ -8,9 +8,10 @@ from torch import Tensor
 from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, TOKENS
 from ...nn.heads import MAX_LENGTH_OFFSET, CtcHead, Head, LengthHead
 from ...text.symbols import BLANK, EOS, FIRST_WORD
+from ..calibration import Ranges
 from ..shortlist import Shortlist
 from . import int8
-from .builder import Graph, Ranges, Value
+from .builder import Graph, Value
 from .layers import exact_linear, rounded, stack, transform_length
 
 # ONNX Runtime finds a maximum far faster than its place. So the best block of logits is found first.

@@ -1,4 +1,4 @@
-"""Matrix products in int8. Activations have fixed steps, so that no sentence affects another in its batch."""
+"""Matrix products in int8."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..quantize import WEIGHT_MAX, quantize_rows, steps_for
 from .builder import RUNTIME_DOMAIN, Graph, Value
 
-# Seven bits: without VNNI, the fastest x86 kernel adds pairs of products in 16 bits, which eight would overflow.
-WEIGHT_MAX = 64
 ZERO = np.uint8(128)
-# Real text may reach further than the probes that measured the ranges.
-HEADROOM = 1.2
-# A channel that the probes hardly moved is taken to reach this share of the widest one.
-LEAST_RANGE = 1 / 16
 
 
 class Rounded(NamedTuple):
@@ -25,17 +20,8 @@ class Rounded(NamedTuple):
     zero: np.uint8 = ZERO
 
 
-def quantize_rows(matrix: Tensor, largest: int = WEIGHT_MAX) -> tuple[Tensor, Tensor]:
-    """Symmetric int8 with a scale for each row."""
-    scales = matrix.abs().amax(1).clamp(min=1e-12) / largest
-    return (matrix / scales[:, None]).round().char(), scales
-
-
 def steps_of(g: Graph, module: nn.Module, levels: int = 127) -> Tensor:
-    """Narrow channels get finer steps, which costs their weights precision. The square root shares that out."""
-    ranges = g.ranges[module]
-    widest = ranges.max().clamp(min=1e-6)
-    return HEADROOM * widest * (ranges / widest).clamp(min=LEAST_RANGE).sqrt() / levels
+    return steps_for(g.ranges[module], levels)
 
 
 def to_rounded(g: Graph, scaled: Value, steps: Tensor) -> Rounded:

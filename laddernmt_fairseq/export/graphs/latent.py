@@ -7,7 +7,8 @@ from ...models.nat import NatModel
 from ...nn.encoder import Encoder
 from ...nn.gaussian import MIN_STD
 from ...nn.posteriors import RESAMPLING_SPREAD, AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
-from .builder import Graph, Ranges, Value
+from ..calibration import Ranges
+from .builder import Graph, Value
 from .layers import embed, exact_linear, stack, transform_length
 
 

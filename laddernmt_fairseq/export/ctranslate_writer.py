@@ -1,23 +1,55 @@
-"""A fairseq Transformer as a CTranslate2 model. CTranslate2's own converter reads only stock checkpoints."""
+"""Write a Transformer for CTranslate2, whose own converter reads only stock checkpoints."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .. import folders
+from ..inference.ctranslate_engine import SHORTLIST, CTranslateModel, direction_folder
+from ..models.transformer import DualTransformer
+from ..nn.length import shift_right
 from ..text.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
-
-if TYPE_CHECKING:
-    from ..export.shortlist import Shortlist
+from .check import TOLERANCE, check_probes, require_close
+from .shortlist import Shortlist
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU"}
 _KNOWN_WEIGHT = re.compile(
     r"(en|de)coder\.(embed_tokens|embed_positions|layernorm_embedding|layer_norm|output_projection(\.table)?"
     r"|layers\.\d+\.((self|encoder)_attn(\.(q|k|v|out)_proj|_layer_norm)|fc[12]|final_layer_norm))\.(weight|bias)"
 )
+
+
+@torch.no_grad()
+def write_ctranslate2(
+    model: DualTransformer,
+    text_folder: Path,
+    out: Path,
+    manifest: folders.Manifest,
+    shortlists: dict[str, Shortlist] | None = None,
+    tolerance: float = TOLERANCE,
+) -> None:
+    """Write an int8 model for each direction, and check it against torch."""
+    directions = [(lang, model.other(lang)) for lang in model.langs]
+    with folders.new_folder(out) as folder:
+        for langs in directions:
+            convert(model.direction(langs[0]), folder / direction_folder(langs), (shortlists or {}).get(langs[0]))
+        described = folders.describe_export(folder, text_folder, manifest, "ctranslate2", {SHORTLIST: bool(shortlists)})
+        folders.write_manifest(described, folder, text_folder)
+        for langs in directions:
+            converted = CTranslateModel(folder, described, langs, threads=1)
+            errors = [_errors(model.direction(langs[0]), converted, *pair) for pair in check_probes(text_folder, langs)]
+            require_close(langs[0], {"word scores": float(torch.cat(errors).median())}, tolerance)
+
+
+def _errors(model: Any, converted: CTranslateModel, source: Tensor, target: Tensor) -> Tensor:
+    """Return the error in each target token's log-probability, as a share of the log-probabilities' spread."""
+    log_probs = model(source, None, shift_right(target))[0][0].log_softmax(-1)
+    (found,) = converted.log_probs(source.tolist(), target.tolist())
+    return (torch.tensor(found) - log_probs.gather(1, target.T)[:, 0]).abs() / (log_probs.std() + 1e-6)
 
 
 def is_convertible(model: Any) -> bool:
@@ -29,7 +61,7 @@ def is_convertible(model: Any) -> bool:
 
 
 @torch.no_grad()
-def convert(model: Any, out: Path, shortlist: "Shortlist | None" = None, precision: str = "int8") -> None:
+def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision: str = "int8") -> None:
     from ctranslate2 import specs
 
     def shape(stack: Any) -> dict[str, Any]:
@@ -62,7 +94,7 @@ def convert(model: Any, out: Path, shortlist: "Shortlist | None" = None, precisi
         _write_vocabulary_map(shortlist, encoder.dictionary.symbols, decoder.dictionary.symbols, out / "vmap.txt")
 
 
-def _write_vocabulary_map(shortlist: "Shortlist", sources: list[str], targets: list[str], path: Path) -> None:
+def _write_vocabulary_map(shortlist: Shortlist, sources: list[str], targets: list[str], path: Path) -> None:
     """A line for each source word. The line without one holds the words that are always allowed."""
     rows = [("", shortlist.common), *zip(sources, shortlist.candidates, strict=True)]
     lines = (f"{source}\t{' '.join(targets[word] for word in words.tolist())}\n" for source, words in rows)

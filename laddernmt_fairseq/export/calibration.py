@@ -9,14 +9,16 @@ import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from ...decoding.generator import RefinementGenerator
-from ...decoding.options import DecodingOptions
-from ...models.nat import NatModel
-from ...nn.fast import Linear
-from ...nn.layers import Stack
-from ...text.symbols import EOS, FIRST_WORD
-from ...text.vocabulary import dictionary_file
-from .builder import Ranges
+from ..decoding.generator import RefinementGenerator
+from ..decoding.options import DecodingOptions
+from ..models.nat import NatModel
+from ..nn.fast import Linear
+from ..nn.layers import Stack
+from ..text.symbols import EOS, FIRST_WORD
+from ..text.vocabulary import dictionary_file
+
+# The largest size that each channel takes: of a linear layer's input, and of a stack's output.
+Ranges = dict[nn.Module, Tensor]
 
 # Sentences, and words in each.
 RANGE_SHAPES = [(16, 1), (16, 4), (24, 12), (8, 32), (1, 128)]

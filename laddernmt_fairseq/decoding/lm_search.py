@@ -1,0 +1,83 @@
+"""The CTC search with a language model: learning that model from a data folder, and tuning its part in the score."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..corpus.binary import read_lines_of, read_tokens, target_split
+from ..errors import require
+from ..inference.batching import MAX_SUBWORDS
+from ..native import _engine
+from ..text.vocabulary import Vocabulary
+from .ngrams import estimate
+from .options import DEFAULT_LM_BEAM
+
+if TYPE_CHECKING:
+    from ..tasks.bleu import BleuCounter
+
+logger = logging.getLogger(__name__)
+
+# The language model's weight and the length bonus. Tuning tries the whole grid, and a tie goes to the usual pair.
+USUAL_WEIGHTS = 0.3, 1.5
+LM_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
+LENGTH_BONUSES = tuple(halves / 2 for halves in range(-1, 11))
+MAX_TUNING_PAIRS = 2000
+
+# Runs a model on sentences, up to the search.
+LatticesOf = Callable[[list[list[int]]], list[_engine.Lattice]]
+
+
+@dataclass(frozen=True)
+class LmSearch:
+    """It maximises ln P_ctc + lm_weight · ln P_lm + length_bonus · subwords."""
+
+    file: bytes  # The n-gram model.
+    lm_weight: float = USUAL_WEIGHTS[0]
+    length_bonus: float = USUAL_WEIGHTS[1]
+
+    @cached_property
+    def lm(self) -> _engine.LanguageModel:
+        return _engine.LanguageModel(self.file)
+
+    def search(self, beam: int | None, blank_penalty: float | None) -> _engine.Search:
+        return _engine.Search(self.lm, beam or DEFAULT_LM_BEAM, blank_penalty or 0, self.lm_weight, self.length_bonus)
+
+
+def learn_search(
+    data: Path,
+    langs: tuple[str, str],
+    lattices_of: LatticesOf,
+    bleu: "BleuCounter",
+    more_texts: Sequence[np.ndarray] = (),
+) -> LmSearch:
+    """Estimate the target language's model from the training targets and `more_texts`, and tune it on `valid`."""
+    sides = [read_lines_of(data, "valid", list(langs), lang) for lang in langs]
+    require(len(sides[0]) == len(sides[1]), f"the validation set in {data} is damaged: its sides differ in length")
+    pairs = [pair for pair in zip(*sides, strict=True) if 1 < len(pair[0]) <= MAX_SUBWORDS + 1]
+    pairs = pairs[:: len(pairs) // (MAX_TUNING_PAIRS + 1) + 1]
+    targets = read_tokens(data, target_split(data), list(langs), langs[1])
+    model = estimate([targets, *more_texts], len(Vocabulary.load(data, langs[1]).symbols))
+    file = model.to_bytes()
+    if not pairs:
+        logger.warning("%s has no usable validation pair, so the search is not tuned.", data)
+        return LmSearch(file)
+
+    sources, references = map(list, zip(*pairs, strict=True))
+    lm, lattices = _engine.LanguageModel(file), lattices_of(sources)
+    grid = sorted(((weight, bonus) for weight in LM_WEIGHTS for bonus in LENGTH_BONUSES), key=_distance_from_usual)
+    searches = (_engine.Search(lm, DEFAULT_LM_BEAM, 0, *weights) for weights in grid)
+    scores = bleu.scores(([search.best(lattice)[0] for lattice in lattices] for search in searches), references)
+    weight, bonus = grid[scores.index(max(scores))]
+    ngrams = sum(len(level.keys) for level in model.levels[1:])
+    message = "Into %s: a language model of %s n-grams, with weight %g and length bonus %g, gives %.1f BLEU on valid."
+    logger.info(message, langs[1], f"{ngrams:,}", weight, bonus, max(scores))
+    return LmSearch(file, weight, bonus)
+
+
+def _distance_from_usual(weights: tuple[float, float]) -> float:
+    return sum(abs(value / usual - 1) for value, usual in zip(weights, USUAL_WEIGHTS, strict=True))

@@ -1,0 +1,47 @@
+"""What each writer's check shares: the made-up sentences, and the verdict.
+
+Errors are medians, not means: on made-up text a sharp attention can tip either way, and then a few positions differ
+wholly.
+"""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from torch import Tensor
+
+from ..errors import require
+from ..models.nat import NatModel
+from ..nn.encoder import Sentences
+from .calibration import probes
+
+logger = logging.getLogger(__name__)
+
+# Rounding alone gives a trained model errors of a few hundredths.
+TOLERANCE = 0.1
+CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
+
+
+def check_probes(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the (1, T) tokens of made-up sources, each with a made-up translation."""
+    sources, targets = (
+        probes(text_folder, langs[0], CHECK_SHAPES, 2),
+        probes(text_folder, langs[1], CHECK_SHAPES[::-1], 3),
+    )
+    return zip(sources, targets, strict=True)
+
+
+def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple[Sentences, Sentences]]:
+    """Yield the same pairs as the model reads them."""
+    for source, draft in check_probes(text_folder, (lang, model.other(lang))):
+        yield model.read(lang, source), model.read(model.other(lang), draft)
+
+
+def require_close(lang: str, errors: dict[str, float], tolerance: float) -> None:
+    for name, error in errors.items():
+        require(
+            error <= tolerance,
+            f"from {lang}, the exported {name} differ from the model's by {error:.3f} of their spread, "
+            f"and --tolerance is {tolerance}: nothing was written",
+        )
+    logger.info("From %s, the median word score is off by %.3f of their spread.", lang, errors["word scores"])

@@ -1,0 +1,175 @@
+"""One direction of a CTC model as the tensors that `native/model.cpp` reads.
+
+An activation is stored as the byte value / step + zero. Whatever makes it divides and adds, and whatever reads it
+undoes that, both in their weights.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..models.nat import NatModel
+from ..nn.heads import CtcHead
+from ..nn.layers import Attention, Layer, Stack
+from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
+from ..text.symbols import BLANK, FIRST_WORD
+from .calibration import Ranges
+from .quantize import quantize_rows, steps_for
+from .shortlist import Shortlist
+
+# As in `native/kernels.h`.
+BLOCK, PANEL = 64, 16
+# The byte that stands for 0 in an activation that can be negative.
+ZERO = 128
+# The logit of a column that only pads the output layer.
+NEVER = -1e30
+
+Tensors = dict[str, Any]
+
+
+@torch.no_grad()
+def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
+    encoder, head = model.encoder_from(lang), model.head_from(lang)
+    assert isinstance(head, CtcHead)
+    tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.upsample)
+    parts = dict(
+        embedding=embedding(encoder.table),
+        encoder=stack(encoder.stack, ranges),
+        from_latent=float_linear(head.project.weight, head.project.bias, PANEL, BLOCK),
+        decoder=stack(head.stack, ranges, memory=encoder.stack),
+        output=output_layer(head, steps_for(ranges[head.stack]), shortlist),
+    )
+    return tensors | nested(parts) | (latent(model, lang, ranges) if model.cfg.latent_dim else {})
+
+
+def nested(parts: dict[str, Tensors]) -> Tensors:
+    return {f"{prefix}.{name}": value for prefix, tensors in parts.items() for name, value in tensors.items()}
+
+
+def padded(x: Tensor, *multiples: int, value: float = 0) -> Tensor:
+    """Pad each dimension to a multiple."""
+    widths = [width for size, step in zip(x.shape, multiples, strict=True) for width in (-size % step, 0)]
+    return F.pad(x.detach(), widths[::-1], value=value)
+
+
+def linear_rows(weight: Tensor, bias: Tensor, steps: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
+    """Return x · weightᵀ + bias as an int8 layer with a row for each output, for an x with these `steps`."""
+    weights, scales = quantize_rows(weight * steps)
+    sums = weights.sum(1, dtype=torch.int32)
+    return dict(
+        weights=padded(weights, BLOCK, BLOCK),
+        scales=padded(scales, BLOCK),
+        biases=padded(bias - zero * sums * scales, BLOCK, value=padding_bias),
+        sums=padded(sums, BLOCK),
+    )
+
+
+def linear(weight: Tensor, bias: Tensor, steps: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
+    """Return the same layer with its weights in panels, as the kernels multiply them."""
+    tensors = linear_rows(weight, bias, steps, zero, padding_bias)
+    rows = tensors["weights"]
+    return tensors | dict(weights=rows.view(len(rows) // PANEL, PANEL, -1, 4).transpose(1, 2).reshape(rows.shape))
+
+
+def float_linear(weight: Tensor, bias: Tensor, depth_multiple: int = BLOCK, column_multiple: int = PANEL) -> Tensors:
+    return dict(weights=padded(weight.T, depth_multiple, column_multiple), biases=padded(bias, column_multiple))
+
+
+def embedding(table: nn.Embedding) -> Tensors:
+    rows, scales = quantize_rows(table.weight * math.sqrt(table.embedding_dim), largest=127)
+    return dict(rows=padded(rows, 1, BLOCK), scales=scales)
+
+
+def norm(module: nn.LayerNorm, steps: Tensor | None = None) -> Tensors:
+    """With `steps`, the norm writes bytes."""
+    gains, biases = (
+        (module.weight, module.bias) if steps is None else (module.weight / steps, module.bias / steps + ZERO)
+    )
+    return dict(gains=padded(gains, BLOCK), biases=padded(biases, BLOCK))
+
+
+def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) -> Tensors:
+    def by_head(rows: Tensor) -> Tensor:
+        """(heads · head_dim, D) to (heads, padded head_dim, D)."""
+        return padded(rows.unflatten(0, (module.heads, -1)), 1, BLOCK, 1)
+
+    # With its bias as a last column, a layer is scaled and padded in one piece.
+    query, key_value = (torch.cat([part.weight, part.bias[:, None]], 1) for part in (module.query, module.key_value))
+    key, value = key_value.chunk(2)
+    steps, mixed_steps = steps_for(ranges[module.query]), steps_for(ranges[module.output])
+    # Attention's weights sum to 1, so scaled and shifted values give an output that is ready to be rounded.
+    value = value / mixed_steps[:, None]
+    value[:, -1] += ZERO
+    query = by_head(query * (len(query) // module.heads) ** -0.5).flatten(0, 1)
+    key_value = torch.cat([by_head(key), by_head(value)], 1).flatten(0, 1)
+    output = by_head((module.output.weight * mixed_steps).T).flatten(0, 1).T
+    parts = dict(
+        norm=norm(module.norm, steps),
+        query=linear(query[:, :-1], query[:, -1], steps),
+        key_value=linear(key_value[:, :-1], key_value[:, -1], steps if memory is None else steps_for(ranges[memory])),
+        output=linear(output, module.output.bias, torch.ones(1)),
+    )
+    return dict(heads=module.heads) | nested(parts)
+
+
+def layer(module: Layer, ranges: Ranges, memory: Stack | None) -> Tensors:
+    parts = dict(self_attention=attention(module.self_attention, ranges))
+    if module.cross_attention is not None:
+        parts["cross_attention"] = attention(module.cross_attention, ranges, memory)
+    expand, contract = module.feed_forward.expand, module.feed_forward.output
+    steps, hidden_steps = steps_for(ranges[expand]), steps_for(ranges[contract], levels=255)
+    parts["norm"] = norm(module.feed_forward.norm, steps)
+    parts["expand"] = linear(expand.weight / hidden_steps[:, None], expand.bias / hidden_steps, steps)
+    parts["contract"] = linear(contract.weight, contract.bias, hidden_steps, zero=0)
+    return ({} if module.taps is None else dict(taps=padded(module.taps, 1, BLOCK))) | nested(parts)
+
+
+def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors:
+    parts = {
+        str(number): layer(each, ranges, memory) for number, each in enumerate(module.layers) if isinstance(each, Layer)
+    }
+    norms = dict(norm=norm(module.norm), norm_to_bytes=norm(module.norm, steps_for(ranges[module])))
+    return dict(layers=len(parts)) | nested(parts | norms)
+
+
+def output_layer(head: CtcHead, steps: Tensor, shortlist: Shortlist | None) -> Tensors:
+    table = head.output.table.weight
+    words = np.arange(FIRST_WORD, head.output.words) if shortlist is None else shortlist.common
+    rows = torch.tensor([BLANK, *words.tolist()])
+    # The engine knows the blank by its place, and wants a word in every place.
+    tensors = dict(words=padded(rows, BLOCK).clamp(min=FIRST_WORD))
+    tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), steps, padding_bias=NEVER)))
+    if shortlist is None or not shortlist.candidates.size:
+        return tensors
+    return (
+        tensors | dict(candidates=shortlist.candidates) | nested(dict(table=linear_rows(table, torch.zeros(1), steps)))
+    )
+
+
+def latent(model: NatModel, lang: str, ranges: Ranges) -> Tensors:
+    encoder, posterior = model.encoder_from(lang), model.posterior
+    mean, std = map(float_linear, encoder.prior.weight.chunk(2), encoder.prior.bias.chunk(2))
+    tensors = dict(latent_spread=model.head_from(lang).from_slots.spread.item()) | nested(dict(prior_mean=mean))
+    if isinstance(posterior, LadderPosterior):
+        assert encoder.to_slots is not None
+        ladder = dict(
+            spread=encoder.to_slots.spread.item(),
+            shared_dims=posterior.shared.stop,
+            fixed_slots=posterior.fixed_slots,
+            weigh_by_variance=model.cfg.fusion == "product",
+        )
+        return tensors | nested(dict(ladder=ladder | nested(dict(prior_std=std))))
+    assert isinstance(posterior, AuxiliaryPosterior)
+    network = posterior.networks[f"from_{lang}"]
+    assert isinstance(network, PosteriorNetwork)
+    parts = dict(
+        embedding=embedding(network.table),
+        target_stack=stack(network.target_stack, ranges),
+        source_stack=stack(network.source_stack, ranges, memory=network.target_stack),
+        mean=float_linear(network.project.weight.chunk(2)[0], network.project.bias.chunk(2)[0]),
+    )
+    return tensors | nested(dict(network=nested(parts)))

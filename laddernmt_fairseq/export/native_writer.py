@@ -1,0 +1,95 @@
+"""Write a CTC model for the native engine, check it against torch, and add the search's language models."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .. import folders, machine, native
+from ..decoding.lm_search import LatticesOf, LmSearch
+from ..errors import UserError
+from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, lm_file, weights_file
+from ..models.nat import NatModel
+from ..native import _engine
+from ..native.tensors import serialise
+from ..nn.heads import CtcHead
+from ..nn.posteriors import no_noise
+from ..text.symbols import BLANK, FIRST_WORD
+from .calibration import measure_ranges
+from .check import TOLERANCE, check_pairs, require_close
+from .native_weights import direction_tensors
+from .shortlist import Shortlist
+
+# Gives the search for a direction, whose lattices it may use for tuning.
+LearnSearch = Callable[[tuple[str, str], LatticesOf], LmSearch]
+
+
+@torch.no_grad()
+def write_native(
+    model: NatModel,
+    text_folder: Path,
+    out: Path,
+    manifest: folders.Manifest,
+    shortlists: dict[str, Shortlist] | None = None,
+    tolerance: float = TOLERANCE,
+    learn_search: LearnSearch | None = None,
+) -> None:
+    with folders.new_folder(out) as folder:
+        ranges, shortlists, stored = measure_ranges(model.eval(), text_folder), shortlists or {}, {}
+        for lang in model.langs:
+            tensors = direction_tensors(model, lang, ranges, shortlists.get(lang))
+            (folder / weights_file((lang, model.other(lang)))).write_bytes(file := serialise(tensors))
+            stored[lang] = _load(file)
+        searches = {}
+        for lang in model.langs:
+            other = model.other(lang)
+            engine = _engine.Engine(stored[lang], stored[other], machine.core_count(), native.chosen_kernels())
+            require_close(lang, relative_errors(model, lang, engine, text_folder, shortlists.get(lang)), tolerance)
+            if learn_search:
+                search = learn_search((lang, other), engine.lattices)
+                (folder / lm_file(other)).write_bytes(search.file)
+                searches[lang] = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus)
+        penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
+        details = {"shortlist": bool(shortlists), BLANK_PENALTIES: penalties, LM_SEARCHES: searches}
+        described = folders.describe_export(folder, text_folder, manifest, "native", details)
+        folders.write_manifest(described, folder, text_folder)
+
+
+def _load(file: bytes) -> _engine.Model:
+    try:
+        return _engine.Model(file)
+    except ValueError as error:
+        raise UserError(f"the native engine cannot run this model, whose {error}: nothing was written") from None
+
+
+def relative_errors(
+    model: NatModel, lang: str, engine: _engine.Engine, text_folder: Path, shortlist: Shortlist | None = None
+) -> dict[str, float]:
+    """Return the engine's median errors as shares of the logits' spread, in a first pass and in a refinement."""
+    head, found = model.head_from(lang), defaultdict(list)
+    assert isinstance(head, CtcHead)
+    for source, draft in check_pairs(model, lang, text_folder):
+        tokens = source.tokens.tolist()
+        words = range(FIRST_WORD, head.output.words) if shortlist is None else shortlist.words(tokens[0]).tolist()
+        passes = {"": (model.posterior.draw_prior(source, no_noise), engine.lattices(tokens))}
+        if model.cfg.latent_dim:
+            latent = model.posterior.infer(source, draft, no_noise).latent
+            passes["refined "] = latent, engine.lattices(tokens, draft.tokens[:, :-1].tolist())
+        for prefix, (latent, (lattice,)) in passes.items():
+            logits = head.states(source, latent)[0][0] @ head.output.table.weight.T
+            for name, errors in _compare(lattice, logits, list(words)):
+                found[prefix + name].append(errors.abs() / (logits.std() + 1e-6))
+    return {name: float(torch.cat(errors).median()) for name, errors in found.items()}
+
+
+def _compare(lattice: _engine.Lattice, logits: Tensor, words: list[int]) -> Iterator[tuple[str, Tensor]]:
+    """Compare each slot with the model's (L, V) logits, of which the engine may choose among the `words`."""
+    blanks, candidates = zip(*lattice.slots, strict=True)
+    chosen, scores = map(torch.tensor, zip(*(best for best, *_ in candidates), strict=True))
+    of_chosen = logits[range(len(logits)), chosen]
+    yield "word scores", scores - of_chosen
+    yield "blank scores", torch.tensor(blanks) - logits[:, BLANK]
+    # A near tie may go either way, so a choice is judged by how far it is behind the best.
+    yield "choices of words", logits[:, words].amax(1) - of_chosen

@@ -1,0 +1,59 @@
+"""Write a non-autoregressive model as int8 ONNX graphs, and check them against it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import torch
+
+from .. import folders
+from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
+from ..models.nat import NatModel
+from .calibration import Ranges, measure_ranges
+from .check import TOLERANCE, require_close
+from .graphs.check import relative_errors
+from .graphs.heads import decoder_graph
+from .graphs.latent import encoder_graph, posterior_graph
+from .shortlist import Shortlist
+
+# Not the newest model format, so that older releases can open these exports too.
+FORMAT_VERSION = 2
+
+
+@torch.no_grad()
+def write_onnx(
+    model: NatModel,
+    text_folder: Path,
+    out: Path,
+    manifest: folders.Manifest,
+    shortlists: dict[str, Shortlist] | None = None,
+    tolerance: float = TOLERANCE,
+) -> None:
+    with folders.new_folder(out) as folder:
+        ranges = measure_ranges(model.eval(), text_folder)
+        for lang in model.langs:
+            for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
+                onnx.save(graph, folder / graph_file((lang, model.other(lang)), part))
+        head = model.head_from(model.langs[0])
+        details = manifest.details | {
+            GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
+            REFINEMENTS: head.default_refinements,
+            "shortlist": bool(shortlists),
+            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
+        }
+        described = replace(folders.describe(text_folder, "model", manifest.langs, **details), version=FORMAT_VERSION)
+        sessions = Sessions(folder, described)
+        for lang in model.langs:
+            graphs = Graphs(sessions, (lang, model.other(lang)), threads=1)
+            require_close(lang, relative_errors(model, lang, graphs, text_folder), tolerance)
+        folders.write_manifest(described, folder, text_folder)
+
+
+def build_graphs(
+    model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None = None
+) -> dict[str, onnx.ModelProto]:
+    graphs = {
+        "encoder": encoder_graph(model, lang, ranges),
+        "decoder": decoder_graph(model.head_from(lang), ranges, shortlist),
+    }
+    return graphs | {"posterior": posterior_graph(model, lang, ranges)} if model.cfg.latent_dim else graphs

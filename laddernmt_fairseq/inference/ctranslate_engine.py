@@ -1,0 +1,116 @@
+"""Runs an export of an autoregressive model in CTranslate2."""
+
+import threading
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from .. import folders
+from ..decoding.options import DEFAULT_BEAM, DecodingOptions, max_output_length
+from ..errors import UserError, require
+from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
+from ..text.vocabulary import Vocabulary
+from .batching import batch_by_length
+
+BATCH_TOKENS = 1024
+# The manifest's detail that says whether each direction has a `vmap.txt`.
+SHORTLIST = "shortlist"
+# A worker with fewer sentences than this would often stand idle.
+_WORKER_SENTENCES = 4
+
+
+def require_ctranslate2(purpose: str) -> None:
+    require(find_spec("ctranslate2"), f"{purpose}, which needs the `ctranslate2` extra: pip install ctranslate2")
+
+
+def direction_folder(langs: tuple[str, str]) -> str:
+    return "-".join(langs)
+
+
+class CTranslateModel:
+    """One direction of an export. It is a `Teacher` too."""
+
+    max_source_length = 1024
+
+    def __init__(self, folder: Path, manifest: folders.Manifest, langs: tuple[str, str], threads: int) -> None:
+        require_ctranslate2(f"{folder} is an export for CTranslate2")
+        self._path, self._threads = folder / direction_folder(langs), threads
+        # CTranslate2 reads what it finds, so a file that the manifest does not list is refused too.
+        names = {path.relative_to(folder).as_posix() for path in self._path.glob("[!.]*")}
+        names |= {name for name in manifest.details[folders.FILE_DIGESTS] if Path(name).parts[:1] == (self._path.name,)}
+        for name in sorted(names):
+            folders.checked_file(folder, manifest, name)
+        self._source, self._target = (Vocabulary.load(folder, lang) for lang in langs)
+        self._shortlist = bool(manifest.details.get(SHORTLIST))
+        self._translators: dict[int, Any] = {}
+        self._loading = threading.Lock()
+
+    def on(self, device: str, half: bool) -> "CTranslateModel":
+        """An export stays on the CPU."""
+        return self
+
+    def translate(self, sources: list[list[int]], beam: int, batch_size: int = BATCH_TOKENS) -> list[list[int]]:
+        translator = self._translator(len(sources))
+        # The output's limit is set for a whole batch, so only sentences of one length may share one.
+        rows = max(1, min(batch_size, len(sources) // translator.num_translators))
+        batches = list(batch_by_length(sources, rows, BATCH_TOKENS, padding=False))[::-1]
+        queued = [self._queue(translator, [sources[row] for row in batch], beam) for batch in batches]
+        results = dict(pair for each in zip(batches, queued, strict=True) for pair in zip(*each, strict=True))
+        return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
+
+    def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[float]:
+        return [fmean(log_probs) for log_probs in self.log_probs(sources, targets)]
+
+    def log_probs(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        """Return the log-probability of each token of each target."""
+        # CTranslate2 adds the target's EOS itself.
+        words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
+        limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
+        scored = self._translator(len(sources)).score_batch(self._words(sources), words, **limits)
+        return [result.log_probs for result in scored]
+
+    def _words(self, sources: list[list[int]]) -> list[list[str]]:
+        return [[self._source.symbols[token] for token in source] for source in sources]
+
+    def _queue(self, translator: Any, sources: list[list[int]], beam: int) -> list[Any]:
+        return translator.translate_batch(
+            self._words(sources),
+            asynchronous=True,
+            beam_size=beam,
+            use_vmap=self._shortlist,
+            disable_unk=True,
+            suppress_sequences=[[CONTROL_SYMBOLS[PAD]]],
+            max_decoding_length=min(max_output_length(len(sources[0])), self.max_source_length - 1),
+        )
+
+    def _translator(self, sentences: int) -> Any:
+        """With enough work, a worker for each core beats threads inside each product."""
+        import ctranslate2
+
+        workers = self._threads if sentences >= _WORKER_SENTENCES * self._threads else 1
+        with self._loading:
+            if workers not in self._translators:
+                threads = dict(inter_threads=workers, intra_threads=self._threads // workers, max_queued_batches=-1)
+                try:
+                    self._translators[workers] = ctranslate2.Translator(str(self._path), **threads)
+                except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+                    raise UserError(f"{self._path} cannot be loaded: {error}") from error
+            return self._translators[workers]
+
+
+class CTranslateEngine:
+    def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
+        first, second = manifest.langs
+        directions = (first, second), (second, first)
+        self._models = {langs: CTranslateModel(folder, manifest, langs, threads) for langs in directions}
+
+    def check(self, options: DecodingOptions) -> None:
+        options.require_autoregressive()
+
+    def translate(
+        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+    ) -> Iterator[tuple[int, list[list[int]]]]:
+        outputs = self._models[langs].translate(sources, options.beam or DEFAULT_BEAM, batch_size)
+        return enumerate([output] for output in outputs)

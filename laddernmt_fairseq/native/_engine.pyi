@@ -1,0 +1,42 @@
+from collections.abc import Sequence
+from mmap import mmap
+
+Tokens = Sequence[int]
+# The blank's logit, and each word with its logit.
+Slot = tuple[float, Sequence[tuple[int, float]]]
+
+MAX_CANDIDATES: int
+
+def usable_kernels() -> list[str]: ...
+
+class Model:
+    source_size: int
+    target_size: int
+    def __init__(self, file: bytes | mmap) -> None: ...
+
+class LanguageModel:
+    def __init__(self, file: bytes | mmap) -> None: ...
+    def score(self, words: Tokens) -> list[float]: ...
+
+class Lattice:
+    slots: list[Slot]
+    def __init__(self, slots: Sequence[Slot]) -> None: ...
+
+class Search:
+    def __init__(
+        self,
+        lm: LanguageModel | None = None,
+        beam: int = 0,
+        blank_penalty: float = 0,
+        lm_weight: float = 0,
+        length_bonus: float = 0,
+        floor: float = ...,
+    ) -> None: ...
+    def best(self, lattice: Lattice) -> tuple[list[int], float]: ...
+
+class Engine:
+    def __init__(self, model: Model, reverse: Model | None, threads: int, kernels: str = "") -> None: ...
+    def translate(
+        self, sources: Sequence[Tokens], search: Search, refinements: int, stop_early: bool, batch_size: int
+    ) -> list[list[list[int]]]: ...
+    def lattices(self, sources: Sequence[Tokens], drafts: Sequence[Tokens] = ...) -> list[Lattice]: ...

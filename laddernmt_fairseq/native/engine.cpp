@@ -1,0 +1,119 @@
+#include "engine.h"
+
+#include <algorithm>
+
+#include "decoder.h"
+
+namespace ladder {
+namespace {
+
+constexpr std::size_t kMaxTokens = 1024;
+// A batch reads the weights once for all its rows, while its activations should stay in the core's cache.
+constexpr int kMinBatchTokens = 32, kMaxBatchTokens = 192;
+// In a narrower model, a step of one sentence is over before a second thread could take its share.
+constexpr int kMinSharedWidth = 256;
+
+void require_tokens(const std::vector<Tokens>& sentences, std::size_t least_length, int vocabulary_size) {
+  for (const Tokens& sentence : sentences) {
+    require(least_length <= sentence.size() && sentence.size() <= kMaxTokens, "a sentence is empty or too long");
+    for (int32_t token : sentence) require(0 <= token && token < vocabulary_size, "a token is not in the vocabulary");
+  }
+}
+
+// Returns where each batch of neighbouring sentences begins. They shrink towards the end, so threads end together.
+std::vector<int> batch_starts(const std::vector<Tokens>& sources, int batch_size, int threads) {
+  std::size_t left = 0;
+  for (const Tokens& source : sources) left += source.size();
+  std::vector<int> starts{0};
+  for (int end = 0, count = int(sources.size()); end < count; starts.push_back(end)) {
+    std::size_t share = threads > 1 ? left / (2 * threads) : left;
+    std::size_t wanted = std::clamp<std::size_t>(share, kMinBatchTokens, kMaxBatchTokens), tokens = 0;
+    while (end < count && tokens < wanted && end - starts.back() < batch_size) tokens += sources[end++].size();
+    left -= tokens;
+  }
+  return starts;
+}
+
+// Decodes from the prior's mean or, given each sentence's draft, from the posterior's.
+std::vector<Lattice> run_pass(const Machine& machine, const Model& model, const Model* reverse, const Encoded& source,
+                              const Tokens* drafts, float margin) {
+  std::vector<Buffer<float>> latents;
+  for (int sentence = 0; model.has_latent() && sentence < source.memory.spans.sentences(); ++sentence) {
+    if (drafts) {
+      Tokens draft = drafts[sentence];
+      draft.push_back(kEos);
+      latents.push_back(posterior_mean(machine, model, reverse, source, sentence, draft));
+    } else {
+      latents.push_back(prior_mean(machine, model, source, sentence));
+    }
+  }
+  return decode(machine, model, source, latents, margin);
+}
+
+}  // namespace
+
+Engine::Engine(const Model& model, const Model* reverse, const Kernels& kernels, int threads)
+    : model_(model), reverse_(reverse), kernels_(kernels), threads_(threads) {
+  require(threads >= 1, "there must be a thread");
+}
+
+void Engine::require_refinable() const {
+  if (!model_.ladder) return;
+  require(reverse_ && reverse_->ladder && reverse_->embedding.size == model_.target_size &&
+              reverse_->prior_mean.columns == model_.prior_mean.columns,
+          "the reverse direction does not fit");
+}
+
+// With a batch for every thread, each takes whole batches. With fewer, the threads share each step of a wide model.
+template <class Task>
+void Engine::for_each_batch(const std::vector<Tokens>& sources, int batch_size, const Task& task) const {
+  require(batch_size >= 1, "a batch must hold a sentence");
+  require_tokens(sources, 1, model_.embedding.size);
+  std::vector<int> starts = batch_starts(sources, batch_size, threads_);
+  int batches = int(starts.size()) - 1;
+  bool share_steps = batches < threads_ && model_.width >= kMinSharedWidth;
+  Machine machine{kernels_, Team::of_size(share_steps ? threads_ : 1)};
+  Team::of_size(share_steps ? 1 : threads_).for_each(batches, [&](int batch) {
+    int first = starts[batch];
+    task(machine, encode(machine, model_, &sources[first], starts[batch + 1] - first), first);
+  });
+}
+
+std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
+                                      bool stop_early, int batch_size) const {
+  search.check();
+  require(!search.lm || search.lm->vocabulary_size() == model_.target_size, "the language model does not fit");
+  if (refinements > 0) require_refinable();
+  std::vector<Drafts> results(sources.size());
+  // Sentences need different numbers of refinements, so those go one at a time.
+  for_each_batch(sources, refinements > 0 ? 1 : batch_size, [&](const Machine& machine, Encoded source, int first) {
+    int sentence = first;
+    for (const Lattice& lattice : run_pass(machine, model_, reverse_, source, nullptr, search.margin())) {
+      results[sentence++].push_back(find_best(lattice, search).words);
+    }
+    Drafts& drafts = results[first];
+    for (int step = 0; step < refinements; ++step) {
+      Lattice lattice = run_pass(machine, model_, reverse_, source, &drafts.back(), search.margin())[0];
+      drafts.push_back(find_best(lattice, search).words);
+      if (stop_early && drafts[step + 1] == drafts[step]) break;
+    }
+  });
+  return results;
+}
+
+std::vector<Lattice> Engine::lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts) const {
+  if (!drafts.empty()) {
+    require(drafts.size() == sources.size(), "each source needs a draft");
+    require_tokens(drafts, 0, model_.target_size);
+    require_refinable();
+  }
+  std::vector<Lattice> results(sources.size());
+  for_each_batch(sources, kMaxBatchTokens, [&](const Machine& machine, Encoded source, int first) {
+    const Tokens* own_drafts = drafts.empty() ? nullptr : &drafts[first];
+    std::vector<Lattice> found = run_pass(machine, model_, reverse_, source, own_drafts, kCandidateMargin);
+    std::move(found.begin(), found.end(), results.begin() + first);
+  });
+  return results;
+}
+
+}  // namespace ladder

@@ -1,0 +1,78 @@
+// The arithmetic of a pass, behind one interface. `kernels/` implements it for each instruction set.
+//
+// Products are exact in integers, and each row is computed alone in a fixed order. So a row's result depends neither
+// on the other rows nor on how the columns are shared among threads.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lattice.h"
+#include "rows.h"
+
+namespace ladder {
+
+// Both sides of an int8 matrix, and the width of an attention head, are padded to a multiple of this.
+constexpr int kBlock = 64;
+// Weights lie in panels of this many columns. Rows of floats are padded to a multiple of it.
+constexpr int kPanel = 16;
+
+// A linear layer in int8: out = (bytes · weights) * scales + biases.
+struct Linear {
+  // [columns / 16][depth / 4][16][4], as dot-product instructions and AMX tiles read them. They are within ±64, since
+  // without VNNI pairs of products add up in 16 bits.
+  const int8_t* weights;
+  const float *scales, *biases;
+  const int32_t* sums;  // Of each column's weights. Arm multiplies signed bytes, and needs them to undo the shift.
+  int depth, columns;
+
+  Linear slice(int begin, int end) const {
+    return {weights + std::ptrdiff_t{begin} * depth, scales + begin, biases + begin, sums + begin, depth, end - begin};
+  }
+};
+
+// A linear layer in fp32, for the latent's narrow matrices.
+struct FloatLinear {
+  const float *weights, *biases;  // [depth][columns] and [columns]
+  int depth, columns;
+};
+
+// Layer normalisation over the first `dim` columns. The padding after them is zero.
+struct Norm {
+  const float *gains, *biases;
+  int dim;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*linear)(ByteRows in, const Linear& layer, FloatRows out);
+  void (*add_linear)(ByteRows in, const Linear& layer, FloatRows out);
+  // Rounding to a byte clips at 0, which is the ReLU.
+  void (*linear_to_bytes)(ByteRows in, const Linear& layer, ByteRows out);
+  void (*add_float_linear)(FloatRows in, const FloatLinear& layer, FloatRows out);
+
+  void (*norm)(FloatRows in, const Norm& norm, FloatRows out);
+  void (*norm_to_bytes)(FloatRows in, const Norm& norm, ByteRows out);
+  // One head of one sentence. The queries are already scaled.
+  void (*attend)(FloatRows queries, FloatRows keys, FloatRows values, ByteRows out);
+  // The length transform of `nn/length.py`.
+  void (*transform_length)(FloatRows in, float spread, FloatRows out);
+  // Adds a convolution over three positions of one sentence, in place. `taps` is [3][width].
+  void (*mix_neighbours)(FloatRows x, const float* taps);
+  void (*embed)(const int8_t* row, float scale, const float* position, int width, float* out);
+  void (*add)(const float* a, const float* b, int width, float* out);
+
+  // Lays the rows `words` of a [words][depth] table out as the columns of `Linear::weights`.
+  void (*pack)(const int8_t* table, int depth, const int32_t* words, int count, int8_t* out);
+  // Offers each row's likely `words` to its slot.
+  void (*offer_words)(FloatRows logits, const int32_t* words, float margin, Slot* slots);
+};
+
+// Returns the kernels that this processor can run, the fastest first and the portable ones last.
+const std::vector<const Kernels*>& usable_kernels();
+
+// Returns the kernels of this name, or the fastest for an empty one.
+const Kernels& find_kernels(const std::string& name);
+
+}  // namespace ladder

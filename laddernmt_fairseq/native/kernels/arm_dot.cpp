@@ -1,0 +1,33 @@
+// Arm's dot product, of Armv8.2 and later.
+#include "targets.h"
+
+#ifdef LADDER_ARM
+#ifndef __ARM_FEATURE_DOTPROD
+LADDER_BEGIN_TARGET("arch=armv8.2-a+dotprod")
+#endif
+namespace ladder {
+namespace {
+
+constexpr int kTileVectors = 4;
+
+#include "plain_128.h"
+
+// The instruction wants both sides signed. Flipping the top bit takes 128 off an unsigned byte.
+constexpr int kTileRows = 5, kInputShift = 128;
+
+LADDER_INLINE Ints dot(Ints sums, Ints inputs, Ints weights) {
+  return Ints(vdotq_s32(int32x4_t(sums), veorq_s8(int8x16_t(inputs), vdupq_n_s8(-128)), int8x16_t(weights)));
+}
+
+#include "product.h"
+#include "table.h"
+
+}  // namespace
+
+const Kernels kArmDot = kernels_named("arm_dot");
+
+}  // namespace ladder
+#ifndef __ARM_FEATURE_DOTPROD
+LADDER_END_TARGET
+#endif
+#endif

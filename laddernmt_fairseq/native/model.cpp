@@ -1,0 +1,127 @@
+#include "model.h"
+
+#include <algorithm>
+#include <string>
+
+namespace ladder {
+namespace {
+
+using std::string;
+constexpr int kAny = Tensors::kAny;
+
+// Far past any real model. They keep a hostile file from asking for all memory, or overflowing a sum.
+constexpr int kMaxWidth = 1 << 15, kMaxWords = 1 << 24, kMaxLayers = 256, kMaxUpsample = 32, kMaxSlots = 4096;
+constexpr int kMaxShortlisted = 1024;
+constexpr float kMinSpread = 0.01f, kMaxSpread = 1e6f;
+
+class Reader {
+ public:
+  Reader(const Tensors& file, int dim) : file_(file), dim_(dim), width_(round_up(dim, kBlock)) {}
+
+  Linear linear(const string& name, int depth, int columns, int most_columns = kMaxWidth) const {
+    Tensor<int8_t> weights = file_.matrix<int8_t>(name + ".weights", columns, depth);
+    columns = weights.rows;
+    Tensors::check(0 < columns && columns <= most_columns && columns % kBlock == 0, name, "has the wrong shape");
+    const int32_t* sums = ints(name + ".sums", 1, columns, -128 * depth, 128 * depth).data;
+    return {weights.data, floats(name + ".scales", columns), floats(name + ".biases", columns), sums, depth, columns};
+  }
+
+  FloatLinear float_linear(const string& name, int depth, int columns) const {
+    Tensor<float> weights = file_.matrix<float>(name + ".weights", depth, columns);
+    Tensors::check(weights.rows <= kMaxWidth && weights.rows % kPanel == 0, name, "has the wrong shape");
+    return {weights.data, floats(name + ".biases", columns), weights.rows, columns};
+  }
+
+  Embedding embedding(const string& name, int size) const {
+    Tensor<int8_t> rows = file_.matrix<int8_t>(name + ".rows", size, width_);
+    Tensors::check(rows.rows > kFirstWord, name, "has no words");
+    return {rows.data, floats(name + ".scales", rows.rows), rows.rows};
+  }
+
+  Stack stack(const string& name, bool has_memory) const {
+    Stack stack{{}, norm(name + ".norm"), norm(name + ".norm_to_bytes")};
+    int layers = file_.number(name + ".layers", 1, kMaxLayers);
+    for (int number = 0; number < layers; ++number) {
+      stack.layers.push_back(layer(name + "." + std::to_string(number), has_memory));
+    }
+    return stack;
+  }
+
+  OutputLayer output(int source_size, int target_size) const {
+    OutputLayer output{linear("output.common", width_, kAny, kMaxWords), nullptr, std::nullopt};
+    output.words = ints("output.words", 1, output.common.columns, kFirstWord, target_size - 1).data;
+    if (file_.has("output.candidates")) {
+      Tensor<int32_t> candidates = ints("output.candidates", source_size, kAny, kFirstWord, target_size - 1);
+      Tensors::check(candidates.columns <= kMaxShortlisted, "output.candidates", "has the wrong shape");
+      output.shortlist = {linear("output.table", width_, round_up(target_size, kBlock), kMaxWords), candidates};
+    }
+    return output;
+  }
+
+  float spread(const string& name) const { return file_.number(name, kMinSpread, kMaxSpread); }
+
+ private:
+  const float* floats(const string& name, int size) const { return file_.vector<float>(name, size); }
+
+  Tensor<int32_t> ints(const string& name, int rows, int columns, int least, int most) const {
+    Tensor<int32_t> tensor = file_.matrix<int32_t>(name, rows, columns);
+    const int32_t* end = tensor.data + std::ptrdiff_t{tensor.rows} * tensor.columns;
+    bool in_range = std::all_of(tensor.data, end, [&](int32_t value) { return least <= value && value <= most; });
+    Tensors::check(in_range, name, "is out of range");
+    return tensor;
+  }
+
+  Norm norm(const string& name) const {
+    return {floats(name + ".gains", width_), floats(name + ".biases", width_), dim_};
+  }
+
+  Attention attention(const string& name) const {
+    Linear query = linear(name + ".query", width_, kAny);
+    int heads = file_.number(name + ".heads", 1, query.columns / kBlock);
+    Tensors::check(query.columns % (heads * kBlock) == 0, name + ".heads", "does not fit");
+    return {norm(name + ".norm"), query, linear(name + ".key_value", width_, 2 * query.columns),
+            linear(name + ".output", query.columns, width_), heads};
+  }
+
+  Layer layer(const string& name, bool has_memory) const {
+    Linear expand = linear(name + ".expand", width_, kAny);
+    bool reads_memory = has_memory && file_.has(name + ".cross_attention.heads");
+    return {file_.has(name + ".taps") ? file_.matrix<float>(name + ".taps", 3, width_).data : nullptr,
+            attention(name + ".self_attention"),
+            reads_memory ? std::optional(attention(name + ".cross_attention")) : std::nullopt,
+            norm(name + ".norm"),
+            expand,
+            linear(name + ".contract", expand.columns, width_)};
+  }
+
+  const Tensors& file_;
+  int dim_, width_;
+};
+
+}  // namespace
+
+Model::Model(const Tensors& file) : dim(file.number("dim", 2, kMaxWidth)), width(round_up(dim, kBlock)) {
+  Reader read(file, dim);
+  target_size = file.number("target_size", kFirstWord + 1, kMaxWords);
+  upsample = file.number("upsample", 1, kMaxUpsample);
+  embedding = read.embedding("embedding", kAny);
+  encoder = read.stack("encoder", false);
+  decoder = read.stack("decoder", true);
+  output = read.output(embedding.size, target_size);
+  from_latent = read.float_linear("from_latent", kAny, width);
+  if (!has_latent()) return;
+
+  int latent_width = from_latent.depth;
+  latent_spread = read.spread("latent_spread");
+  prior_mean = read.float_linear("prior_mean", width, latent_width);
+  if (file.has("ladder.spread")) {
+    ladder = {read.float_linear("ladder.prior_std", width, latent_width), read.spread("ladder.spread"),
+              file.number("ladder.shared_dims", 0, latent_width), file.number("ladder.fixed_slots", 0, kMaxSlots),
+              file.number("ladder.weigh_by_variance", 0, 1) == 1};
+  } else {
+    network = {read.embedding("network.embedding", target_size), read.stack("network.target_stack", false),
+               read.stack("network.source_stack", true), read.float_linear("network.mean", width, latent_width)};
+  }
+}
+
+}  // namespace ladder

@@ -1,0 +1,83 @@
+// One direction of an exported CTC model. `export/native.py` writes it, under the same names.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels.h"
+#include "tensors.h"
+
+namespace ladder {
+
+struct Attention {
+  Norm norm;
+  Linear query, key_value, output;  // In `key_value`, each head's keys are followed by its values.
+  int heads;
+};
+
+struct Layer {
+  const float* taps;  // Null unless the layer mixes neighbours.
+  Attention self_attention;
+  std::optional<Attention> cross_attention;
+  Norm norm;
+  Linear expand, contract;
+};
+
+struct Stack {
+  std::vector<Layer> layers;
+  // The last norm, for readers in fp32 and in int8.
+  Norm norm, norm_to_bytes;
+};
+
+struct Embedding {
+  const int8_t* rows;
+  const float* scales;
+  int size;
+};
+
+// The words that each source token adds to its sentence's list.
+struct Shortlist {
+  Linear table;  // With a row for each word, not in panels.
+  Tensor<int32_t> candidates;
+};
+
+struct OutputLayer {
+  // The words that every sentence may use, which without a shortlist are all. The first is the blank.
+  Linear common;
+  const int32_t* words;
+  std::optional<Shortlist> shortlist;
+};
+
+struct LadderPosterior {
+  FloatLinear prior_std;
+  float spread;  // Of the length transform from tokens to the latent's slots.
+  int shared_dims, fixed_slots;
+  bool weigh_by_variance;
+};
+
+struct PosteriorNetwork {
+  Embedding embedding;
+  Stack target_stack, source_stack;
+  FloatLinear mean;
+};
+
+// It points into the file. All sizes and ids are checked here, so a pass can trust them.
+struct Model {
+  explicit Model(const Tensors& file);
+
+  int dim, width;  // The width is `dim` with its padding.
+  int target_size, upsample;
+  Embedding embedding;
+  Stack encoder, decoder;
+  OutputLayer output;
+
+  // With no latent, `from_latent` has only its biases, and there is no posterior.
+  FloatLinear from_latent, prior_mean{};
+  float latent_spread = 0;
+  std::optional<LadderPosterior> ladder;
+  std::optional<PosteriorNetwork> network;
+
+  bool has_latent() const { return from_latent.depth > 0; }
+};
+
+}  // namespace ladder

@@ -1,0 +1,41 @@
+#include "ngrams.h"
+
+namespace ladder {
+
+LanguageModel::LanguageModel(const Tensors& file) : order_(file.number("order", 2, kMaxOrder)) {
+  word_bits_ = file.number("word_bits", 3, std::min(30, 64 / order_));
+  Tensor<float> unigrams = file.matrix<float>("unigrams", Tensors::kAny, 2);
+  vocabulary_size_ = unigrams.rows;
+  Tensors::check(kFirstWord < vocabulary_size_ && vocabulary_size_ <= 1 << word_bits_, "unigrams",
+                 "has the wrong shape");
+  Tensor<uint64_t> table = file.matrix<uint64_t>("table", Tensors::kAny, 2);
+  longest_probe_ = file.number("longest_probe", 0, std::min(table.rows - 1, 1 << 16));
+  homes_ = table.rows - longest_probe_;
+  unigrams_ = reinterpret_cast<const Weights*>(unigrams.data);
+  table_ = reinterpret_cast<const Entry*>(table.data);
+}
+
+const LanguageModel::Weights* LanguageModel::find(uint64_t hash) const {
+  const Entry *entry = home(hash), *last = entry + longest_probe_;
+  while (entry->hash < hash && entry < last) ++entry;
+  return entry->hash == hash ? &entry->weights : nullptr;
+}
+
+float LanguageModel::score(const Context& context, int32_t word, Context& next) const {
+  float log_probability = unigrams_[word].log_probability;
+  next.backoffs[0] = unigrams_[word].backoff;
+  // The model holds every suffix of its n-grams, so the first miss ends the look-up.
+  int matched = 0;
+  while (matched < context.length) {
+    const Weights* found = find(hash(context, matched + 1, word));
+    if (!found) break;
+    log_probability = found->log_probability;
+    next.backoffs[++matched] = found->backoff;
+  }
+  for (int length = matched; length < context.length; ++length) log_probability += context.backoffs[length];
+  next.words = context.words << word_bits_ | uint32_t(word);
+  next.length = std::min(matched + 1, order_ - 1);
+  return log_probability;
+}
+
+}  // namespace ladder

@@ -1,0 +1,112 @@
+#include "team.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace ladder {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto kSpinTime = std::chrono::milliseconds(1);
+
+// Teams are never destroyed, so no thread has to be joined at exit, or in a child that lacks it.
+struct Registry {
+  std::mutex mutex;
+  std::map<int, Team*> teams;
+};
+
+Registry* registry = [] {
+  pthread_atfork(nullptr, nullptr, [] { registry = new Registry; });
+  return new Registry;
+}();
+
+// Spins for a moment, and returns whether `ready` came true. If not, it lets another thread have the core.
+template <class Condition>
+bool spin(Condition ready) {
+  for (int turn = 0; turn < 500; ++turn) {
+    if (ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+}  // namespace
+
+Team& Team::of_size(int threads) {
+  std::lock_guard lock(registry->mutex);
+  Team*& team = registry->teams[threads];
+  if (!team) team = new Team(threads);
+  return *team;
+}
+
+void Team::for_each(int count, const std::function<void(int)>& task) {
+  if (size_ == 1 || count == 1 || busy_.exchange(true)) {
+    for (int number = 0; number < count; ++number) task(number);
+    return;
+  }
+  start_helpers(std::min(size_, count) - 1);
+  task_ = &task;
+  count_ = count;
+  unfinished_ = count;
+  unclaimed_ = count;
+  if (sleepers_) {
+    std::lock_guard lock(mutex_);
+    work_arrived_.notify_all();
+  }
+  while (run_one_task()) continue;
+  while (!spin([this] { return unfinished_ == 0; })) continue;
+  std::exception_ptr error = std::exchange(error_, nullptr);
+  busy_ = false;
+  if (error) std::rethrow_exception(error);
+}
+
+void Team::start_helpers(int wanted) {
+  try {
+    for (; helpers_ < wanted; ++helpers_) std::thread(&Team::help, this).detach();
+  } catch (const std::system_error&) {
+    // The system allows no more threads, so those that exist do the work.
+  }
+}
+
+void Team::help() {
+  auto has_work = [this] { return unclaimed_ > 0; };
+  for (Clock::time_point last_task = Clock::now();;) {
+    if (spin(has_work)) {
+      while (run_one_task()) continue;
+      last_task = Clock::now();
+    } else if (Clock::now() - last_task > kSpinTime) {
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      if (!has_work()) work_arrived_.wait(lock);
+      --sleepers_;
+      last_task = Clock::now();
+    }
+  }
+}
+
+bool Team::run_one_task() {
+  int left = unclaimed_;
+  while (left > 0 && !unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+  if (left == 0) return false;
+  try {
+    (*task_)(count_ - left);
+  } catch (...) {
+    std::lock_guard lock(mutex_);
+    error_ = std::current_exception();
+  }
+  --unfinished_;
+  return true;
+}
+
+}  // namespace ladder

@@ -1,0 +1,46 @@
+// Threads that help a caller with its tasks.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+
+namespace ladder {
+
+// The caller takes tasks too, and never waits for a helper to wake. Helpers spin for a millisecond after their last
+// task, since the steps of a pass are far shorter than a wake-up, and then they sleep.
+class Team {
+ public:
+  // Returns the process's team of this size, which counts the caller. A forked child gets new ones.
+  static Team& of_size(int threads);
+
+  int size() const { return size_; }
+
+  // Runs task(0) to task(count - 1). If the team is already at work, the caller runs them all itself.
+  void for_each(int count, const std::function<void(int)>& task);
+
+ private:
+  explicit Team(int size) : size_(size) {}
+  void start_helpers(int wanted);
+  void help();
+  bool run_one_task();
+
+  const int size_;
+  int helpers_ = 0;
+  std::atomic<bool> busy_{false};
+
+  // The job, which stays in place until `unfinished_` is 0.
+  alignas(64) std::atomic<int> unclaimed_{0};
+  std::atomic<int> unfinished_{0};
+  const std::function<void(int)>* task_ = nullptr;
+  int count_ = 0;
+
+  alignas(64) std::atomic<int> sleepers_{0};
+  std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::exception_ptr error_;
+};
+
+}  // namespace ladder

@@ -1,0 +1,64 @@
+// The Transformer stack of `nn/layers.py`, on sentences whose rows follow each other without padding.
+#pragma once
+
+#include <vector>
+
+#include "model.h"
+#include "team.h"
+
+namespace ladder {
+
+// What a pass runs on.
+struct Machine {
+  const Kernels& kernels;
+  Team& team;
+
+  // Splits [0, total) at multiples of `step`, and runs task(begin, end) for one part on each thread.
+  template <class Task>
+  void share(int total, int step, const Task& task) const {
+    int steps = total / step, parts = std::min(team.size(), steps);
+    if (parts <= 1) return task(0, total);
+    team.for_each(parts, [&](int part) { task(steps * part / parts * step, steps * (part + 1) / parts * step); });
+  }
+};
+
+// Where each sentence's rows begin, and then where the last one's end.
+struct Spans {
+  std::vector<int> starts{0};
+
+  void add(int length) { starts.push_back(rows() + length); }
+  int sentences() const { return int(starts.size()) - 1; }
+  int rows() const { return starts.back(); }
+  int length(int sentence) const { return starts[sentence + 1] - starts[sentence]; }
+
+  template <class T>
+  Rows<T> of(const Rows<T>& all, int sentence) const {
+    return all.rows(starts[sentence], starts[sentence + 1]);
+  }
+};
+
+// The residual stream of some sentences.
+struct Sequences {
+  Spans spans;
+  Buffer<float> x;
+};
+
+// What cross-attention reads.
+struct Memory {
+  Spans spans;
+  Buffer<uint8_t> states;
+};
+
+// Returns at least `count` rows of sinusoidal positions. They last until this thread's next call.
+FloatRows positions(int count, int dim);
+
+// Returns the sentences' embeddings, with their positions added.
+Sequences embed(const Machine& machine, const Embedding& embedding, int dim, const Tokens* sentences, int count);
+
+// Runs a stack's layers in place, without its last norm.
+void run_layers(const Machine& machine, const Stack& stack, Sequences& sequences, const Memory* memory);
+
+Buffer<float> normalised(const Machine& machine, const Norm& norm, FloatRows x);
+Buffer<uint8_t> normalised_bytes(const Machine& machine, const Norm& norm, FloatRows x);
+
+}  // namespace ladder
