@@ -50,7 +50,8 @@ def test_translate_command_with_an_export_imports_neither_torch_nor_fairseq(expo
     )
     assert done.stdout == "zwei fünf sechs ja\n\n"
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "onnxruntime" in imported and not {"torch", "fairseq"} & imported
+    assert "laddernmt_fairseq.inference.native_engine" in imported
+    assert not {"torch", "fairseq", "numpy", "onnxruntime"} & imported
 
 
 def test_translate_command_with_a_run_prints_only_translations(trained_run):
@@ -112,7 +113,7 @@ def test_a_string_is_not_taken_for_a_list_of_letters(exported):
     ("model", "name", "damage", "message"),
     [
         ("exported", "dict.de.txt", lambda data: data[::-1], "dict.de.txt has changed"),
-        ("exported", "en-de.encoder.onnx", lambda data: data[:999], "en-de.encoder.onnx is damaged"),
+        ("exported", "en-de.weights", lambda data: data[:999], "en-de.weights is damaged"),
         ("exported", "laddernmt.json", lambda data: data[:20], "laddernmt.json is damaged"),
         ("exported", "laddernmt.json", lambda data: data.replace(b'"version": ', b'"version": 9'), "upgrade"),
         ("trained_run", "checkpoint_best.pt", lambda data: data[:9999], "checkpoint_best.pt is damaged"),

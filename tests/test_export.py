@@ -10,12 +10,15 @@ import torch
 from helpers import SYSTEMS, dictionary, random_batch, small_model
 
 from laddernmt_fairseq import Translator, UserError, folders
+from laddernmt_fairseq.checkpoints import runs
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import run as export
 from laddernmt_fairseq.export import shortlist
+from laddernmt_fairseq.export.check import TOLERANCE
 from laddernmt_fairseq.export.graphs import int8, layers
+from laddernmt_fairseq.export.onnx_writer import write_onnx
 from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.inference.onnx_engine import OnnxEngine
 from laddernmt_fairseq.text.symbols import EOS, FIRST_WORD
@@ -30,9 +33,9 @@ def engine_of(tmp_path):
     for lang in LANGS:
         dictionary(30).save(str(tmp_path / f"dict.{lang}.txt"))
 
-    def make(model, shortlists=None, tolerance=export.TOLERANCE, threads=1):
+    def make(model, shortlists=None, tolerance=TOLERANCE, threads=1):
         out = tmp_path / f"model{len(list(tmp_path.iterdir()))}"
-        export.write_model(model, tmp_path, out, folders.describe(tmp_path, "run", LANGS), shortlists, tolerance)
+        write_onnx(model, tmp_path, out, folders.describe(tmp_path, "run", LANGS), shortlists, tolerance)
         return OnnxEngine(out, folders.read_manifest(out, "model"), threads)
 
     return make
@@ -136,7 +139,7 @@ def test_the_shortlist_needs_the_runs_own_data(tmp_path, refused):
 @pytest.mark.parametrize("found", [True, False])
 def test_a_fast_preset_gets_a_shortlist_if_its_data_is_there(tmp_path, monkeypatch, caplog, found):
     monkeypatch.setattr(export, "SHORTLISTED_ARCHS", ["ladder_fullynat_tiny"])
-    monkeypatch.setattr(export, "training_data", lambda *args: [STORED / "data" if found else tmp_path / "gone"])
+    monkeypatch.setattr(runs, "stored_data", lambda *args: STORED / "data" if found else tmp_path / "gone")
     export.export(STORED / "run", tmp_path / "model")
     assert folders.read_manifest(tmp_path / "model", "model").details["shortlist"] == found
     assert ("has no shortlist" in caplog.text) != found

@@ -174,7 +174,7 @@ def test_the_same_for_a_folder(corpus, data, tmp_path, refused):
     assert contents(out) == contents(data)
 
 
-def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run, exported, tmp_path, refused):
+def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run, tmp_path, refused):
     mixed = shutil.copytree(unbroken, tmp_path / "run")
     for name in "checkpoint_best.pt", "checkpoint_last.pt":
         shutil.copy(trained_run / name, mixed / name)
@@ -187,7 +187,7 @@ def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run,
     main(["train", str(data), *TRAINING, "--max-update=13", "--out", str(mixed)])
     assert "checkpoint_last.pt (epoch 1 @ 12 updates)" in (mixed / "train.log").read_text()
 
-    model = shutil.copytree(exported, tmp_path / "model")
+    model = shutil.copytree(STORED / "ctc_model", tmp_path / "model")
     shutil.copy(STORED / "refining_model" / "en-de.encoder.onnx", model)
     message = refused("translate", model, "-s=en", "--input", write_lines(tmp_path / "in", ["one"]))
     assert "en-de.encoder.onnx is damaged, or is from another export" in message
@@ -241,7 +241,7 @@ def test_a_checkpoint_cannot_run_code(data, tmp_path, refused):
 
 
 def test_an_export_holds_no_pickle(exported):
-    assert {path.suffix for path in exported.iterdir()} == {".onnx", ".txt", ".codes", ".json"}
+    assert {path.suffix for path in exported.iterdir()} == {".weights", ".ngrams", ".txt", ".codes", ".json"}
 
 
 @pytest.mark.parametrize("name", ["translate", "score"])

@@ -24,7 +24,10 @@ def assert_exact_output(model):
     assert translator.translate(TEXT["en"], "en") == TEXT["de"] and translator.translate(TEXT["de"], "de") == TEXT["en"]
 
 
-@pytest.mark.parametrize("name", ["run", "model", "checked_model", "refining_model", "ctc_model", "capsule_average.pt"])
+MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model", "ctranslate2_model"]
+
+
+@pytest.mark.parametrize("name", ["run", "capsule_average.pt", *MODELS])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
 
@@ -34,8 +37,9 @@ def test_a_new_process_knows_every_architecture():
     assert set(PRESETS) <= set(run("python", "-c", script).stdout.split())
 
 
-def test_a_stored_run_exports(tmp_path):
-    main(["export", str(STORED / "run"), "--out", str(tmp_path)])
+@pytest.mark.parametrize("engine", ["native", "onnx"])
+def test_a_stored_run_exports(tmp_path, engine):
+    main(["export", str(STORED / "run"), "--out", str(tmp_path), "--engine", engine])
     assert_exact_output(tmp_path)
 
 

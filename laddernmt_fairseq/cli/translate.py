@@ -8,8 +8,6 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from tqdm import tqdm
-
 from .. import atomic
 from ..errors import require
 from ..inference.translator import DEFAULT_BATCH_SIZE, Translator
@@ -85,9 +83,11 @@ def run(args: argparse.Namespace) -> None:
                 not (args.input and args.output.resolve() == args.input.resolve()), "--output would overwrite --input"
             )
             output = stack.enter_context(open(stack.enter_context(atomic.new_file(args.output)), "wb"))
-        progress = stack.enter_context(
-            tqdm(unit=" lines", delay=2, leave=False, disable=typed or output.isatty() or None)
-        )
+        progress = None
+        if sys.stderr.isatty() and not (typed or output.isatty()):
+            from tqdm import tqdm  # Even a hidden bar would slow the start by a fifth.
+
+            progress = stack.enter_context(tqdm(unit=" lines", delay=2, leave=False))
         numbers = count()
         for window in read_windows(args.input, args.encoding):
             # The window comes first, or zip would use up a number at its end.
@@ -95,7 +95,8 @@ def run(args: argparse.Namespace) -> None:
                 output.write(f"{drafts[-1]}\n".encode())
                 _log_refinement(args, number, drafts)
             output.flush()
-            progress.update(len(window))
+            if progress is not None:
+                progress.update(len(window))
 
 
 def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:

@@ -79,7 +79,8 @@ class RefinementGenerator:
                 models and isinstance(reranker, FairseqEncoderDecoderModel),
                 "--iter-decode-with-external-reranker needs --path STUDENT:TEACHER, with an autoregressive teacher",
             )
-            teacher = FairseqTeacher(reranker.eval())
+            reranker.eval()
+            teacher = FairseqTeacher(reranker)
         require(len(models) == 1, "these models do not decode as an ensemble: give --path one checkpoint")
         require(prefix_tokens is None, "--prefix-size needs an autoregressive model")
         require(constraints is None, "--constraints needs an autoregressive model")

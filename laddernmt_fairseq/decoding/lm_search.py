@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# The language model's weight and the length bonus. Tuning tries the whole grid, and a tie goes to the usual pair.
-USUAL_WEIGHTS = 0.3, 1.5
-LM_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
-LENGTH_BONUSES = tuple(halves / 2 for halves in range(-1, 11))
+# The language model's weight and the length bonus. Tuning starts from the usual pair, with the larger steps first.
+Weights = tuple[float, float]
+USUAL_WEIGHTS = 0.4, 2.0
+TUNING_STEPS = (0.2, 1.0), (0.1, 0.5)
+MAX_LM_WEIGHT, MAX_LENGTH_BONUS = 1.5, 10
 MAX_TUNING_PAIRS = 2000
 
 # Runs a model on sentences, up to the search.
@@ -69,15 +71,28 @@ def learn_search(
 
     sources, references = map(list, zip(*pairs, strict=True))
     lm, lattices = _engine.LanguageModel(file), lattices_of(sources)
-    grid = sorted(((weight, bonus) for weight in LM_WEIGHTS for bonus in LENGTH_BONUSES), key=_distance_from_usual)
-    searches = (_engine.Search(lm, DEFAULT_LM_BEAM, 0, *weights) for weights in grid)
-    scores = bleu.scores(([search.best(lattice)[0] for lattice in lattices] for search in searches), references)
-    weight, bonus = grid[scores.index(max(scores))]
-    ngrams = sum(len(level.keys) for level in model.levels[1:])
+    bleu_of = bleu.scorer(references)
+
+    @cache
+    def score(weights: Weights) -> float:
+        search = _engine.Search(lm, DEFAULT_LM_BEAM, 0, *weights)
+        return bleu_of([search.best(lattice)[0] for lattice in lattices])
+
+    weights, ngrams = climb(score), sum(len(level.keys) for level in model.levels[1:])
     message = "Into %s: a language model of %s n-grams, with weight %g and length bonus %g, gives %.1f BLEU on valid."
-    logger.info(message, langs[1], f"{ngrams:,}", weight, bonus, max(scores))
-    return LmSearch(file, weight, bonus)
+    logger.info(message, langs[1], f"{ngrams:,}", *weights, score(weights))
+    return LmSearch(file, *weights)
 
 
-def _distance_from_usual(weights: tuple[float, float]) -> float:
-    return sum(abs(value / usual - 1) for value, usual in zip(weights, USUAL_WEIGHTS, strict=True))
+def climb(score: Callable[[Weights], float]) -> Weights:
+    """Move to the best of the eight neighbours, for as long as one scores higher."""
+    best = USUAL_WEIGHTS
+    for steps in TUNING_STEPS:
+        while score(neighbour := max(_neighbours(best, steps), key=score)) > score(best):
+            best = neighbour
+    return best
+
+
+def _neighbours(weights: Weights, steps: Weights) -> list[Weights]:
+    near = ([round(value + sign * step, 2) for sign in (-1, 0, 1)] for value, step in zip(weights, steps, strict=True))
+    return [(a, b) for a, b in product(*near) if 0 <= a <= MAX_LM_WEIGHT and abs(b) <= MAX_LENGTH_BONUS]

@@ -160,7 +160,7 @@ def latent(model: NatModel, lang: str, ranges: Ranges) -> Tensors:
             spread=encoder.to_slots.spread.item(),
             shared_dims=posterior.shared.stop,
             fixed_slots=posterior.fixed_slots,
-            weigh_by_variance=model.cfg.fusion == "product",
+            weigh_by_variance=int(model.cfg.fusion == "product"),
         )
         return tensors | nested(dict(ladder=ladder | nested(dict(prior_std=std))))
     assert isinstance(posterior, AuxiliaryPosterior)

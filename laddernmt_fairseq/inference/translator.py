@@ -115,5 +115,7 @@ class Translator:
 
 def _join(pieces: list[list[str]]) -> list[str]:
     """A line's drafts from those of its pieces. A piece that stopped early keeps its last text."""
+    if len(pieces) == 1:
+        return pieces[0]
     passes = range(max(map(len, pieces), default=1))
     return [join_pieces(drafts[: step + 1][-1] for drafts in pieces) for step in passes]

@@ -12,8 +12,8 @@ namespace ladder {
 constexpr int32_t kBlank = 0, kPad = 1, kEos = 2, kFirstWord = 4;
 
 constexpr int kMaxCandidates = 8;
-// The search tries a word only if its logit is this close to the slot's best: 1/500 of its probability.
-constexpr float kCandidateMargin = 6.2f;
+// The search tries a word only if its logit is this close to the slot's best: 1/100 of its probability.
+constexpr float kCandidateMargin = 4.6f;
 constexpr float kNoLogit = -std::numeric_limits<float>::infinity();
 
 using Tokens = std::vector<int32_t>;

@@ -29,10 +29,17 @@ class LanguageModel {
 
   // Starts to fetch what `score` will read, so that the cache misses of several words overlap.
   void prefetch(const Context& context, int32_t word) const {
-    for (int length = 1; length <= context.length; ++length) __builtin_prefetch(home(hash(context, length, word)));
+    for (int length = 1; length <= context.length; ++length) {
+      const Entry* first = home(hash(context, length, word));
+      __builtin_prefetch(first);
+      __builtin_prefetch(first + kUsualProbe);
+    }
+    asm volatile("");  // Without this, GCC drops a function that only prefetches.
   }
 
  private:
+  static constexpr int kUsualProbe = 3;
+
   struct Weights {
     float log_probability, backoff;
   };

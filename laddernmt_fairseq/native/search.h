@@ -13,7 +13,7 @@ struct Search {
   const LanguageModel* lm = nullptr;
   float lm_weight = 0, length_bonus = 0;
   // It drops a prefix that weighs no more than this share of the best one.
-  float floor = 1e-3f;
+  float floor = 1e-2f;
 
   void check() const;
   // How far below its slot's best logit a word may still matter.

@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -36,21 +36,24 @@ class BleuCounter:
 
     def statistics(self, candidates: list[list[Tensor]], targets: Tensor) -> Tensor:
         """Return a row of summable counts for each candidate: the two lengths, the matches and the totals."""
-        outputs = ([tokens.tolist() for tokens in candidate] for candidate in candidates)
-        return torch.tensor(list(self._count(outputs, targets.tolist())), dtype=torch.float64)
+        count = self._counter(targets.tolist())
+        return torch.tensor([count([row.tolist() for row in outputs]) for outputs in candidates], dtype=torch.float64)
 
-    def scores(self, candidates: Iterable[Sentences], targets: Sentences) -> list[float]:
-        """Return the BLEU of each candidate translation of a text."""
-        return list(map(bleu_from_counts, self._count(candidates, targets)))
+    def scorer(self, targets: Sentences) -> Callable[[Sentences], float]:
+        """Return a function that gives the BLEU of a translation of the text."""
+        count = self._counter(targets)
+        return lambda outputs: bleu_from_counts(count(outputs))
 
-    def _count(self, candidates: Iterable[Sentences], targets: Sentences) -> Iterator[list[int]]:
+    def _counter(self, targets: Sentences) -> Callable[[Sentences], list[int]]:
         references = list(map(self.to_text, targets))
 
         @cache  # Most sentences come out the same under neighbouring settings.
-        def count(row: int, tokens: tuple[int, ...]) -> list[int]:
+        def count_row(row: int, tokens: tuple[int, ...]) -> list[int]:
             score = self._bleu.corpus_score([self.to_text(tokens)], [[references[row]]])
             return [score.sys_len, score.ref_len, *score.counts, *score.totals]
 
-        for outputs in candidates:
-            rows = [count(row, tuple(tokens)) for row, tokens in enumerate(outputs)]
-            yield list(map(sum, zip(*rows, strict=True)))
+        def count(outputs: Sentences) -> list[int]:
+            rows = [count_row(row, tuple(tokens)) for row, tokens in enumerate(outputs)]
+            return list(map(sum, zip(*rows, strict=True)))
+
+        return count

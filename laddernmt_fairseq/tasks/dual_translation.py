@@ -205,7 +205,7 @@ class DualTranslationTask(TranslationTask):
         from ..decoding import lattices
 
         data, bleu = Path(utils.split_paths(self.cfg.data)[0]), self.bleu_counters[self.cfg.target_lang]
-        return partial(lattices.predict, lattices.learn_for_run(model.eval(), self.cfg.source_lang, data, bleu))
+        return partial(lattices.predict, lattices.learn_for_run(model, self.cfg.source_lang, data, bleu))
 
     def build_bpe(self, args: Any) -> Any:
         """With a folder from `laddernmt prepare`, the stock tools read and write raw text."""

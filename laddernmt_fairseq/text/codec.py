@@ -1,7 +1,6 @@
 """Raw text to subwords and back."""
 
 import io
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Container
@@ -15,7 +14,6 @@ from .vocabulary import Vocabulary
 
 CODES_FILE = "bpe.codes"
 CONTINUES = "@@"
-_CONTINUATION = re.compile(f"{CONTINUES}( |$)")
 _CACHED_CHUNKS, _LONGEST_CACHED = 200_000, 40
 
 
@@ -69,4 +67,4 @@ class Codec:
         return " ".join(self.subwords(line))
 
     def decode(self, text: str) -> str:
-        return detokenize(_CONTINUATION.sub("", text))
+        return detokenize(f"{text} ".replace(f"{CONTINUES} ", "").removesuffix(" "))

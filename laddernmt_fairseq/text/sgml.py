@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from xml.sax.saxutils import unescape
 
 from ..errors import require
 
@@ -12,6 +11,8 @@ _QUOTES = {"&quot;": '"', "&apos;": "'"}
 
 def segments(lines: Iterable[str], name: object) -> Iterator[tuple[int, str]]:
     """Each <seg>'s first line number and its text, in the file's order."""
+    from xml.sax.saxutils import unescape  # It imports urllib, which would slow every start.
+
     parts: list[str] | None = None
     opened = 0
     for number, line in enumerate(lines, start=1):

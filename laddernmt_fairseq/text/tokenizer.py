@@ -24,12 +24,13 @@ _INVISIBLE = regex.compile(r"[\ufeff\u200b\u00ad]")
 _CONTROL = regex.compile(r"[\p{Cc}\p{Cs}]")
 # Composing sorts a run of marks in quadratic time. So, as Unicode's "stream-safe" text does, a long one is broken up.
 _MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{64}(?=[^\P{M}\u034f])")
-_JOINT = regex.compile(f" ?{JOINER} ?")
 
 
 def normalize(line: str) -> str:
     """Composed Unicode with single plain spaces, without invisible or control characters."""
-    line = _CONTROL.sub(" ", _INVISIBLE.sub("", line)).replace(JOINER, _JOINER_LOOKALIKE)
+    if not line.isprintable():
+        line = _CONTROL.sub(" ", _INVISIBLE.sub("", line))
+    line = line.replace(JOINER, _JOINER_LOOKALIKE)
     if len(line) > 1000:
         line = _MANY_MARKS.sub("\\g<0>\u034f", line)
     return " ".join(unicodedata.normalize("NFC", line).split())
@@ -67,4 +68,4 @@ def count_tokens(lines: Iterable[str]) -> Counter[str]:
 
 def detokenize(text: str) -> str:
     """Undo `" ".join(tokenize(line))`."""
-    return _JOINT.sub("", text)
+    return text.replace(f" {JOINER}", JOINER).replace(f"{JOINER} ", JOINER).replace(JOINER, "")

@@ -1,6 +1,7 @@
 """A reader for fairseq's dictionary files that does not need fairseq."""
 
 from collections.abc import Iterable
+from itertools import repeat
 from pathlib import Path
 
 from .symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD, UNK, count_words
@@ -14,7 +15,7 @@ class Vocabulary:
     def __init__(self, words: Iterable[str]) -> None:
         self.symbols = [*CONTROL_SYMBOLS, *words]
         self.index = {symbol: number for number, symbol in enumerate(self.symbols)}
-        self._words = range(FIRST_WORD, count_words(self.symbols))
+        self._word_count = count_words(self.symbols)
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Vocabulary":
@@ -22,7 +23,8 @@ class Vocabulary:
             return cls(line.rsplit(" ", 1)[0] for line in file)
 
     def to_ids(self, subwords: Iterable[str]) -> list[int]:
-        return [*(self.index.get(subword, UNK) for subword in subwords), EOS]
+        return [*map(self.index.get, subwords, repeat(UNK)), EOS]
 
     def to_text(self, ids: Iterable[int]) -> str:
-        return " ".join(self.symbols[number] for number in ids if number in self._words)
+        symbols, end = self.symbols, self._word_count
+        return " ".join([symbols[number] for number in ids if FIRST_WORD <= number < end])

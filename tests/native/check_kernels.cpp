@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <functional>
 #include <random>
+#include <stdexcept>
 
 #include "driver.h"
 #include "kernels.h"

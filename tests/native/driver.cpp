@@ -35,8 +35,8 @@ std::vector<Tokens> read_sources() {
   return sources;
 }
 
-std::vector<Drafts> translate(const std::vector<File>& files, const std::vector<Tokens>& sources, const Kernels& kernels,
-                              int beam) {
+std::vector<Drafts> translate(const std::vector<File>& files, const std::vector<Tokens>& sources,
+                              const Kernels& kernels, int beam) {
   auto tensors = [&](int number) { return Tensors(files[number].data(), files[number].size()); };
   Model model(tensors(0)), reverse(tensors(1));
   LanguageModel lm(tensors(2));
@@ -46,7 +46,8 @@ std::vector<Drafts> translate(const std::vector<File>& files, const std::vector<
 // Aims at the fields of the list of tensors and at the tensors' first values, since most other bytes are weights.
 void damage(File& file, std::mt19937& random) {
   constexpr std::size_t kHeader = 16, kEntry = 128, kFields = 104, kOffset = 120;
-  constexpr uint32_t kOddValues[] = {0, 1, 2, 3, 63, 64, 65, 128, 4096, 1 << 27, 0x7f7fffff, 0x7fffffff, 0x80000000, ~0u};
+  constexpr uint32_t kOddValues[] = {0,   1,    2,       3,          63,         64,         65,
+                                     128, 4096, 1 << 27, 0x7f7fffff, 0x7fffffff, 0x80000000, ~0u};
   uint32_t count, data;
   std::memcpy(&count, &file[kHeader - 4], 4);
   std::size_t entry = kHeader + random() % count * kEntry;
@@ -55,8 +56,13 @@ void damage(File& file, std::mt19937& random) {
   std::size_t place = std::min(places[random() % 4], file.size() - 4);
   uint32_t value;
   std::memcpy(&value, &file[place], 4);
-  uint32_t values[] = {kOddValues[random() % std::size(kOddValues)], value + 1, value - 1, value * 2,
-                       value + 64, value - 64, uint32_t(random())};
+  uint32_t values[] = {kOddValues[random() % std::size(kOddValues)],
+                       value + 1,
+                       value - 1,
+                       value * 2,
+                       value + 64,
+                       value - 64,
+                       uint32_t(random())};
   std::memcpy(&file[place], &values[random() % std::size(values)], 4);
   if (random() % 20 == 0) std::memcpy(&file[kHeader - 4], &values[0], 4);
   if (random() % 20 == 0) file = File(file.begin(), file.begin() + (random() % 2 ? entry : data));

@@ -21,69 +21,82 @@ struct alignas(kCacheLine) TileShapes {
 };
 constexpr TileShapes kShapes;
 
-using Sums = int32_t[kBlockRows][kBlockColumns];
-
 // GCC does not know that the tile instructions touch memory.
 LADDER_INLINE void memory_barrier() { asm volatile("" ::: "memory"); }
 
-// Multiplies one or two tiles of rows by a block of columns. Meanwhile it fetches `lines` cache lines a step.
-template <bool kTwoHigh>
-LADDER_INLINE void multiply_block(ByteRows in, const Linear& block, Sums& sums, const int8_t*& ahead, int lines) {
-  const int8_t *left = block.weights, *right = left + kPanel * block.depth;
-  memory_barrier();
-  _tile_zero(0);
-  _tile_zero(1);
-  if (kTwoHigh) {
-    _tile_zero(2);
-    _tile_zero(3);
-  }
-  for (int k = 0; k < block.depth; k += kTileBytes) {
-    _tile_loadd(4, in[0] + k, in.stride);
-    _tile_loadd(6, left + k * kPanel, kTileBytes);
-    _tile_dpbusd(0, 4, 6);
-    _tile_loadd(7, right + k * kPanel, kTileBytes);
-    _tile_dpbusd(1, 4, 7);
-    if (kTwoHigh) {
-      _tile_loadd(5, in[kTileRows] + k, in.stride);
-      _tile_dpbusd(2, 5, 6);
-      _tile_dpbusd(3, 5, 7);
+// A block's sums. They are finished a few rows at a time during the next block, so that both units work at once.
+template <bool kAdd, class Out>
+struct Pending {
+  Floats scales[2] = {}, biases[2] = {};
+  const int32_t* sums = nullptr;
+  Rows<Out> out;
+
+  LADDER_INLINE void finish_rows(int count) {
+    for (; count > 0 && out.count > 0; --count, sums += kBlockColumns, out = out.rows(1, out.count)) {
+      finish<kAdd>(load_ints(sums), scales[0], biases[0], out[0]);
+      finish<kAdd>(load_ints(sums + kPanel), scales[1], biases[1], out[0] + kPanel);
     }
-    for (int line = 0; line < lines; ++line, ahead += kCacheLine) __builtin_prefetch(ahead, 0, 2);
   }
-  _tile_stored(0, &sums[0][0], sizeof(sums[0]));
-  _tile_stored(1, &sums[0][kPanel], sizeof(sums[0]));
-  if (kTwoHigh) {
-    _tile_stored(2, &sums[kTileRows][0], sizeof(sums[0]));
-    _tile_stored(3, &sums[kTileRows][kPanel], sizeof(sums[0]));
+};
+
+// Adds 64 bytes of depth, from `k` on, for one or two tiles of rows.
+LADDER_INLINE void multiply_tiles(ByteRows in, const Linear& block, int k) {
+  const int8_t *left = block.weights + k * kPanel, *right = left + kPanel * block.depth;
+  _tile_loadd(6, left, kTileBytes);
+  _tile_stream_loadd(4, in[0] + k, in.stride);
+  _tile_dpbusd(0, 4, 6);
+  _tile_loadd(7, right, kTileBytes);
+  _tile_dpbusd(1, 4, 7);
+  if (in.count <= kTileRows) return;
+  _tile_stream_loadd(5, in[kTileRows] + k, in.stride);
+  _tile_dpbusd(2, 5, 6);
+  _tile_dpbusd(3, 5, 7);
+}
+
+// Moves the sums from their tiles to memory, and clears the tiles.
+LADDER_INLINE void take_sums(int rows, int32_t* sums) {
+  constexpr int kStride = kBlockColumns * sizeof(int32_t);
+  memory_barrier();
+  _tile_stored(0, sums, kStride);
+  _tile_zero(0);
+  _tile_stored(1, sums + kPanel, kStride);
+  _tile_zero(1);
+  if (rows > kTileRows) {
+    _tile_stored(2, sums + kTileRows * kBlockColumns, kStride);
+    _tile_zero(2);
+    _tile_stored(3, sums + kTileRows * kBlockColumns + kPanel, kStride);
+    _tile_zero(3);
   }
   memory_barrier();
 }
 
 template <bool kAdd, class Out>
 void product(ByteRows in, const Linear& layer, Rows<Out> out) {
-  _tile_loadconfig(&kShapes);
-  alignas(kCacheLine) Sums sums;
-  // The blocks of rows share the fetching of the next block of columns.
-  int row_blocks = (in.count + kBlockRows - 1) / kBlockRows, lines = (kBlockColumns + row_blocks - 1) / row_blocks;
+  memory_barrier();
+  _tile_loadconfig(&kShapes);  // It clears the tiles too.
+  alignas(kCacheLine) int32_t sums[kBlockRows * kBlockColumns];
+  Pending<kAdd, Out> pending;
+  // The steps share the pending rows, and the fetching of the next columns' weights.
+  int steps = layer.depth / kTileBytes, row_blocks = (in.count + kBlockRows - 1) / kBlockRows;
+  int rows_a_step = (kBlockRows + steps - 1) / steps, lines_a_step = (kBlockColumns + row_blocks - 1) / row_blocks;
   for (int column = 0; column < layer.columns; column += kBlockColumns) {
     Linear block = layer.slice(column, column + kBlockColumns);
     const int8_t* ahead = block.weights + kBlockColumns * block.depth;
-    Floats scales[] = {load(block.scales), load(block.scales + kPanel)};
-    Floats biases[] = {load(block.biases), load(block.biases + kPanel)};
     for (int first = 0; first < in.count; first += kBlockRows) {
-      int count = std::min(kBlockRows, in.count - first);
-      if (count > kTileRows) {
-        multiply_block<true>(in.rows(first, in.count), block, sums, ahead, lines);
-      } else {
-        multiply_block<false>(in.rows(first, in.count), block, sums, ahead, lines);
+      int end = std::min(first + kBlockRows, in.count);
+      for (int k = 0; k < block.depth; k += kTileBytes) {
+        multiply_tiles(in.rows(first, end), block, k);
+        for (int line = 0; line < lines_a_step; ++line, ahead += kCacheLine) __builtin_prefetch(ahead, 0, 2);
+        pending.finish_rows(rows_a_step);
       }
-      for (int row = 0; row < count; ++row) {
-        Out* to = out[first + row] + column;
-        finish<kAdd>(load_ints(sums[row]), scales[0], biases[0], to);
-        finish<kAdd>(load_ints(sums[row] + kPanel), scales[1], biases[1], to + kPanel);
-      }
+      take_sums(end - first, sums);
+      pending = {{load(block.scales), load(block.scales + kPanel)},
+                 {load(block.biases), load(block.biases + kPanel)},
+                 sums,
+                 out.rows(first, end).columns(column, column + kBlockColumns)};
     }
   }
+  pending.finish_rows(kBlockRows);
   _tile_release();
 }
 
