@@ -5,13 +5,31 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-stamp=.venv/.installed
+stamp=.venv/.installed engine_stamp=.venv/.compiled
 wanted="$PWD $(cat pyproject.toml scripts/constraints.txt scripts/setup.sh | cksum)"
+engine=$(cat setup.py laddernmt_fairseq/native/{,kernels/}*.{cpp,h} | cksum)
+install() { .venv/bin/python -m pip install --quiet --constraint scripts/constraints.txt "$@"; }
+
+# install_package [arguments for pip]: pip goes on if the native engine does not compile, so say if it is missing.
+install_package() {
+  echo "Compiling the native engine."
+  rm -f laddernmt_fairseq/native/*.so
+  install --no-build-isolation "$@"
+  if compgen -G 'laddernmt_fairseq/native/*.so' >/dev/null; then
+    echo "$engine" >"$engine_stamp"
+  else
+    echo "It did not compile, so exports will be ONNX. To see why: .venv/bin/python setup.py build_ext"
+  fi
+}
+
+exec >&2
 if [ -x .venv/bin/python ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+  if [ "$(cat "$engine_stamp" 2>/dev/null)" != "$engine" ] || ! compgen -G 'laddernmt_fairseq/native/*.so' >/dev/null; then
+    install_package --no-deps --editable .
+  fi
   exit 0
 fi
 
-exec >&2
 python=${PYTHON:-python3}
 if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
   echo "This script needs Python 3.11 or newer: name one with PYTHON=..., or see docs/install.md."
@@ -20,7 +38,6 @@ fi
 # A virtual environment does not survive a move.
 case "$(cat "$stamp" 2>/dev/null)" in "" | "$PWD "*) ;; *) rm -rf .venv ;; esac
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
-install() { .venv/bin/python -m pip install --quiet --constraint scripts/constraints.txt "$@"; }
 
 echo "Installing torch into .venv."
 install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
@@ -34,9 +51,10 @@ CFLAGS="-O1 -g0 ${CFLAGS-}" CXXFLAGS="-O1 -g0 ${CXXFLAGS-}" .venv/bin/python -m 
 compiling=$!
 trap 'kill $compiling 2>/dev/null || true' EXIT
 # The compiler takes one core, so the rest installs meanwhile.
-install --requirement <(grep -v fairseq scripts/constraints.txt)
+install --requirement <(grep -v -e fairseq -e kenlm scripts/constraints.txt)
+install kenlm || echo "KenLM did not compile, so the one test that compares with it will be skipped."
 wait $compiling
-install --no-build-isolation --find-links .venv/wheels --editable '.[dev]'
+install_package --find-links .venv/wheels --editable '.[dev]'
 
 # fairseq looks for a bare `--user-dir laddernmt_fairseq` beside itself, where an editable install puts nothing.
 ln -sfn "$PWD/laddernmt_fairseq" "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/laddernmt_fairseq"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install the package in a new environment outside the checkout, with no extra, and run the demo there.
-# Then translate with its model in a light install, which has neither torch nor fairseq.
+# Then translate with its model in a light install, which has neither torch nor fairseq, and install without a compiler.
 # Usage: [UPDATES=N] try_install.sh wheel|sdist|git     UPDATES shortens the demo; git installs the last commit.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -13,6 +13,7 @@ unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 
 # The wheel is built from the source distribution, so a file that is missing there shows.
 "$root/.venv/bin/python" -m build --no-isolation --outdir dist "$root" >build.log 2>&1 || { cat build.log >&2 && exit 1; }
+if grep -E '\.(cpp|h):[0-9:]+ (warning|error)' build.log >&2; then exit 1; fi
 case $1 in
   wheel) package=$(echo dist/*.whl) ;;
   sdist) package=$(echo dist/*.tar.gz) ;;
@@ -36,6 +37,7 @@ demo.SIZES, demo.UPDATES = dict(train=500, valid=10, test=10), $UPDATES
 main(['demo', '--out', 'demo'])"
 fi | tee demo.log
 [ "$(grep -c ': BLEU ' demo.log)" = 2 ]
+[ -f demo/model/en-de.weights ]
 full/bin/fairseq-generate demo/data --user-dir laddernmt_fairseq --task dual_translation -s de -t en \
   --path demo/run/checkpoint_best.pt --quiet 2>&1 | grep 'Generate test'
 
@@ -43,4 +45,10 @@ install light --no-deps "$package"
 install light --no-warn-conflicts numpy onnxruntime regex subword-nmt tqdm
 for env in full light; do $env/bin/laddernmt translate demo/model -s en --input demo/corpus/test.en >$env.de; done
 cmp full.de light.de
-echo "The $1 install works, and so does the light one."
+
+CC=false CXX=false "$root/.venv/bin/pip" wheel --quiet --no-cache-dir --no-deps --no-build-isolation -w bare dist/*.tar.gz
+install light --no-deps --force-reinstall bare/*.whl
+echo one two three | light/bin/laddernmt translate "$root/tests/stored/ctc_model" -s en | grep -x "zwei eins drei ja"
+if light/bin/laddernmt translate demo/model -s en </dev/null 2>refusal; then exit 1; fi
+grep -e '--engine onnx' refusal
+echo "The $1 install works, and so do the light one and the one without a compiler."

@@ -1,11 +1,11 @@
 """The n-gram model against a plain reading of Chen and Goodman, and its native scores against KenLM's."""
 
 import math
+import os
 import random
 from collections import Counter, defaultdict
 from functools import cache
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -92,6 +92,7 @@ def test_the_scores_are_those_of_the_textbook(monkeypatch):
 
 @pytest.mark.parametrize("size, max_ngrams, order", [(SIZE, 10**6, 4), (SIZE, 1500, 4), (70_000, 10**6, 3)])
 def test_the_native_scores_are_kenlms(tmp_path, size, max_ngrams, order):
+    kenlm = __import__("kenlm") if os.environ.get("CI") else pytest.importorskip("kenlm")
     model = estimate([tokens(TEXT)], size, max_ngrams)
     write_arpa(model, tmp_path / "model.arpa")
     ours, theirs = LanguageModel(model.to_bytes()), kenlm.Model(str(tmp_path / "model.arpa"))

@@ -61,7 +61,7 @@ def _show(folder: Path) -> None:
     print(f"\nThe exported model on {SIZES['test']} synthetic sentences that it did not train on.")
     print("The grammar is small, so these scores say nothing about real text.")
     for source, target in ("en", "de"), ("de", "en"):
-        translator.translate(texts[source][:50], source)  # Load the graph before the clock starts.
+        translator.translate(texts[source][:50], source)  # Load the model before the clock starts.
         start = time.perf_counter()
         translations = translator.translate(texts[source], source)
         speed = len(translations) / (time.perf_counter() - start)

@@ -86,7 +86,9 @@ def estimate(texts: Sequence[np.ndarray], vocabulary_size: int, max_ngrams: int 
     bits = (vocabulary_size - 1).bit_length()
     order = min(MAX_ORDER, 64 // bits)
     blocks = _sample([block for text in texts for block in _blocks(text)])
-    word_counts = sum((np.bincount(block, minlength=vocabulary_size) for block in blocks), np.zeros(vocabulary_size))
+    word_counts = np.zeros(vocabulary_size, np.int64)
+    for block in blocks:
+        word_counts += np.bincount(block, minlength=vocabulary_size)
     part_of_word = (np.cumsum(word_counts) - word_counts) // PART_TOKENS
 
     kept = _Counts(np.zeros(0, np.uint64), *np.zeros((3, 0), np.int32))
@@ -110,7 +112,7 @@ def _blocks(text: np.ndarray) -> Iterator[np.ndarray]:
     start = 0
     while start < len(text):
         line_ends = np.flatnonzero(text[start : start + BLOCK_TOKENS] == EOS)
-        end = start + (line_ends[-1] if len(line_ends) else np.argmax(text[start:] == EOS)) + 1
+        end = start + int(line_ends[-1] if len(line_ends) else np.argmax(text[start:] == EOS)) + 1
         yield text[start:end]
         start = end
 

@@ -1,6 +1,6 @@
 """A pre-norm Transformer stack without a causal mask.
 
-It is batch first and uses torch's fused attention, and `export.graphs` mirrors it function by function.
+It is batch first and uses torch's fused attention. `export/graphs` and `native/transformer.cpp` mirror it.
 """
 
 import math
