@@ -18,6 +18,7 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of
 from laddernmt_fairseq.corpus.prepare import prepare
 from laddernmt_fairseq.corpus.synthetic import write_corpus
+from laddernmt_fairseq.export import shortlist
 from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.text.codec import Codec
 from laddernmt_fairseq.text.vocabulary import Vocabulary
@@ -135,10 +136,14 @@ def test_lm_text_joins_the_model_of_its_language(tmp_path):
     assert after["de"] > before["de"] + 10 and after["en"] == pytest.approx(before["en"])
 
 
-def test_without_its_data_a_run_exports_with_no_language_model_and_says_so(tmp_path, monkeypatch, caplog, refused):
-    monkeypatch.setattr(runs, "stored_data", lambda *args: tmp_path / "gone")
+@pytest.mark.parametrize("lost", ["*", "valid.*", "train.*", "*.bin"])
+def test_without_its_data_a_run_exports_with_no_language_model_and_says_so(
+    tmp_path, monkeypatch, caplog, refused, lost
+):
+    data = shutil.copytree(STORED / "data", tmp_path / "data", ignore=shutil.ignore_patterns(lost))
+    monkeypatch.setattr(runs, "stored_data", lambda *args: data)
     model = export(STORED / "run", tmp_path / "model")
-    assert "has no language model" in caplog.text and "gone: no such folder" in caplog.text
+    assert "has no language model" in caplog.text and str(data) in caplog.text
     assert Translator.load(model).translate(TEXT["en"], "en") == TEXT["de"]
     assert "with --data" in refused("export", STORED / "run", "--lm", "--out", tmp_path / "other")
     assert "training data" in refused("translate", STORED / "run", "-s=en", "--lm", "--input", STORED / "text.en")
@@ -195,13 +200,12 @@ def test_without_ctranslate2_the_message_names_the_extra(teacher_run, monkeypatc
         assert "`ctranslate2` extra" in refused(*command)
 
 
-def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, teacher_run, teacher_export, tmp_path):
+def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, teacher_run, teacher_export):
     lines = ["", *lines_of(corpus / "test.de")]
     for beam in None, 1:
         expected = Translator.load(teacher_run).translate(lines, "de", beam=beam)
         assert Translator.load(teacher_export, threads=2).translate(lines, "de", beam=beam) == expected
         assert Translator.load(teacher_export).translate(lines[:3], "de", beam=beam) == expected[:3]
-    assert Translator.load(export(teacher_run, tmp_path, "--shortlist")).translate(lines, "de", beam=1) == expected
     sources, targets = (read_lines_of(data, "valid", LANGS, lang) for lang in LANGS)
     targets = [*targets[:20], *targets[:19], [2]]
     scores = [
@@ -209,6 +213,17 @@ def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, te
         for path in (teacher_run, teacher_export)
     ]
     assert scores[1] == pytest.approx(scores[0], abs=0.15)
+
+
+def test_with_a_shortlist_no_line_of_a_transformers_export_depends_on_another(
+    corpus, teacher_run, tmp_path, monkeypatch
+):
+    # Lists so short that they change the output.
+    monkeypatch.setattr(shortlist, "COMMON_WORDS", 1)
+    monkeypatch.setattr(shortlist, "CANDIDATES", 1)
+    translator, lines = Translator.load(export(teacher_run, tmp_path, "--shortlist")), lines_of(corpus / "test.en")
+    together = translator.translate(lines, "en")
+    assert together == [translator.translate([line], "en")[0] for line in lines] != lines_of(corpus / "test.de")
 
 
 def test_a_transformers_export_teaches_and_reranks(
@@ -265,4 +280,15 @@ def test_a_hostile_export_with_right_checksums_is_refused_by_name(tmp_path, name
         (model / name).write_bytes((model / replacement).read_bytes() if replacement else b"")
     resign(model, **changes)
     with pytest.raises(UserError, match=message):
+        Translator.load(model).translate(["one"], "en")
+
+
+@pytest.mark.parametrize(
+    "name, damage", [("shared_vocabulary.json", b'["<s>"]'), ("config.json", b"["), ("model.bin", b"")]
+)
+def test_a_forged_export_for_ctranslate2_is_refused_by_name(tmp_path, name, damage):
+    model = shutil.copytree(STORED / "ctranslate2_model", tmp_path / "model")
+    (model / "en-de" / name).write_bytes(damage)
+    resign(model)
+    with pytest.raises(UserError, match="en-de"):
         Translator.load(model).translate(["one"], "en")

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import folders
-from ..corpus.binary import require_whole
+from ..corpus.binary import find_split, require_whole
 from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
@@ -61,9 +62,10 @@ def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
         yield Path(folder)
 
 
-def stored_data(state: State, checkpoint: Path) -> Path:
+def stored_data(state: State, checkpoint: Path) -> Path | None:
     """Return the folder that a checkpoint says it was trained on."""
-    return Path(str(stored_settings(state, "task", checkpoint).get("data") or "").split(":")[0])
+    data = stored_settings(state, "task", checkpoint).get("data")
+    return Path(data.split(":")[0]) if data and isinstance(data, str) else None
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
@@ -77,14 +79,20 @@ class Run:
     model: DualModel
     manifest: folders.Manifest
     text_folder: Path  # May vanish when the run is closed.
-    stored_data: Path  # Where it was trained. Use `training_data`, which checks it.
+    stored_data: Path | None  # Where it was trained. Use `training_data`, which checks it.
 
     def training_data(self, given: Path | None = None) -> Path:
         """Return the data folder that is `given`, or else the stored one, once its checksums match the run's."""
-        data = given or self.stored_data
-        same = folders.read_manifest(data, "data").text_files == self.manifest.text_files
-        require(same, f"{data} has other dictionaries or BPE codes than the run")
-        require_whole(data)
+        if not (data := given or self.stored_data):
+            raise UserError("the checkpoint does not say where its data is")
+        try:
+            same = folders.read_manifest(data, "data").text_files == self.manifest.text_files
+            require(same, f"{data} has other dictionaries or BPE codes than the run")
+            for split, lang in product(("train", "valid"), self.manifest.langs):
+                find_split(data, split, self.manifest.langs, lang)
+            require_whole(data)
+        except OSError as error:
+            raise UserError(f"{error.filename}: {error.strerror}") from None
         return data
 
 

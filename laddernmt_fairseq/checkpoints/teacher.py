@@ -62,11 +62,11 @@ def load_autoregressive(
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
-    trained_on, langs = training_data(state, checkpoint)
+    trained_on, langs = _stored_origin(state, checkpoint)
     _require_languages(path, langs, source_lang, target_lang)
     with text_folder(checkpoint, state) as beside:
         for lang in source_lang, target_lang:
-            _require_same_dictionary(path, [beside, trained_on], data, lang)
+            _require_same_dictionary(path, [beside, trained_on or beside], data, lang)
     try:
         task = task_for(data, source_lang, target_lang)
         task.load_state_dict(state.get("task_state", {}))
@@ -90,11 +90,11 @@ def load_autoregressive(
     return model.eval()
 
 
-def training_data(state: State, checkpoint: Path) -> tuple[Path, list[str]]:
+def _stored_origin(state: State, checkpoint: Path) -> tuple[Path | None, list[str]]:
     """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
     settings, folder = stored_settings(state, "task", checkpoint), stored_data(state, checkpoint)
     langs = [settings.get("source_lang"), settings.get("target_lang")]
-    if not all(langs) and folder.is_dir():
+    if not all(langs) and folder and folder.is_dir():
         langs = data_utils.infer_language_pair(str(folder))
     return folder, list(map(str, langs)) if all(langs) else []
 

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding.add_argument("--sample-latent", action="store_true", help="decode from a sample, not from the mean")
     decoding.add_argument("--latent-noise", type=float, metavar="X", help="scale of the noise in those two")
     decoding.add_argument("--seed", type=int, default=1, metavar="N")
-    decoding.add_argument("--blank-penalty", type=float, metavar="X", help="CTC head (default: as chosen on valid)")
+    decoding.add_argument("--blank-penalty", type=float, metavar="X", help="CTC head (default: tuned; 0 with --lm)")
     decoding.add_argument("--ctc-beam", type=int, metavar="N", help="CTC head: search width (default: 8 with --lm)")
     decoding.add_argument(
         "--lm",

@@ -29,7 +29,7 @@ def target_split(folder: Path) -> str:
     return DISTILLED_SPLIT if any(folder.glob(f"{DISTILLED_SPLIT}.*.idx")) else "train"
 
 
-def _find_split(folder: Path, split: str, langs: list[str], lang: str) -> Path:
+def find_split(folder: Path, split: str, langs: list[str], lang: str) -> Path:
     """Return the prefix of one language's files, whichever way round they name the pair."""
     prefixes = [split_prefix(folder, split, order, lang) for order in (langs, langs[::-1])]
     found = [prefix for prefix in prefixes if Path(f"{prefix}.idx").exists()]
@@ -44,7 +44,7 @@ def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
     """Return one language's lines, as a fairseq dataset."""
     from fairseq.data import indexed_dataset  # The launcher uses this module, and can spare torch.
 
-    prefix = str(_find_split(folder, split, langs, lang))
+    prefix = str(find_split(folder, split, langs, lang))
     # The older format would otherwise come as a cache, which must be filled first.
     kind = indexed_dataset.infer_dataset_impl(prefix)
     return indexed_dataset.make_dataset(prefix, "lazy" if kind == "cached" else kind, fix_lua_indexing=True)
@@ -52,7 +52,7 @@ def read_split(folder: Path, split: str, langs: list[str], lang: str) -> Any:
 
 def read_tokens(folder: Path, split: str, langs: list[str], lang: str) -> np.ndarray:
     """Return one language's lines as one array, in which each ends in EOS. The usual format stays on the disk."""
-    prefix = _find_split(folder, split, langs, lang)
+    prefix = find_split(folder, split, langs, lang)
     with open(f"{prefix}.idx", "rb") as index:
         header = index.read(len(_HEADER) + 1)
     kinds = [kind for kind, code in _TYPE_CODES.items() if header == _HEADER + bytes([code])]

@@ -158,6 +158,7 @@ def _count_part(blocks: list[np.ndarray], in_part: np.ndarray, order: int, bits:
         first = np.searchsorted(keys, np.uint64(1 << (length - 1) * bits))
         _, starts, sizes = np.unique(keys[first:] >> np.uint64(bits), return_index=True, return_counts=True)
         totals = np.repeat(np.add.reduceat(adjusted[first:], starts), sizes)
+        # By count, and at equal counts the shorter n-gram ranks higher.
         ranks = np.minimum(raw[first:], _HIGHEST_RANK) * order - length
         yield length, _Counts(keys[first:], *(column.astype(np.int32) for column in (adjusted[first:], totals, ranks)))
         # Each of these n-grams is one more word before its suffix.

@@ -1,7 +1,8 @@
 """One direction of a CTC model as the tensors that `native/model.cpp` reads.
 
-An activation is stored as the byte value / step + zero. Whatever makes it divides and adds, and whatever reads it
-undoes that, both in their weights.
+An activation x is stored as the byte u = x / step + zero, with a step for each channel. That costs nothing in a pass:
+the layer that writes it has the division and the shift folded into its weights and bias, and so has the layer that
+reads it, since x · W = u · (step W) - zero · sum(step W).
 """
 
 import math
@@ -140,7 +141,7 @@ def output_layer(head: CtcHead, steps: Tensor, shortlist: Shortlist | None) -> T
     table = head.output.table.weight
     words = np.arange(FIRST_WORD, head.output.words) if shortlist is None else shortlist.common
     rows = torch.tensor([BLANK, *words.tolist()])
-    # The engine knows the blank by its place, and wants a word in every place.
+    # The loader accepts only ids of words. The blank's column and the padding get one too, which is never used.
     tensors = dict(words=padded(rows, BLOCK).clamp(min=FIRST_WORD))
     tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), steps, padding_bias=NEVER)))
     if shortlist is None or not shortlist.candidates.size:

@@ -1,8 +1,11 @@
 """Runs an export of an autoregressive model in CTranslate2."""
 
+import json
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -43,6 +46,7 @@ class CTranslateModel:
         for name in sorted(names):
             folders.checked_file(folder, manifest, name)
         self._source, self._target = (Vocabulary.load(folder, lang) for lang in langs)
+        self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
         self._translators: dict[int, Any] = {}
         self._loading = threading.Lock()
@@ -51,14 +55,16 @@ class CTranslateModel:
         """An export stays on the CPU."""
         return self
 
-    def translate(self, sources: list[list[int]], beam: int, batch_size: int = BATCH_TOKENS) -> list[list[int]]:
+    def translate(self, sources: list[list[int]], beam: int, batch_size: int | None = None) -> list[list[int]]:
         translator = self._translator(len(sources))
-        # The output's limit is set for a whole batch, so only sentences of one length may share one.
-        rows = max(1, min(batch_size, len(sources) // translator.num_translators))
-        batches = list(batch_by_length(sources, rows, BATCH_TOKENS, padding=False))[::-1]
-        queued = [self._queue(translator, [sources[row] for row in batch], beam) for batch in batches]
-        results = dict(pair for each in zip(batches, queued, strict=True) for pair in zip(*each, strict=True))
-        return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
+        # A batch has one limit on the output's length, and one shortlist. So that no line depends on another, only
+        # sentences of one length share a batch, and with a shortlist none do.
+        rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // translator.num_translators)
+        batches = list(batch_by_length(sources, max(rows, 1), BATCH_TOKENS, padding=False))[::-1]
+        with self._blaming_the_export():
+            queued = [self._queue(translator, [sources[row] for row in batch], beam) for batch in batches]
+            results = dict(zip(chain(*batches), chain(*queued), strict=True))
+            return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
 
     def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[float]:
         return [fmean(log_probs) for log_probs in self.log_probs(sources, targets)]
@@ -68,8 +74,23 @@ class CTranslateModel:
         # CTranslate2 adds the target's EOS itself.
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
-        scored = self._translator(len(sources)).score_batch(self._words(sources), words, **limits)
-        return [result.log_probs for result in scored]
+        translator = self._translator(len(sources))
+        with self._blaming_the_export():
+            return [result.log_probs for result in translator.score_batch(self._words(sources), words, **limits)]
+
+    def _require_own_vocabularies(self) -> None:
+        for path in self._path.glob("*_vocabulary.json"):
+            with self._blaming_the_export():
+                symbols = json.loads(path.read_bytes())
+            vocabulary = self._target if path.name.startswith("target") else self._source
+            require(symbols == vocabulary.symbols, f"{path} does not match the export's dictionary")
+
+    @contextmanager
+    def _blaming_the_export(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+            raise UserError(f"CTranslate2 cannot run {self._path}: {error}") from error
 
     def _words(self, sources: list[list[int]]) -> list[list[str]]:
         return [[self._source.symbols[token] for token in source] for source in sources]
@@ -93,10 +114,8 @@ class CTranslateModel:
         with self._loading:
             if workers not in self._translators:
                 threads = dict(inter_threads=workers, intra_threads=self._threads // workers, max_queued_batches=-1)
-                try:
+                with self._blaming_the_export():
                     self._translators[workers] = ctranslate2.Translator(str(self._path), **threads)
-                except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-                    raise UserError(f"{self._path} cannot be loaded: {error}") from error
             return self._translators[workers]
 
 

@@ -16,6 +16,7 @@ from ..native import _engine
 BLANK_PENALTIES, LM_SEARCHES = "blank_penalty_from", "lm_search_from"
 # Python handles Ctrl-C only between two calls of the engine.
 CALL_SENTENCES = 1000
+_LARGEST_INT = 2**31 - 1
 
 Content = TypeVar("Content")
 
@@ -32,7 +33,7 @@ class NativeEngine:
     """Each file is checked and mapped into memory when it is first needed."""
 
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        self._folder, self._manifest, self._threads = folder, manifest, threads
+        self._folder, self._manifest, self._threads = folder, manifest, min(threads, CALL_SENTENCES)
         self._kernels = native.chosen_kernels()
         self._has_lm = bool(manifest.details.get(LM_SEARCHES))
         self._open = cache(self._map)
@@ -51,7 +52,7 @@ class NativeEngine:
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
         engine, search = self._prepared(langs, options)
-        refinements, batch_size = options.refinements or 0, min(batch_size, CALL_SENTENCES)
+        refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, CALL_SENTENCES)
         for start in range(0, len(sources), CALL_SENTENCES):
             some = sources[start : start + CALL_SENTENCES]
             try:

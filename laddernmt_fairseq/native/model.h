@@ -1,4 +1,4 @@
-// One direction of an exported CTC model. `export/native.py` writes it, under the same names.
+// One direction of an exported CTC model. `export/native_weights.py` writes it, under the same names.
 #pragma once
 
 #include <optional>

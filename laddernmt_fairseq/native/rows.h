@@ -8,8 +8,8 @@
 namespace ladder {
 
 constexpr int kCacheLine = 64;
-// AMX reads whole tiles, so this many rows are always readable.
-constexpr int kRowMultiple = 16;
+// AMX reads whole tiles, which may start at any row. So a buffer has this many spare rows after its last.
+constexpr int kSpareRows = 15;
 
 constexpr int round_up(int count, int multiple) { return (count + multiple - 1) / multiple * multiple; }
 
@@ -41,7 +41,7 @@ class Buffer : public Rows<T> {
  public:
   Buffer() = default;
   Buffer(int count, int width) : Rows<T>{nullptr, count, width, width + kGap} {
-    block_ = allocate(sizeof(T) * round_up(count, kRowMultiple) * this->stride);
+    block_ = allocate(sizeof(T) * (count + kSpareRows) * this->stride);
     this->data = static_cast<T*>(block_.get());
   }
 

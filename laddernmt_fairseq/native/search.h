@@ -17,7 +17,7 @@ struct Search {
 
   void check() const;
   // How far below its slot's best logit a word may still matter.
-  float margin() const { return beam ? kCandidateMargin : 0; }
+  float margin() const { return beam ? kCandidateMargin + std::max(blank_penalty, 0.f) : 0; }
 };
 
 struct Hypothesis {

@@ -42,6 +42,11 @@ struct Pending {
 // Adds 64 bytes of depth, from `k` on, for one or two tiles of rows.
 LADDER_INLINE void multiply_tiles(ByteRows in, const Linear& block, int k) {
   const int8_t *left = block.weights + k * kPanel, *right = left + kPanel * block.depth;
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer does not see tile loads, so touch the last bytes that they read.
+  *static_cast<const volatile uint8_t*>(in[round_up(in.count, kTileRows) - 1] + k + kTileBytes - 1);
+  *static_cast<const volatile int8_t*>(right + kTileRows * kTileBytes - 1);
+#endif
   _tile_loadd(6, left, kTileBytes);
   _tile_stream_loadd(4, in[0] + k, in.stride);
   _tile_dpbusd(0, 4, 6);
