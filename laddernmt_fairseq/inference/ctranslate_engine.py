@@ -1,9 +1,9 @@
 """Runs an export of an autoregressive model in CTranslate2."""
 
 import json
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -20,8 +20,6 @@ from .batching import batch_by_length
 BATCH_TOKENS = 1024
 # The manifest's detail that says whether each direction has a `vmap.txt`.
 SHORTLIST = "shortlist"
-# A worker with fewer sentences than this would often stand idle.
-_WORKER_SENTENCES = 4
 
 
 def require_ctranslate2(purpose: str) -> None:
@@ -48,21 +46,18 @@ class CTranslateModel:
         self._source, self._target = (Vocabulary.load(folder, lang) for lang in langs)
         self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
-        self._translators: dict[int, Any] = {}
-        self._loading = threading.Lock()
 
     def on(self, device: str, half: bool) -> "CTranslateModel":
         """An export stays on the CPU."""
         return self
 
     def translate(self, sources: list[list[int]], beam: int, batch_size: int | None = None) -> list[list[int]]:
-        translator = self._translator(len(sources))
         # A batch has one limit on the output's length, and one shortlist. So that no line depends on another, only
         # sentences of one length share a batch, and with a shortlist none do.
-        rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // translator.num_translators)
+        rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // self._threads)
         batches = list(batch_by_length(sources, max(rows, 1), BATCH_TOKENS, padding=False))[::-1]
         with self._blaming_the_export():
-            queued = [self._queue(translator, [sources[row] for row in batch], beam) for batch in batches]
+            queued = [self._queue([sources[row] for row in batch], beam) for batch in batches]
             results = dict(zip(chain(*batches), chain(*queued), strict=True))
             return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
 
@@ -74,9 +69,8 @@ class CTranslateModel:
         # CTranslate2 adds the target's EOS itself.
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
-        translator = self._translator(len(sources))
         with self._blaming_the_export():
-            return [result.log_probs for result in translator.score_batch(self._words(sources), words, **limits)]
+            return [result.log_probs for result in self._translator.score_batch(self._words(sources), words, **limits)]
 
     def _require_own_vocabularies(self) -> None:
         for path in self._path.glob("*_vocabulary.json"):
@@ -95,8 +89,8 @@ class CTranslateModel:
     def _words(self, sources: list[list[int]]) -> list[list[str]]:
         return [[self._source.symbols[token] for token in source] for source in sources]
 
-    def _queue(self, translator: Any, sources: list[list[int]], beam: int) -> list[Any]:
-        return translator.translate_batch(
+    def _queue(self, sources: list[list[int]], beam: int) -> list[Any]:
+        return self._translator.translate_batch(
             self._words(sources),
             asynchronous=True,
             beam_size=beam,
@@ -106,17 +100,13 @@ class CTranslateModel:
             max_decoding_length=min(max_output_length(len(sources[0])), self.max_source_length - 1),
         )
 
-    def _translator(self, sentences: int) -> Any:
-        """With enough work, a worker for each core beats threads inside each product."""
+    @cached_property
+    def _translator(self) -> Any:
+        """A worker for each core. Threads inside each product made even a single sentence slower."""
         import ctranslate2
 
-        workers = self._threads if sentences >= _WORKER_SENTENCES * self._threads else 1
-        with self._loading:
-            if workers not in self._translators:
-                threads = dict(inter_threads=workers, intra_threads=self._threads // workers, max_queued_batches=-1)
-                with self._blaming_the_export():
-                    self._translators[workers] = ctranslate2.Translator(str(self._path), **threads)
-            return self._translators[workers]
+        threads = dict(inter_threads=self._threads, intra_threads=1, max_queued_batches=-1)
+        return ctranslate2.Translator(str(self._path), **threads)
 
 
 class CTranslateEngine:
