@@ -13,10 +13,11 @@ struct Machine {
   const Kernels& kernels;
   Team& team;
 
-  // Splits [0, total) at multiples of `step`, and runs task(begin, end) for one part on each thread.
+  // Splits [0, total) at multiples of `step`, and runs task(begin, end) for each part.
   template <class Task>
   void share(int total, int step, const Task& task) const {
-    int steps = total / step, parts = std::min(team.size(), steps);
+    // With several parts for each thread, a slow core holds the others up less.
+    int steps = total / step, parts = team.size() == 1 ? 1 : std::min(4 * team.size(), steps);
     if (parts <= 1) return task(0, total);
     team.for_each(parts, [&](int part) { task(steps * part / parts * step, steps * (part + 1) / parts * step); });
   }
