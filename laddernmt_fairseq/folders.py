@@ -159,8 +159,11 @@ def find_export(path: Path) -> Path | None:
 
 
 def find_any_export(path: Path) -> Path | None:
-    """The same, but a folder without a manifest, such as a --save-dir of fairseq-train, is no error."""
-    return find_export(path) if ((path if path.is_dir() else path.parent) / MANIFEST_FILE).exists() else None
+    """The same, but for a teacher, which may lie in any folder, such as a --save-dir of fairseq-train."""
+    folder = path.parent if path.is_file() else path
+    if (path.is_file() and path.suffix == ".pt") or not (folder / MANIFEST_FILE).exists():
+        return None
+    return folder if read_manifest(folder, *FORMAT_VERSIONS).kind == "model" else None
 
 
 def find_checkpoint(run: Path) -> Path:

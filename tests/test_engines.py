@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import TOY_TRAINING, best, contents, lines_of, plugin, share_equal, write_lines
 from sacrebleu import corpus_bleu
@@ -218,9 +219,9 @@ def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, te
 def test_with_a_shortlist_no_line_of_a_transformers_export_depends_on_another(
     corpus, teacher_run, tmp_path, monkeypatch
 ):
-    # Lists so short that they change the output.
+    # Each source word allows one arbitrary word, so a batch together would allow far more than a line alone.
     monkeypatch.setattr(shortlist, "COMMON_WORDS", 1)
-    monkeypatch.setattr(shortlist, "CANDIDATES", 1)
+    monkeypatch.setattr(shortlist, "_largest", lambda scores, _: np.arange(len(scores))[:, None] % scores.shape[1])
     translator, lines = Translator.load(export(teacher_run, tmp_path, "--shortlist")), lines_of(corpus / "test.en")
     together = translator.translate(lines, "en")
     assert together == [translator.translate([line], "en")[0] for line in lines] != lines_of(corpus / "test.de")

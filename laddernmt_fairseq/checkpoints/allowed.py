@@ -10,7 +10,7 @@ from typing import Any
 
 from fairseq.models import ARCH_MODEL_NAME_REGISTRY
 
-from ..errors import UserError, require
+from ..errors import require
 from ..presets import PRESETS
 
 OWN_MODELS = frozenset(preset.model for preset in PRESETS.values())
@@ -32,13 +32,13 @@ _STRING_OPTIONS = {
 }
 
 
-def stored_settings(state: dict[str, Any], section: str, checkpoint: Path) -> dict[str, Any]:
+def stored_settings(state: dict[str, Any], section: str) -> dict[str, Any]:
     """Return a checkpoint's "model" or "task" settings, unchecked. Older checkpoints have them all in `args`."""
     config = state.get("cfg")
     settings = state.get("args") or (config.get(section) if isinstance(config, dict) else None)
-    if not isinstance(settings, dict | Namespace):
-        raise UserError(f"{checkpoint} is damaged, or is not a fairseq checkpoint")
-    return settings if isinstance(settings, dict) else vars(settings)
+    if isinstance(settings, Namespace):
+        return vars(settings)
+    return settings if isinstance(settings, dict) else {}
 
 
 def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str]) -> Namespace:
@@ -46,7 +46,8 @@ def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str
 
     Numbers and the listed strings are kept. The rest, such as the paths of training, is left out.
     """
-    settings = stored_settings(state, "model", checkpoint)
+    settings = stored_settings(state, "model")
+    require(settings, f"{checkpoint} is damaged, or is not a fairseq checkpoint")
     arch = settings.get("_name") or settings.get("arch")
     require(
         isinstance(arch, str) and arch in ARCH_MODEL_NAME_REGISTRY,

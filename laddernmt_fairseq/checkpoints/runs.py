@@ -62,9 +62,9 @@ def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
         yield Path(folder)
 
 
-def stored_data(state: State, checkpoint: Path) -> Path | None:
+def stored_data(state: State) -> Path | None:
     """Return the folder that a checkpoint says it was trained on."""
-    data = stored_settings(state, "task", checkpoint).get("data")
+    data = stored_settings(state, "task").get("data")
     return Path(data.split(":")[0]) if data and isinstance(data, str) else None
 
 
@@ -112,4 +112,4 @@ def open_run(path: Path) -> Iterator[Run]:
             model.load_state_dict(state["model"])
         except (RuntimeError, KeyError, TypeError) as error:
             raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
-        yield Run(model.eval(), manifest, folder, stored_data(state, checkpoint))
+        yield Run(model.eval(), manifest, folder, stored_data(state))

@@ -62,7 +62,7 @@ def load_autoregressive(
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
-    trained_on, langs = _stored_origin(state, checkpoint)
+    trained_on, langs = _stored_origin(state)
     _require_languages(path, langs, source_lang, target_lang)
     with text_folder(checkpoint, state) as beside:
         for lang in source_lang, target_lang:
@@ -90,9 +90,9 @@ def load_autoregressive(
     return model.eval()
 
 
-def _stored_origin(state: State, checkpoint: Path) -> tuple[Path | None, list[str]]:
+def _stored_origin(state: State) -> tuple[Path | None, list[str]]:
     """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
-    settings, folder = stored_settings(state, "task", checkpoint), stored_data(state, checkpoint)
+    settings, folder = stored_settings(state, "task"), stored_data(state)
     langs = [settings.get("source_lang"), settings.get("target_lang")]
     if not all(langs) and folder and folder.is_dir():
         langs = data_utils.infer_language_pair(str(folder))
