@@ -102,6 +102,7 @@ def stock_teachers(data):
         "--max-update=1",
         "--max-tokens=512",
         "--num-workers=0",
+        "--data-buffer-size=0",  # fairseq's thread that reads ahead can abort a process that exits so soon.
         "--cpu",
     ]
     flags += ["--eval-bleu", '--eval-bleu-args={"max_len_b": 5}']
