@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Container
 from contextlib import redirect_stderr
+from functools import cached_property
 from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
@@ -43,8 +44,13 @@ class Codec:
 
     def __init__(self, codes: str, known: Container[str] | None = None) -> None:
         """A subword that is not `known` is split further."""
-        self._bpe = BPE(io.StringIO(codes), separator=CONTINUES, vocab=known)
+        self._codes, self._known = codes, known
         self._cache: dict[str, list[str]] = {}
+
+    @cached_property
+    def _bpe(self) -> BPE:
+        """Built at its first use, since decoding needs none."""
+        return BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Codec":
