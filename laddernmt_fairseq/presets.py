@@ -45,6 +45,7 @@ _TINY_CTC: dict[str, Any] = _TINY | dict(
     recipe="tiny_ctc", upsample=2, mix_neighbours=1, dropout=0.0, kl_weight=0.1, kl_budget=0.0, prior_share=0.5
 )
 _TINY_LENGTH: dict[str, Any] = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_budget_end=0.5)
+_SMALL: dict[str, Any] = dict(recipe="small", embed_dim=256, ffn_dim=768, attention_heads=4, encoder_layers=4)
 _FAST: dict[str, Any] = dict(upsample=2, decoder_layers=2, cross_attention=0, mix_neighbours=1)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
@@ -74,6 +75,12 @@ PRESETS = {
     "ladder_lanmt_tiny": _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0),
     "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY_CTC, posterior_layers=1),
     "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY_LENGTH, posterior_layers=1, copy_source=1, kl_weight=0.7),
+    # For 100,000 to a few million pairs, in an afternoon on a laptop.
+    "ladder_fullynat_fast_small": _ladder_ctc.but(
+        **_TINY_CTC | _FAST | _SMALL, decoder_ffn_dim=256, decoder_attention_heads=2
+    ),
+    "ladder_fullynat_small": _ladder_ctc.but(**_TINY_CTC | _SMALL),
+    "dual_transformer_small": _transformer.but(**_TINY | _SMALL),
     # Table 1.
     "dual_transformer_wmt_en_de": _transformer,  # Also in Table 2.
     "dual_transformer_wmt_en_fi": _transformer.but("wmt_en_fi"),

@@ -10,7 +10,7 @@ from helpers import write_lines
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, join_pieces, split_line, split_long
 from laddernmt_fairseq.text.codec import Codec, learn_codes
-from laddernmt_fairseq.text.languages import default_tokenizer, mostly_chinese
+from laddernmt_fairseq.text.languages import default_tokenizer
 from laddernmt_fairseq.text.symbols import UNK
 from laddernmt_fairseq.text.tokenizer import tokenize
 from laddernmt_fairseq.text.vocabulary import Vocabulary
@@ -74,26 +74,27 @@ def test_pieces_are_joined_as_their_script_asks():
 def test_chinese_is_known_by_its_code_or_its_characters():
     assert {default_tokenizer(lang) for lang in ("zh", "zh_CN", "zh_Hans", "ZH-tw", "cmn", "zho", "yue")} == {"zh"}
     assert {default_tokenizer(lang) for lang in ("en", "zu", "zha", "de_CH", "")} == {"13a"}
-    assert mostly_chinese(["Elizabeth来了。"]) and not mostly_chinese(["The capital is 北京.", "12"])
+    assert default_tokenizer("", ["Elizabeth来了。"]) == "zh"
+    assert default_tokenizer("", ["The capital is 北京.", "12"]) == "13a"
 
 
 @pytest.mark.parametrize(
-    ("flags", "split", "warned"),
+    ("flags", "split", "noted"),
     [
-        ([], False, True),
+        ([], True, True),
         (["--tokenize=13a"], False, False),
         (["--lang=zh"], True, False),
         (["--tokenize=zh"], True, False),
     ],
 )
-def test_score_counts_characters_or_warns(tmp_path, capsys, caplog, flags, split, warned):
+def test_score_counts_characters_unless_told_otherwise(tmp_path, capsys, caplog, flags, split, noted):
     hyp, ref = (
         write_lines(tmp_path / "hyp", ["我们今天看见狗。"]),
         write_lines(tmp_path / "ref", ["我们今天看见大黑狗。"]),
     )
     main(["score", f"--hyp={hyp}", f"--ref={ref}", "--json", *flags])
     scores = json.loads(capsys.readouterr().out)
-    assert ("--lang zh" in caplog.text) == warned
+    assert ("--tokenize zh" in caplog.text) == noted
     assert (scores["bleu"] > 0, scores["ter"], scores["deletion_rate"]) == (
         (True, 20, 20) if split else (False, 100, 0)
     )

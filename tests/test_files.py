@@ -89,7 +89,7 @@ def test_stray_quotes_never_join_pairs_or_cells(tmp_path, rows):
 
 def test_a_title_may_stand_above_the_heading(tmp_path):
     path = write_lines(tmp_path / "p", ["My corpus\t", "de\ten", "a\tb", "de\ten"])
-    assert list(read_pairs(path, ["en", "de"], "utf-8"))[1:] == [("b", "a"), ("en", "de")]
+    assert list(read_pairs(path, ["en", "de"], "utf-8")) == [("b", "a"), ("en", "de")]
 
 
 def test_score_warns_of_decomposed_accents(tmp_path, caplog):
@@ -114,7 +114,7 @@ def test_prepare_writes_what_fairseq_preprocess_does(corpus, data, tmp_path):
     ("name", "content", "message"),
     [
         ("p.csv", b"a\tb\nc,d\n", "p.csv, line 2: a tab is missing"),
-        ("p.tsv", b"id\tEnglish\tGerman\n1\ta\tb\n2\tc\td\n3\te\tf\n", "a column holds only numbers"),
+        ("p.tsv", b"id\tfrom\tto\n1\ta\tb\n2\tc\td\n3\te\tf\n", "column 1 ('id') holds no language"),
         ("p.tsv", b"a\tb\t\nc\td\te\nf\tg\n", "line 2: more cells than line 3"),
         ("p.xz", lzma.compress(b"a\tb\n"), "p.xz is an xz file"),
         ("p.sgm", b"<doc>\n<seg>a\n<seg>b</seg>", "p.sgm, line 2: this <seg> is never closed"),

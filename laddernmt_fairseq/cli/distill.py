@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..decoding.options import DEFAULT_BEAM
 from ..errors import require
-from .arguments import add_encoding, add_threads, positive_int
+from .arguments import Once, add_encoding, add_threads, language_and_file, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,17 +13,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     origin = parser.add_mutually_exclusive_group(required=True)
     origin.add_argument(
         "--teacher",
-        type=Path,
-        metavar="RUN|MODEL",
-        help="an autoregressive run, export or checkpoint, ours or fairseq's",
+        action=Once,
+        metavar="RUN|MODEL|hf:NAME",
+        help="an autoregressive run, export or checkpoint, ours or fairseq's; or a Hugging Face model's name or folder",
     )
     origin.add_argument(
-        "--translations", type=Path, metavar="P", help="P.LANG is the training set, already translated into LANG"
+        "--translations",
+        action=Once,
+        type=Path,
+        metavar="P",
+        help="P.LANG is the training set, already translated into LANG",
     )
     parser.add_argument(
-        "--reverse-teacher", type=Path, metavar="RUN", help="the teacher from the data's second language to its first"
+        "--reverse-teacher",
+        action=Once,
+        metavar="RUN|MODEL|hf:NAME",
+        help="the teacher from the data's second language to its first",
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="KD_DATA", help="a new folder, or one to finish")
+    parser.add_argument(
+        "--monolingual",
+        action="append",
+        type=language_and_file,
+        default=[],
+        metavar="LANG=FILE",
+        help="raw text for the teacher to translate, which then serves both directions; repeatable",
+    )
+    parser.add_argument(
+        "--out", action=Once, type=Path, required=True, metavar="KD_DATA", help="a new folder, or one to finish"
+    )
     parser.add_argument("--beam", type=positive_int, default=DEFAULT_BEAM, metavar="N", help="default: %(default)s")
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: all GPUs, if there are any")
@@ -32,9 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require(args.teacher or not args.reverse_teacher, "--reverse-teacher needs --teacher")
-    from ..distillation.distill import distill_teacher, distill_translations
+    require(args.teacher or not args.monolingual, "--monolingual needs --teacher")
+    from ..distillation.distill import Teaching, distill_teacher, distill_translations
 
-    if args.teacher:
-        distill_teacher(args.data, args.teacher, args.reverse_teacher, args.out, args.beam, args.threads, args.device)
-    else:
+    if args.translations:
         distill_translations(args.data, args.translations, args.out, args.encoding)
+    else:
+        options = Teaching(
+            args.teacher, args.reverse_teacher, args.beam, args.threads, args.device, args.monolingual, args.encoding
+        )
+        distill_teacher(args.data, args.out, options)

@@ -1,24 +1,51 @@
-"""Tokenise a parallel corpus, learn BPE, and binarize it for training."""
+"""Read a parallel corpus, cut it into subwords, and binarize it for training."""
 
 import argparse
 from pathlib import Path
 
-from .arguments import add_encoding, positive_int
+from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS
+from .arguments import Once, add_encoding, positive_int
+
+
+def _two_columns(text: str) -> list[str]:
+    columns = [name.strip() for name in text.split(",")]
+    if len(columns) != 2 or not all(columns):
+        raise argparse.ArgumentTypeError(f"must be two names or numbers, such as 2,3, not {text}")
+    return columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
-    parser.add_argument("-t", "--target-lang", required=True, metavar="LANG")
-    for split in "train", "valid", "test":
-        text = "the files P.LANG or P.LANG.sgm, or a file of tab-separated pairs; each may be gzipped"
-        parser.add_argument(f"--{split}", type=Path, required=split != "test", metavar="P", help=text)
-    parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="a new or empty folder")
-    parser.add_argument("--bpe-merges", type=positive_int, metavar="N", help="default: grows with the corpus, to 32000")
+    parser.add_argument("-s", "--source-lang", action=Once, required=True, metavar="LANG")
+    parser.add_argument("-t", "--target-lang", action=Once, required=True, metavar="LANG")
+    for split, text in {
+        "train": "the files P.LANG, or one TMX, PO, CSV, TSV, JSON lines or WMT XML file; each may be gzipped",
+        "valid": "the same (default: a sample that is held out of --train)",
+        "test": "the same",
+    }.items():
+        options = dict(action="extend", nargs="+", type=Path, required=split == "train", metavar="P")
+        parser.add_argument(f"--{split}", help=f"{text}; repeatable", **options)  # type: ignore[arg-type]
+    parser.add_argument("--out", action=Once, type=Path, required=True, metavar="DATA", help="a new or empty folder")
+    parser.add_argument(
+        "--columns",
+        action=Once,
+        type=_two_columns,
+        metavar="A,B",
+        help="a table's columns for -s and -t, by name or from 1 (default: by its heading, or else 1,2)",
+    )
+    parser.add_argument("--tokenizer", action=Once, choices=list(TOKENIZERS), help=f"default: {DEFAULT_TOKENIZER}")
+    subwords = parser.add_mutually_exclusive_group()
+    subwords.add_argument(
+        "--bpe-merges", type=positive_int, metavar="N", help="default: grows with the corpus, to 32000"
+    )
+    subwords.add_argument(
+        "--vocabulary", action=Once, type=Path, metavar="RUN|MODEL|DATA", help="reuse its subwords, to adapt a model"
+    )
     add_encoding(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from ..corpus.prepare import prepare
 
-    prefixes = {"train": args.train, "valid": args.valid} | ({"test": args.test} if args.test else {})
-    prepare([args.source_lang, args.target_lang], prefixes, args.out, args.bpe_merges, args.encoding)
+    prefixes = {split: paths for split in ("train", "valid", "test") if (paths := getattr(args, split))}
+    options = dict(columns=args.columns, tokenizer=args.tokenizer, vocabulary=args.vocabulary)
+    prepare([args.source_lang, args.target_lang], prefixes, args.out, args.bpe_merges, args.encoding, **options)

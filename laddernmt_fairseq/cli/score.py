@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import require
-from ..text.languages import default_tokenizer, mostly_chinese
+from ..text.decoding import ending
+from ..text.languages import default_tokenizer
 from ..text.lines import read_parallel
-from .arguments import add_encoding
+from .arguments import Once, add_encoding
 
 logger = logging.getLogger(__name__)
+
+Lines = tuple[str, ...]
 
 TOKENIZERS = ["13a", "intl", "zh", "char", "none", "moses"]
 METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
@@ -29,15 +32,23 @@ PROXIES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--hyp", type=Path, required=True, metavar="FILE", help="the translation")
+    parser.add_argument("--hyp", action=Once, type=Path, required=True, metavar="FILE", help="the translation")
     parser.add_argument(
         "--ref", type=Path, required=True, action="append", metavar="FILE", help="once for each reference"
     )
-    parser.add_argument("--baseline", type=Path, metavar="FILE", help="another system's translation, to test against")
-    parser.add_argument("--source", type=Path, metavar="FILE", help="the source text; checked to have as many lines")
-    parser.add_argument("--lang", metavar="LANG", help="the translation's language; zh chooses the zh tokeniser")
     parser.add_argument(
-        "--tokenize", choices=TOKENIZERS, help="for BLEU and the proxies (default: 13a, or zh with --lang zh)"
+        "--baseline", action=Once, type=Path, metavar="FILE", help="another system's translation, to test against"
+    )
+    parser.add_argument(
+        "--source", action=Once, type=Path, metavar="FILE", help="the source text; checked to have as many lines"
+    )
+    parser.add_argument(
+        "--lang", action=Once, metavar="LANG", help="the translation's language; it chooses the tokeniser"
+    )
+    parser.add_argument(
+        "--tokenize",
+        choices=TOKENIZERS,
+        help="for BLEU and the proxies (default: 13a; zh for Chinese, and char for other scripts without spaces)",
     )
     parser.add_argument("--lowercase", action="store_true", help="ignore case")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -49,17 +60,14 @@ def run(args: argparse.Namespace) -> None:
     from ..evaluation.scores import MAX_TER_TOKENS, Settings, score
     from ..evaluation.significance import compare
 
-    settings = Settings(args.tokenize or default_tokenizer(args.lang or ""), args.lowercase, args.lang)
-    texts = _read(args)
-    hypotheses, references = texts[args.hyp], [texts[path] for path in args.ref]
-    if not args.tokenize and settings.tokenizer != "zh" and mostly_chinese(references[0]):
-        logger.warning("warning: the references look Chinese, which 13a does not split into words; add --lang zh")
+    hypotheses, references, baseline = _read(args)
+    settings = Settings(args.tokenize or _fitting_tokenizer(args.lang, references[0]), args.lowercase, args.lang)
 
     report: dict[str, Any]
     if args.baseline:
-        comparison = compare(hypotheses, texts[args.baseline], references, settings)
+        comparison = compare(hypotheses, baseline, references, settings)
         report = {**comparison.system, **proxies(hypotheses, references, settings)}
-        report["baseline"] = {**comparison.baseline, **proxies(texts[args.baseline], references, settings)}
+        report["baseline"] = {**comparison.baseline, **proxies(baseline, references, settings)}
         report |= {"p_values": comparison.p_values, "bootstrap_signature": comparison.signature}
     else:
         report = {**score(hypotheses, references, settings), **proxies(hypotheses, references, settings)}
@@ -68,17 +76,29 @@ def run(args: argparse.Namespace) -> None:
     print(json.dumps(report) if args.json else "\n".join(_lines(report)))
 
 
-def _read(args: argparse.Namespace) -> dict[Path, tuple[str, ...]]:
-    paths = list(dict.fromkeys(filter(None, [args.hyp, *args.ref, args.baseline, args.source])))
-    rows = list(read_parallel(paths, args.encoding))
+def _fitting_tokenizer(lang: str | None, reference: Lines) -> str:
+    by_code, chosen = default_tokenizer(lang or ""), default_tokenizer(lang or "", reference)
+    if chosen != by_code:
+        logger.info("The references put no spaces between words, so they are scored with --tokenize %s.", chosen)
+    return chosen
+
+
+def _read(args: argparse.Namespace) -> tuple[Lines, list[Lines], Lines]:
+    """Return the translation, the references, and the baseline's translation if there is one."""
+    # One file of WMT's XML may hold several of these sides.
+    roles = [(args.hyp, "hyp"), *((path, "ref") for path in args.ref), (args.baseline, "hyp"), (args.source, "src")]
+    keys = {(path, side): (path, side if ending(path) == ".xml" else "src") for path, side in roles if path}
+    files = list(dict.fromkeys(keys.values()))
+    rows = list(read_parallel([path for path, _ in files], args.encoding, [side for _, side in files]))
     require(rows, f"{args.hyp} is empty")
-    texts = dict(zip(paths, zip(*rows, strict=True), strict=True))
+    read = dict(zip(files, zip(*rows, strict=True), strict=True))
+    texts = {role: read[file] for role, file in keys.items()}
     for path in args.ref:
-        require(any(map(str.strip, texts[path])), f"the reference {path} has only blank lines")
-    decomposed = [path for path, lines in texts.items() if not all(unicodedata.is_normalized("NFC", x) for x in lines)]
-    if 0 < len(decomposed) < len(texts):
+        require(any(map(str.strip, texts[path, "ref"])), f"the reference {path} has only blank lines")
+    decomposed = [path for (path, _), lines in read.items() if not unicodedata.is_normalized("NFC", "\n".join(lines))]
+    if 0 < len(decomposed) < len(read):
         logger.warning("warning: %s is not all in Unicode's NFC form, so like words may not match", decomposed[0])
-    return texts
+    return texts[args.hyp, "hyp"], [texts[path, "ref"] for path in args.ref], texts.get((args.baseline, "hyp"), ())
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:

@@ -2,24 +2,27 @@
 
 import logging
 import math
-import re
+import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain, compress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from fairseq.data import Dictionary
-from tqdm import tqdm
+import numpy as np
 
 from .. import folders
 from ..errors import require
-from ..text.codec import CODES_FILE, Codec, learn_codes
-from ..text.tokenizer import count_tokens
+from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS, Codec
+from ..text.columns import Wanted
+from ..text.languages import require_language_pair
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
-from .sources import RawCorpus, find_corpus
+from .coverage import MAX_UNKNOWN_SHARE, Coverage
+from .sources import find_corpus
+from .splits import Split, hold_out, report_repeats, showing
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +30,10 @@ logger = logging.getLogger(__name__)
 MAX_TRAINING_SUBWORDS = 250
 # The numbers of the raw training pairs that were left out. `distill --translations` skips them too.
 DROPPED_FILE = "dropped.txt"
-
-T = TypeVar("T")
-Pair = list[list[str]]
+# The prefix of the validation set's text, if it was taken from the training set.
+HELD_OUT = "held-out"
+# The detail of data whose vocabulary was learned from other text.
+REUSED_VOCABULARY = "reused_vocabulary"
 
 
 def default_merges(pairs: int) -> int:
@@ -38,39 +42,65 @@ def default_merges(pairs: int) -> int:
 
 
 def prepare(
-    langs: list[str], prefixes: dict[str, Path], out: Path, merges: int | None, encoding: str = "utf-8"
+    langs: list[str],
+    prefixes: Mapping[str, Path | list[Path]],
+    out: Path,
+    merges: int | None,
+    encoding: str = "utf-8",
+    *,
+    columns: Wanted = None,
+    tokenizer: str | None = None,
+    vocabulary: Path | None = None,
 ) -> None:
-    """`prefixes` maps "train", "valid" and perhaps "test" to P, for the files that `find_corpus` knows."""
-    for lang in langs:
-        require(re.fullmatch(r"\w+", lang), f"'{lang}' cannot name a language: use letters, digits and _, as in pt_BR")
-    require(langs[0] != langs[1], f"-s and -t are both {langs[0]}")
-    corpora = {split: find_corpus(prefix, langs, encoding) for split, prefix in prefixes.items()}
-    train = corpora.pop("train")
-    with folders.new_folder(out) as data:
-        # Every file is read once before the slow steps, so that a fault shows early.
-        sizes = {split: _count_pairs(corpus) for split, corpus in ({"train": train} | corpora).items()}
-        words = count_tokens(chain.from_iterable(_showing(train, "counting words")))
-        codes = learn_codes(words, merges or default_merges(sizes["train"]))
-        (data / CODES_FILE).write_text(codes, encoding="utf-8")
+    """`prefixes` maps "train", and perhaps "valid" and "test", to one or several P that `find_corpus` knows."""
+    require_language_pair(langs)
+    corpora = {
+        name: [find_corpus(path, langs, encoding, columns) for path in ([given] if isinstance(given, Path) else given)]
+        for name, given in prefixes.items()
+    }
+    details: dict[str, Any] = {"tokenizer": tokenizer or DEFAULT_TOKENIZER}
+    with folders.new_folder(out) as data, tempfile.TemporaryDirectory(dir=data) as scratch:
+        if vocabulary:
+            details = {"tokenizer": _copy_vocabulary(vocabulary, langs, tokenizer, data), REUSED_VOCABULARY: True}
+        # Every file is read before the slow steps, so that a fault shows early.
+        splits = {name: Split.read(found, Path(scratch, name)) for name, found in corpora.items()}
+        train = splits.pop("train")
+        no_pair = f"{' and '.join(map(str, corpora['train']))}: no pair to train on"
+        require(train.is_whole.any(), no_pair)
+        free = np.ones(len(train), bool)
+        if "valid" not in splits:
+            splits = {"valid": _held_out(train, splits.get("test"), langs, data, Path(scratch, "valid"))} | splits
+            free = ~train.shares_a_side_with(splits["valid"].prints)
+            message = "Held out %d pairs as valid, and dropped %d more that share a sentence with them."
+            logger.info(message, len(splits["valid"]), (~free).sum() - len(splits["valid"]))
+            require(train.is_whole[free].any(), f"{no_pair} once some are held out; give --valid")
 
-        known = Counter[str]()
-        with tempfile.TemporaryFile("w+", encoding="utf-8", dir=data) as segmented:
-            sizes["train"] = 0
-            for pair in _usable(_segment(train, Codec(codes)), data):
-                known.update(chain(*pair))
-                segmented.write("\t".join(map(" ".join, pair)) + "\n")
-                sizes["train"] += 1
-            require(known, f"{train}: no pair to train on")
-            _write_dictionaries(known, langs, data)
-            for side, lang in enumerate(langs):
-                segmented.seek(0)
-                _binarize((row.split("\t")[side].split() for row in segmented), data, "train", langs, lang)
-        codec = Codec(codes, known)
-        for split, corpus in corpora.items():
-            for side, lang in enumerate(langs):
-                _binarize((codec.subwords(pair[side]) for pair in corpus), data, split, langs, lang)
-        folders.write_manifest(folders.describe(data, "data", langs, pairs=sizes, tokenizer="joiner"), data)
-    logger.info("Prepared %s: %s; %d subwords.", out, ", ".join(f"{n} {s} pairs" for s, n in sizes.items()), len(known))
+        if vocabulary:
+            codec = Codec.load(data, langs[0])
+        else:
+            lines = chain.from_iterable(showing(compress(train, free), "learning subwords"))
+            codec = Codec(TOKENIZERS[details["tokenizer"]].learn(lines, merges or default_merges(free.sum()), data))
+        segmented = Path(scratch, "segmented")
+        counts, kept = _segment(train, free, codec, segmented)
+        require(counts, no_pair)
+        if not kept.all():
+            (data / DROPPED_FILE).write_text("".join(f"{row + 1}\n" for row in np.flatnonzero(~kept)))
+        report_repeats(train.prints[kept], splits)
+        if not vocabulary:
+            _write_dictionaries(counts, codec.tokenizer.fixed_subwords(), langs, data)
+
+        for side, lang in enumerate(langs):
+            with open(segmented, encoding="utf-8", newline="\n") as rows:
+                coverage = _binarize((row.split("\t")[side].split() for row in rows), data, "train", langs, lang)
+            if vocabulary:
+                _report_coverage(coverage, lang, vocabulary)
+            codec = Codec.load(data, lang)
+            for name, split in splits.items():
+                _binarize((codec.subwords(pair[side]) for pair in split), data, name, langs, lang)
+        sizes = {"train": int(kept.sum())} | {name: len(split) for name, split in splits.items()}
+        folders.write_manifest(folders.describe(data, "data", langs, pairs=sizes, **details), data)
+    pairs = ", ".join(f"{size} {name} pairs" for name, size in sizes.items())
+    logger.info("Prepared %s: %s; %d subwords.", out, pairs, len(counts))
 
 
 def dropped_lines(data: Path) -> set[int]:
@@ -80,47 +110,74 @@ def dropped_lines(data: Path) -> set[int]:
     return set(map(int, numbers))
 
 
-def _showing(items: Iterable[T], label: str) -> Iterable[T]:
-    return tqdm(items, label, unit=" pairs", leave=False, disable=None)
+def _copy_vocabulary(origin: Path, langs: list[str], tokenizer: str | None, data: Path) -> str:
+    """Copy the dictionaries and the tokeniser of a stored folder or a checkpoint, and return the tokeniser's name."""
+    require(origin.exists(), f"--vocabulary {origin}: no such run, model or data")
+    with ExitStack() as stack:
+        folder = origin.parent if origin.is_file() else origin
+        if origin.is_file() and origin.suffix == ".pt":
+            from ..checkpoints.runs import read_state, text_folder
+
+            folder = stack.enter_context(text_folder(origin, read_state(origin)))
+        manifest = folders.read_manifest(folder, "run", "model", "data")
+        theirs = manifest.details.get("tokenizer")
+        require(theirs, f"{origin} has no tokeniser for raw text, as its data was not from `laddernmt prepare`")
+        require(tokenizer in (None, theirs), f"{origin} has --tokenizer {theirs}, not {tokenizer}")
+        require(
+            set(manifest.langs) == set(langs), f"{origin} has {' and '.join(manifest.langs)}: give them as -s and -t"
+        )
+        for name in manifest.text_files:
+            shutil.copyfile(folder / name, data / name)
+    return str(theirs)
 
 
-def _count_pairs(corpus: RawCorpus) -> int:
-    pairs = sum(1 for _ in corpus)
-    require(pairs, f"{corpus.paths[0]} is empty")
-    return pairs
+def _report_coverage(coverage: Coverage, lang: str, vocabulary: Path) -> None:
+    logger.info("In the training text in %s, %s to %s.", lang, coverage, vocabulary)
+    if coverage.share > MAX_UNKNOWN_SHARE:
+        logger.warning("warning: a model can neither read nor write those, so a new vocabulary may do better")
 
 
-def _segment(corpus: RawCorpus, codec: Codec) -> Iterator[Pair]:
-    return ([codec.subwords(line) for line in pair] for pair in _showing(corpus, "segmenting"))
+def _held_out(train: Split, test: Split | None, langs: list[str], data: Path, scratch: Path) -> Split:
+    """Return a validation set from the training pairs, and keep its text in `data` for the user to score."""
+    valid = Split(compress(train, hold_out(train, test)), scratch)
+    for side, lang in enumerate(langs):
+        (data / f"{HELD_OUT}.{lang}").write_text("".join(f"{pair[side]}\n" for pair in valid), encoding="utf-8")
+    return valid
 
 
-def _usable(pairs: Iterable[Pair], data: Path) -> Iterator[Pair]:
-    """The pairs that are fit for training."""
-    dropped = defaultdict(list)
-    for number, pair in enumerate(pairs, start=1):
-        if not all(pair):
-            dropped["an empty side"].append(number)
-        elif max(map(len, pair)) > MAX_TRAINING_SUBWORDS:
-            dropped[f"more than {MAX_TRAINING_SUBWORDS} subwords"].append(number)
-        else:
-            yield pair
-    for reason, numbers in dropped.items():
-        logger.info("Dropped %d training pairs with %s; the first is pair %d.", len(numbers), reason, numbers[0])
-    if dropped:
-        (data / DROPPED_FILE).write_text("".join(f"{number}\n" for number in sorted(chain(*dropped.values()))))
+def _segment(train: Split, free: np.ndarray, codec: Codec, out: Path) -> tuple[Counter[str], np.ndarray]:
+    """Write the subwords of the `free` pairs that are fit for training. Return their counts, and the pairs' mask."""
+    counts, dropped, kept = Counter[str](), defaultdict(list), free.copy()
+    with open(out, "w", encoding="utf-8", newline="\n") as file:
+        for row, pair in compress(enumerate(showing(train, "segmenting")), free):
+            sides = list(map(codec.subwords, pair))
+            if not all(sides):
+                dropped["an empty side"].append(row)
+            elif max(map(len, sides)) > MAX_TRAINING_SUBWORDS:
+                dropped[f"more than {MAX_TRAINING_SUBWORDS} subwords"].append(row)
+            else:
+                counts.update(chain(*sides))
+                file.write("\t".join(map(" ".join, sides)) + "\n")
+    for reason, rows in dropped.items():
+        logger.info("Dropped %d training pairs with %s; the first is pair %d.", len(rows), reason, rows[0] + 1)
+        kept[rows] = False
+    return counts, kept
 
 
-def _write_dictionaries(counts: Counter[str], langs: list[str], data: Path) -> None:
+def _write_dictionaries(counts: Counter[str], unseen: Iterable[str], langs: list[str], data: Path) -> None:
+    from fairseq.data import Dictionary  # Late, so that a faulty file is refused before torch has loaded.
+
     dictionary = Dictionary()
-    for subword, count in counts.items():
+    for subword, count in (dict.fromkeys(unseen, 0) | counts).items():
         dictionary.add_symbol(subword, count)
     dictionary.finalize()
     for lang in langs:
         dictionary.save(str(data / dictionary_file(lang)))
 
 
-def _binarize(lines: Iterable[list[str]], data: Path, split: str, langs: list[str], lang: str) -> None:
-    """The files of fairseq-preprocess, which would take several times as long."""
-    vocabulary = Vocabulary.load(data, lang)
-    tokens = map(vocabulary.to_ids, _showing(lines, f"binarizing {split}.{lang}"))
+def _binarize(lines: Iterator[list[str]], data: Path, split: str, langs: list[str], lang: str) -> Coverage:
+    """Write the files of fairseq-preprocess, which would take several times as long."""
+    vocabulary, coverage = Vocabulary.load(data, lang), Coverage()
+    tokens = map(coverage.add, map(vocabulary.to_ids, showing(lines, f"binarizing {split}.{lang}")))
     write_split(split_prefix(data, split, langs, lang), tokens, len(vocabulary.symbols))
+    return coverage

@@ -2,59 +2,81 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import folders, machine
-from ..checkpoints.teacher import defining_file, load_teachers
 from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
+from ..corpus.coverage import Coverage
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
 from ..corpus.sources import find_text
 from ..errors import require
 from ..text.symbols import EOS, FIRST_WORD, count_words
 from ..text.vocabulary import Vocabulary
+from . import monolingual
 from .outside import read_translations
+from .teachers import HUB_PREFIX, OpenTeacher, open_teachers
 from .teaching import translate_corpus
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
 
-# Gives the translations into a language, and may keep its progress in a folder.
-Translations = Callable[[str, Path], Iterable[list[int]]]
+Lines = Iterable[list[int]]
+# Gives a function that reads new pairs: each time, a line for each language.
+NewPairs = Callable[[], Iterator[dict[str, list[int]]]]
 
 
-def distill_teacher(
-    data: Path,
-    teacher: Path,
-    reverse_teacher: Path | None,
-    out: Path,
-    beam: int,
-    threads: int | None,
-    device: str | None,
-) -> None:
-    """`teacher` translates the data's first language, and the second too unless there is a `reverse_teacher`."""
+@dataclass(frozen=True)
+class Teaching:
+    """The flags of `laddernmt distill --teacher`."""
+
+    teacher: str
+    reverse_teacher: str | None
+    beam: int
+    threads: int | None = None
+    device: str | None = None
+    monolingual: list[tuple[str, Path]] = field(default_factory=list)  # Each file with its language.
+    encoding: str = "utf-8"
+
+
+def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
+    """The teacher translates the data's first language, and the second too unless there is a reverse teacher."""
     langs, _ = folders.describe_data(data)
     require_whole(data)
-    first, second = langs
-    paths = {first: teacher, second: reverse_teacher or teacher}
-    if export := next(filter(None, map(folders.find_any_export, paths.values())), None):
-        require(device != "cuda", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
-        device = "cpu"
-    devices = _devices(device, threads)
-    models = load_teachers(paths, data, len(devices))
+    for lang, path in options.monolingual:
+        require(lang in langs, f"--monolingual {lang}={path}: the data holds {' and '.join(langs)}")
+        monolingual.require_usable(path, options.encoding, data, lang)
+    teachers = open_teachers(options.teacher, options.reverse_teacher, data, _devices(options), options.beam)
+    for lang, path in options.monolingual:
+        taught = any(source == lang for source, _ in teachers)
+        require(taught, f"{options.teacher} does not translate from {lang}, so {path} needs --reverse-teacher")
     # A single-threaded worker for each core is the fastest, and makes the output the same on any number of cores.
     torch.set_num_threads(1)
 
-    def translations(lang: str, work: Path) -> Iterator[list[int]]:
-        source = first if lang == second else second
-        sources = read_split(data, "train", langs, source)
-        return translate_corpus(models[source], sources, beam, devices, work / f"{source}-{lang}")
-
-    checkpoints = [folders.digest(defining_file(path)) for path in paths.values()]
-    _write_data(data, out, {"teachers": checkpoints, "beam": beam}, translations)
+    origin: dict[str, Any] = {"teachers": [teacher.digest for teacher in teachers.values()], "beam": options.beam}
+    if options.monolingual:
+        digests = [[lang, folders.digest(path)] for lang, path in options.monolingual]
+        origin |= {"monolingual": digests, "encoding": options.encoding}
+    with workspace(out, _manifest(data, origin)) as work:
+        if work is None:
+            logger.info("%s is already distilled.", out)
+            return
+        translations, new_pairs = {}, []
+        for (source, target), teacher in teachers.items():
+            folder = work.progress / f"{source}-{target}"
+            lines = translate_corpus(teacher.workers(), read_split(data, "train", langs, source), folder)
+            translations[target] = _reporting_unknown(lines, target)
+            if files := [path for lang, path in options.monolingual if lang == source]:
+                text = monolingual.binarize(files, options.encoding, data, langs, source, work.progress)
+                new_pairs.append(_translate_monolingual(text, teacher, data, (source, target), work.progress))
+        _write_data(data, work.result, translations, new_pairs)
+    logger.info("Distilled %s into %s.", " and ".join(f"{source} to {target}" for source, target in teachers), out)
 
 
 def distill_translations(data: Path, prefix: Path, out: Path, encoding: str) -> None:
@@ -65,42 +87,93 @@ def distill_translations(data: Path, prefix: Path, out: Path, encoding: str) -> 
     pairs = len(read_split(data, "train", langs, langs[0]))
     lines = {lang: read_translations(files[lang], encoding, data, lang, pairs) for lang in langs}
     origin = {"translations": [folders.digest(path) for path in files.values()], "encoding": encoding}
-    _write_data(data, out, origin, lambda lang, _: lines[lang])
-
-
-def _devices(device: str | None, threads: int | None) -> list[str]:
-    gpus = [f"cuda:{number}" for number in range(machine.gpu_count())]
-    require(gpus or device != "cuda", "--device cuda: torch finds no GPU")
-    return gpus if gpus and device != "cpu" else ["cpu"] * (threads or machine.core_count())
-
-
-def _write_data(data: Path, out: Path, origin: dict[str, Any], translations: Translations) -> None:
-    langs, details = folders.describe_data(data)
-    raw = [folders.digest(path) for path in sorted(data.glob("train.*"))]
-    manifest = folders.describe(data, "data", langs, **details | {"distilled": origin | {"train": raw}})
-    with workspace(out, manifest) as work:
+    with workspace(out, _manifest(data, origin)) as work:
         if work is None:
             logger.info("%s is already distilled.", out)
             return
-        for lang in reversed(langs):
-            symbols = Vocabulary.load(data, lang).symbols
-            references = read_split(data, "train", langs, lang)
-            lines = _mend(translations(lang, work.progress), references, count_words(symbols), lang)
-            write_split(split_prefix(work.result, DISTILLED_SPLIT, langs, lang), lines, len(symbols))
-        for path in data.iterdir():
-            if path.is_file() and not path.name.startswith((f"{DISTILLED_SPLIT}.", folders.MANIFEST_FILE)):
-                shutil.copyfile(path, work.result / path.name)
-    logger.info("Distilled %d pairs both ways into %s.", len(references), out)
+        _write_data(data, work.result, lines, [])
+    logger.info("Distilled %d pairs both ways into %s.", pairs, out)
 
 
-def _mend(lines: Iterable[list[int]], references: Any, words: int, lang: str) -> Iterator[list[int]]:
-    """Drop control symbols. If the rest is empty or far too long, the line keeps its reference."""
+def _devices(options: Teaching) -> list[str]:
+    device = options.device
+    for name in options.teacher, options.reverse_teacher:
+        if name and not name.startswith(HUB_PREFIX) and (export := folders.find_any_export(Path(name))):
+            require(device != "cuda", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
+            device = "cpu"
+    gpus = [f"cuda:{number}" for number in range(machine.gpu_count())]
+    require(gpus or device != "cuda", "--device cuda: torch finds no GPU")
+    return gpus if gpus and device != "cpu" else ["cpu"] * (options.threads or machine.core_count())
+
+
+def _manifest(data: Path, origin: dict[str, Any]) -> folders.Manifest:
+    langs, details = folders.describe_data(data)
+    raw = [folders.digest(path) for path in sorted(data.glob("train.*"))]
+    return folders.describe(data, "data", langs, **details | {"distilled": origin | {"train": raw}})
+
+
+def _reporting_unknown(lines: Lines, lang: str) -> Iterator[list[int]]:
+    """Only a public teacher can write what the data's vocabulary lacks."""
+    coverage = Coverage()
+    yield from map(coverage.add, lines)
+    if coverage.unknown:
+        logger.info("Translations into %s: %s, and were dropped.", lang, coverage)
+
+
+def _translate_monolingual(text: Any, teacher: OpenTeacher, data: Path, langs: tuple[str, str], work: Path) -> NewPairs:
+    source, target = langs
+    translations = partial(translate_corpus, teacher.workers(), text, work / f"monolingual-{source}-{target}")
+    words = count_words(Vocabulary.load(data, target).symbols)
+
+    def pairs() -> Iterator[dict[str, list[int]]]:
+        for number, line in enumerate(translations()):
+            if tokens := _usable(line, words, MAX_TRAINING_SUBWORDS):
+                yield {source: text[number].tolist(), target: tokens}
+
+    kept = sum(1 for _ in pairs())
+    require(kept, f"the teacher gave no usable translation of the monolingual text in {source}")
+    logger.info("Made %d pairs of %d monolingual lines in %s.", kept, len(text), source)
+    return pairs
+
+
+def _write_data(data: Path, result: Path, translations: Mapping[str, Lines], new_pairs: list[NewPairs]) -> None:
+    """A new pair joins both splits. So it is distilled data one way, and a back-translation the other."""
+    langs, _ = folders.describe_data(data)
+    for path in data.iterdir():
+        if path.is_file() and not path.name.startswith((f"{DISTILLED_SPLIT}.", folders.MANIFEST_FILE)):
+            shutil.copyfile(path, result / path.name)
+    for lang in reversed(langs):
+        symbols = Vocabulary.load(data, lang).symbols
+        references = read_split(data, "train", langs, lang)
+        if lang in translations:
+            splits = {DISTILLED_SPLIT: _mend(translations[lang], references, count_words(symbols), lang)}
+        else:
+            logger.info("No teacher translates into %s, so that direction keeps its references.", lang)
+            splits = {DISTILLED_SPLIT: _lines(references)}
+        if new_pairs:
+            splits["train"] = _lines(references)
+        for split, lines in splits.items():
+            added = (pair[lang] for pairs in new_pairs for pair in pairs())
+            write_split(split_prefix(result, split, langs, lang), chain(lines, added), len(symbols))
+
+
+def _lines(dataset: Any) -> Iterator[list[int]]:
+    return (dataset[number].tolist() for number in range(len(dataset)))
+
+
+def _usable(line: list[int], words: int, limit: int) -> list[int] | None:
+    """Return a translation without its control symbols, or None if the rest is empty or over the `limit`."""
+    tokens = [token for token in line if FIRST_WORD <= token < words]
+    return [*tokens, EOS] if 0 < len(tokens) <= limit else None
+
+
+def _mend(lines: Lines, references: Any, words: int, lang: str) -> Iterator[list[int]]:
+    """Give the translations, with its reference in place of each that is unusable."""
     kept = 0
     for number, line in enumerate(lines):
-        tokens = [token for token in line if FIRST_WORD <= token < words]
         reference = references[number]
-        usable = 0 < len(tokens) <= max(MAX_TRAINING_SUBWORDS, len(reference))
-        kept += not usable
-        yield [*tokens, EOS] if usable else reference.tolist()
+        tokens = _usable(line, words, max(MAX_TRAINING_SUBWORDS, len(reference)))
+        kept += not tokens
+        yield tokens or reference.tolist()
     if kept:
-        logger.warning("%d translations into %s were empty or too long; those lines keep their reference.", kept, lang)
+        logger.warning("%d translations into %s were unusable; those lines keep their reference.", kept, lang)

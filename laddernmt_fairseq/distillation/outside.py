@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from ..corpus.coverage import Coverage
 from ..corpus.prepare import dropped_lines
 from ..errors import require
+from ..folders import describe_data
 from ..text.codec import segmenter
 from ..text.lines import read_lines
 from ..text.vocabulary import Vocabulary
@@ -16,8 +18,19 @@ def read_translations(path: Path, encoding: str, data: Path, lang: str, pairs: i
     skipped = _lines_to_skip(path, encoding, data, pairs)
     segment = segmenter(data, lang)
     vocabulary = Vocabulary.load(data, lang)
-    lines = enumerate(islice(read_lines(path, encoding), pairs + len(skipped)), start=1)
-    return (vocabulary.to_ids(segment(line)) for number, line in lines if number not in skipped)
+
+    def tokens() -> Iterator[list[int]]:
+        lines = enumerate(islice(read_lines(path, encoding), pairs + len(skipped)), start=1)
+        return (vocabulary.to_ids(segment(line)) for number, line in lines if number not in skipped)
+
+    coverage = Coverage()
+    for line in tokens():
+        coverage.add(line)
+    if describe_data(data)[1]["tokenizer"]:
+        coverage.require_known(str(path), data)
+    else:
+        coverage.require_known(str(path), data, "for data from fairseq-preprocess, cut it into the same subwords first")
+    return tokens()
 
 
 def _lines_to_skip(path: Path, encoding: str, data: Path, pairs: int) -> set[int]:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..text.codec import Codec
 from ..text.languages import default_tokenizer
+from ..text.pieces import are_pieces, pieces_to_text
 from ..text.symbols import PAD
 
 Sentences = Sequence[Sequence[int]]
@@ -24,7 +25,9 @@ def bleu_from_counts(counts: list[int]) -> float:
 
 class BleuCounter:
     def __init__(self, cfg: TranslationConfig, lang: str, dictionary: Dictionary, codec: Codec | None) -> None:
-        self._dictionary, self._bpe = dictionary, cfg.eval_bleu_remove_bpe or "@@ "
+        self._dictionary, self._bpe = dictionary, None if codec else cfg.eval_bleu_remove_bpe or "@@ "
+        # Stock data does not say how it was cut. The flag's bare form means "@@ ", which pieces never hold.
+        self._pieces = self._bpe in ("@@ ", "sentencepiece") and are_pieces(dictionary.symbols)
         self._bleu = BLEU(tokenize="none" if cfg.eval_tokenized_bleu else default_tokenizer(lang), force=True)
         settings = json.loads(cfg.eval_bleu_detok_args or "{}")
         self._detokenizer = codec or encoders.build_tokenizer(Namespace(tokenizer=cfg.eval_bleu_detok, **settings))
@@ -32,7 +35,8 @@ class BleuCounter:
     def to_text(self, tokens: Sequence[int]) -> str:
         # A plain word for <unk>, which sacreBLEU would cut into three tokens.
         options = dict(unk_string="UNKNOWNTOKEN", extra_symbols_to_ignore=[PAD])
-        return self._detokenizer.decode(self._dictionary.string(tokens, self._bpe, **options))
+        text = self._dictionary.string(tokens, None if self._pieces else self._bpe, **options)
+        return self._detokenizer.decode(pieces_to_text(text) if self._pieces else text)
 
     def statistics(self, candidates: list[list[Tensor]], targets: Tensor) -> Tensor:
         """Return a row of summable counts for each candidate: the two lengths, the matches and the totals."""

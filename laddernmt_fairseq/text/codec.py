@@ -1,73 +1,70 @@
-"""Raw text to subwords and back."""
+"""Raw text to subwords and back, with any of the tokenisers."""
 
-import io
-import sys
-from collections import Counter
-from collections.abc import Callable, Container
-from contextlib import redirect_stderr
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
+from typing import Protocol
 
-from subword_nmt.apply_bpe import BPE
+from .bpe import CODES_FILE, CONTINUES, JoinerBpe, learn_codes
+from .pieces import SentencePieces
+from .tokenizer import normalize
 
-from .tokenizer import detokenize, normalize, split_chunk
-from .vocabulary import Vocabulary
-
-CODES_FILE = "bpe.codes"
-CONTINUES = "@@"
-_CACHED_CHUNKS, _LONGEST_CACHED = 200_000, 40
+__all__ = ["CODES_FILE", "CONTINUES", "DEFAULT_TOKENIZER", "TOKENIZERS", "Codec", "learn_codes", "segmenter"]
 
 
-def learn_codes(word_counts: Counter[str], merges: int) -> str:
-    """The text of a subword-nmt codes file."""
-    from subword_nmt.learn_bpe import learn_bpe
+class Tokenizer(Protocol):
+    """Cuts normalised text into subwords, and joins them again. It alone knows its file and its markers."""
 
-    codes = io.StringIO()
-    # subword-nmt cannot learn from words of one character, nor read a file without merges.
-    word_counts = word_counts if any(len(word) > 1 for word in word_counts) else Counter(ab=1)
-    counted = io.StringIO("".join(f"{word} {count}\n" for word, count in word_counts.items()))
-    # Its progress bar would fill a log file.
-    with redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
-        learn_bpe(counted, codes, merges, is_dict=True)
-    if codes.getvalue().count("\n") == 1:
-        codes.write("a b</w>\n")
-    return codes.getvalue()
+    file: str
+
+    @classmethod
+    def learn(cls, lines: Iterable[str], merges: int, folder: Path) -> "Tokenizer":
+        """Learn the subwords of both languages, and write the `file` into `folder`."""
+
+    @classmethod
+    def load(cls, folder: Path, lang: str) -> "Tokenizer": ...
+
+    def fixed_subwords(self) -> list[str]:
+        """Return the subwords that a dictionary must hold even if training never showed them."""
+
+    def split(self, line: str) -> list[str]: ...
+
+    def join(self, text: str) -> str:
+        """Undo `" ".join(split(line))`."""
+
+    def has_space_between(self, before: str, after: str) -> bool: ...
+
+
+# By the names that `prepare --tokenizer` and the manifests use.
+TOKENIZERS: dict[str, type[Tokenizer]] = {"joiner": JoinerBpe, "sentencepiece": SentencePieces}
+DEFAULT_TOKENIZER = "joiner"
+
+
+def stored_tokenizer(folder: Path) -> str | None:
+    """Return the name of the tokeniser whose file is in `folder`. Data straight from fairseq-preprocess has none."""
+    return next((name for name, kind in TOKENIZERS.items() if (folder / kind.file).exists()), None)
 
 
 def segmenter(folder: Path, lang: str) -> Callable[[str], list[str]]:
-    """Data straight from fairseq-preprocess has no codes, so text for it must be cut into subwords already."""
-    return Codec.load(folder, lang).subwords if (folder / CODES_FILE).exists() else str.split
+    """For a folder without a tokeniser, text must be cut into subwords already."""
+    return Codec.load(folder, lang).subwords if stored_tokenizer(folder) else str.split
 
 
 class Codec:
     """Has the `encode` and `decode` that fairseq expects of a BPE."""
 
-    def __init__(self, codes: str, known: Container[str] | None = None) -> None:
-        """A subword that is not `known` is split further."""
-        self._codes, self._known = codes, known
-        self._cache: dict[str, list[str]] = {}
-        # Built at its first use, since decoding needs none. The lock of a `cached_property` could hang a forked child.
-        self._bpe: BPE | None = None
+    def __init__(self, tokenizer: Tokenizer | str, known: Container[str] | None = None) -> None:
+        """In place of a tokeniser, this takes BPE codes and the subwords that are `known`."""
+        self.tokenizer = JoinerBpe(tokenizer, known) if isinstance(tokenizer, str) else tokenizer
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Codec":
-        return cls((folder / CODES_FILE).read_text(encoding="utf-8"), Vocabulary.load(folder, lang).index)
+        return cls(TOKENIZERS[stored_tokenizer(folder) or DEFAULT_TOKENIZER].load(folder, lang))
 
     def subwords(self, line: str) -> list[str]:
-        chunks = normalize(line).split()
-        return [subword for chunk in chunks for subword in self._cache.get(chunk) or self._segment(chunk)]
-
-    def _segment(self, chunk: str) -> list[str]:
-        self._bpe = self._bpe or BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
-        subwords = self._bpe.segment_tokens(split_chunk(chunk))
-        self._bpe.cache = {}  # Ours saves the tokenising too, and has a limit.
-        if len(self._cache) >= _CACHED_CHUNKS:
-            self._cache = {}
-        if len(chunk) <= _LONGEST_CACHED:
-            self._cache[chunk] = subwords
-        return subwords
+        return self.tokenizer.split(normalize(line))
 
     def encode(self, line: str) -> str:
         return " ".join(self.subwords(line))
 
     def decode(self, text: str) -> str:
-        return detokenize(f"{text} ".replace(f"{CONTINUES} ", "").removesuffix(" "))
+        return self.tokenizer.join(text)

@@ -1,0 +1,1 @@
+"""Readers of the files that hold both languages of a corpus."""

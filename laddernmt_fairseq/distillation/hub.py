@@ -1,0 +1,121 @@
+"""A translation model from Hugging Face as a teacher. It has its own vocabulary, so it reads and writes text."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from importlib.util import find_spec
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import regex
+import torch
+
+from ..errors import UserError, require
+from ..inference.batching import batch_by_length, join_pieces
+from .prompts import PROMPTS, Prompt
+
+logger = logging.getLogger(__name__)
+
+BATCH_TOKENS = {"cpu": 3072, "cuda": 16384}
+# What these families were trained on, unless the config says less.
+MAX_POSITIONS = 512
+# Given several sentences, these models often translate only the first. This cuts only where it is sure.
+_SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3}[.!?][\p{Pf}\")]?) (?=[\p{Pi}\"(„]?\p{Lu})|(?<=[。！？])(?=\p{L})")
+
+
+class HubModel:
+    """A model by its name on the hub, or its folder. No code of its own is run."""
+
+    def __init__(self, name: str) -> None:
+        for module in "transformers", "ctranslate2", "sentencepiece":
+            require(find_spec(module), f"hf:{name} needs the `hf` extra: pip install 'laddernmt-fairseq[hf]'")
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        self.name = str(Path(name).expanduser()) if name.startswith("~") else name
+        is_path = self.name.startswith((".", "/")) or self.name.count("/") > 1
+        require(Path(self.name).is_dir() or (self.name and not is_path), f"hf:{name}: no such folder")
+        with self._blaming_the_model():
+            self._config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+        kind = self._config.model_type
+        require(kind in PROMPTS, f"hf:{name} is a {kind} model: a teacher must be of the Marian, T5 or NLLB family")
+        with self._blaming_the_model():
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
+        self.max_positions = min(MAX_POSITIONS, getattr(self._config, "max_position_embeddings", MAX_POSITIONS))
+
+    def prompt(self, source_lang: str, target_lang: str) -> Prompt | None:
+        """Return how to ask for this direction, or None if the model does not translate it."""
+        return PROMPTS[self._config.model_type](self._config, self.tokenizer, source_lang, target_lang)
+
+    def load(self, devices: list[str]) -> None:
+        """Read the weights, which may take a download, and set `engine`, `digest` and `batch_tokens`."""
+        import transformers
+
+        from .hub_engines import open_engine
+
+        with self._blaming_the_model():
+            # A config may name an attention kernel on the hub, which is code.
+            model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                self.name, trust_remote_code=False, attn_implementation="eager", output_loading_info=True
+            )
+        missing = sorted(report["missing_keys"])
+        require(not missing, f"hf:{self.name} lacks some of its weights, such as {missing[:1]}")
+        sha = hashlib.sha256()
+        for weights in model.float().state_dict().values():
+            sha.update(weights.contiguous().numpy().data)
+        self.digest = sha.hexdigest()
+        self.engine = open_engine(self.name, model.eval(), self.tokenizer, devices)
+        self.batch_tokens = BATCH_TOKENS[torch.device(devices[0]).type]
+
+    @contextmanager
+    def _blaming_the_model(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # The hub, the network and each file format have errors of their own.
+            raise UserError(f"cannot open hf:{self.name}: {' '.join(str(error).split())}") from error
+
+
+class HubTranslator:
+    """One direction of a loaded `HubModel`."""
+
+    def __init__(self, model: HubModel, prompt: Prompt) -> None:
+        self._model, self._prompt = model, prompt
+        self._tokenizer: Any = deepcopy(model.tokenizer)
+        if prompt.source_code:
+            self._tokenizer.src_lang = prompt.source_code
+        # `convert_ids_to_tokens` would use the target side's vocabulary, where a model has two.
+        self._source_tokens = {number: token for token, number in self._tokenizer.get_vocab().items()}
+        self._control_tokens = {*self._tokenizer.all_special_tokens, prompt.target_token}
+
+    def translate(self, lines: list[str], beam: int, after_batch: Callable[[], None] = lambda: None) -> list[str]:
+        """Translate each line sentence by sentence. A line is left empty if the model fails on any of them."""
+        sentences = [_SENTENCE_END.split(line) for line in lines]
+        outputs = iter(self._translate_sentences(list(chain(*sentences)), beam, after_batch))
+        translations = [list(islice(outputs, len(line))) for line in sentences]
+        return [join_pieces(line) if all(line) else "" for line in translations]
+
+    def _translate_sentences(self, sentences: list[str], beam: int, after_batch: Callable[[], None]) -> list[str]:
+        model, tokenizer = self._model, self._tokenizer
+        prompts = [self._prompt.prefix + sentence for sentence in sentences]
+        encoded = tokenizer(prompts, split_special_tokens=True, verbose=False)["input_ids"]
+        sources = [[self._source_tokens[number] for number in ids] for ids in encoded]
+        outputs = [""] * len(sources)
+        for batch in batch_by_length(sources, len(sources), model.batch_tokens // beam, padding=True):
+            if rows := [row for row in batch if len(sources[row]) <= model.max_positions]:
+                max_length = min(2 * len(sources[rows[-1]]) + 10, model.max_positions - 1)
+                found = model.engine.search([sources[row] for row in rows], self._prompt.target_token, beam, max_length)
+                for row, tokens in zip(rows, found, strict=True):
+                    outputs[row] = self._text(tokens)
+            after_batch()
+        return outputs
+
+    def _text(self, tokens: list[str]) -> str:
+        """Return an output's text, or nothing if it never ended or holds a word that the model cannot spell."""
+        tokenizer = self._tokenizer
+        if tokenizer.eos_token not in tokens or tokenizer.unk_token in tokens:
+            return ""
+        words = [token for token in tokens[: tokens.index(tokenizer.eos_token)] if token not in self._control_tokens]
+        return tokenizer.convert_tokens_to_string(words).strip()

@@ -1,0 +1,131 @@
+"""Open the teacher of each direction, be it a run, an export or a public model."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from .. import folders
+from ..checkpoints.teacher import defining_file, load_autoregressive, load_teachers
+from ..decoding.teacher import FairseqTeacher, Teacher
+from ..errors import require
+from ..inference.batching import batch_by_length
+from ..text.codec import Codec
+from ..text.vocabulary import Vocabulary
+from .hub import HubModel, HubTranslator
+from .prompts import Prompt
+from .teaching import Worker
+
+logger = logging.getLogger(__name__)
+
+HUB_PREFIX = "hf:"
+BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+Langs = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class OpenTeacher:
+    digest: str  # Tells it from any other teacher.
+    workers: Callable[[], list[Worker]]  # One for each device.
+
+
+def open_teachers(
+    teacher: str, reverse_teacher: str | None, data: Path, devices: list[str], beam: int
+) -> dict[Langs, OpenTeacher]:
+    """Return a teacher for each direction. A public `teacher` that stands alone may leave one out."""
+    first, second = folders.describe_data(data)[0]
+    names = {(first, second): teacher, (second, first): reverse_teacher or teacher}
+    hub_names = {langs: name.removeprefix(HUB_PREFIX) for langs, name in names.items() if name.startswith(HUB_PREFIX)}
+    paths = {langs: Path(name) for langs, name in names.items() if langs not in hub_names}
+    teachers = {
+        langs: OpenTeacher(folders.digest(defining_file(paths[langs])), partial(_own_workers, model, devices, beam))
+        for langs, model in _load_own(paths, data, len(devices)).items()
+    }
+    if hub_names:
+        teachers |= _open_public(hub_names, not reverse_teacher, data, devices, beam)
+    return {langs: teachers[langs] for langs in names if langs in teachers}
+
+
+def _load_own(paths: dict[Langs, Path], data: Path, threads: int) -> dict[Langs, Teacher]:
+    if len(paths) == 2:
+        models = load_teachers({source: path for (source, _), path in paths.items()}, data, threads)
+        return {langs: models[langs[0]] for langs in paths}
+    return {
+        langs: load_teachers(dict.fromkeys(langs, path), data, threads)[langs[0]]
+        if folders.find_any_export(path)
+        else FairseqTeacher(load_autoregressive(path, data, *langs, alone=False))
+        for langs, path in paths.items()
+    }
+
+
+def _own_workers(teacher: Teacher, devices: list[str], beam: int) -> list[Worker]:
+    return [
+        partial(_translate_tokens, teacher.on(device, half=True), BATCH_TOKENS[device.partition(":")[0]], beam)
+        for device in devices
+    ]
+
+
+def _translate_tokens(
+    teacher: Teacher, batch_tokens: int, beam: int, sources: list[list[int]], after_batch: Callable[[int], None]
+) -> list[list[int]]:
+    """A source that is too long for the model gets an empty translation."""
+    translations: list[list[int]] = [[] for _ in sources]
+    for batch in batch_by_length(sources, len(sources), batch_tokens, padding=True):
+        if rows := [row for row in batch if len(sources[row]) <= teacher.max_source_length]:
+            for row, tokens in zip(rows, teacher.translate([sources[row] for row in rows], beam), strict=True):
+                translations[row] = tokens
+        after_batch(len(batch))
+    return translations
+
+
+def _open_public(
+    names: dict[Langs, str], alone: bool, data: Path, devices: list[str], beam: int
+) -> dict[Langs, OpenTeacher]:
+    require(
+        folders.describe_data(data)[1]["tokenizer"],
+        f"a public teacher reads raw text, so {data} must come from `laddernmt prepare`",
+    )
+    opened = cache(HubModel)
+    prompts = _choose_prompts({langs: opened(name) for langs, name in names.items()}, alone)
+    for name in {names[langs] for langs in prompts}:
+        opened(name).load(devices)
+    teachers = {}
+    for langs, prompt in prompts.items():
+        model = opened(names[langs])
+        worker = _TextWorker(HubTranslator(model, prompt), data, langs, beam)
+        teachers[langs] = OpenTeacher(f"{model.digest} {prompt}", partial(list, [worker] * len(devices)))
+    return teachers
+
+
+def _choose_prompts(models: dict[Langs, HubModel], alone: bool) -> dict[Langs, Prompt]:
+    """Return a prompt for each direction that is translated. Only a model that stands `alone` may miss one."""
+    prompts: dict[Langs, Prompt] = {}
+    for (source, target), model in models.items():
+        prompt = model.prompt(source, target)
+        require(
+            prompt or alone,
+            f"hf:{model.name} does not translate {source} to {target}; --teacher takes the data's first language",
+        )
+        if prompt and not (prompt.guessed and alone and prompts):
+            prompts[source, target] = prompt
+            if prompt.guessed:
+                logger.warning("hf:%s does not say what it translates; taking %s to %s.", model.name, source, target)
+    require(prompts, f"hf:{model.name} translates neither {target} to {source} nor back, by its config and tokeniser")
+    return prompts
+
+
+class _TextWorker:
+    """Turns the data's tokens into text for a public teacher, and its translations back into tokens."""
+
+    def __init__(self, translator: HubTranslator, data: Path, langs: Langs, beam: int) -> None:
+        self._translator, self._beam = translator, beam
+        self._source_codec, self._target_codec = (Codec.load(data, lang) for lang in langs)
+        self._source, self._target = (Vocabulary.load(data, lang) for lang in langs)
+
+    def __call__(self, sources: list[list[int]], after_batch: Callable[[int], None]) -> list[list[int]]:
+        lines = [self._source_codec.decode(self._source.to_text(tokens)) for tokens in sources]
+        translations = self._translator.translate(lines, self._beam, lambda: after_batch(0))
+        after_batch(len(lines))
+        return [self._target.to_ids(self._target_codec.subwords(line)) for line in translations]
