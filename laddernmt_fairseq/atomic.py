@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from .errors import UserError, require
 
 SCRATCH = ".partial"
+_MAX_LINKS = 40
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
@@ -79,17 +81,44 @@ def new_folder(folder: Path, last: str) -> Iterator[Path]:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch file that replaces `path` only if the block succeeds."""
+    """Yield a scratch file that replaces `path`, and takes its mode, only if the block succeeds.
+
+    A stream such as /dev/stdout is added to, and never replaced.
+    """
     if path.exists() and not path.is_file():
         with naming_a_full_disk(path):
-            yield path  # A device or a pipe cannot be replaced.
-        return
-    require(path.parent.is_dir(), f"{path.parent}: no such folder")
-    target = path.resolve()
-    with _scratch_folder(scratch_for(target), path) as folder:
-        yield folder / target.name
-        _flush(folder / target.name)
-        os.replace(folder / target.name, target)
+            yield path  # A device or a pipe.
+    elif (descriptor := descriptor_of(path)) is not None:
+        # Opening it by name would erase the file that the shell has redirected it to.
+        with naming_a_full_disk(path), tempfile.TemporaryDirectory() as temporary:
+            yield Path(temporary, path.name)
+            with open(Path(temporary, path.name), "rb") as written, open(descriptor, "wb", closefd=False) as stream:
+                shutil.copyfileobj(written, stream)
+    else:
+        require(path.parent.is_dir(), f"{path.parent}: no such folder")
+        target = path.resolve()
+        # The old file may be private, so nobody else may read the new one before it has that mode.
+        with _scratch_folder(scratch_for(target), path, private=target.exists()) as folder:
+            yield folder / target.name
+            _flush(folder / target.name)
+            _copy_permissions(target, folder / target.name)
+            os.replace(folder / target.name, target)
+
+
+def link_chain(path: Path) -> Iterator[Path]:
+    """Yield `path` and, while it is a symbolic link, each path that it leads to."""
+    for _ in range(_MAX_LINKS):
+        yield path
+        if not path.is_symlink():
+            return
+        path = path.parent / path.readlink()
+
+
+def descriptor_of(path: Path) -> int | None:
+    """Return the number of this process's open stream that `path` names, as /dev/stdout names 1."""
+    streams = {Path("/dev/fd").resolve(), Path("/proc/self/fd").resolve()}
+    named = (link.name for link in link_chain(path) if link.name.isdecimal() and link.parent.resolve() in streams)
+    return next(map(int, named), None)
 
 
 def scratch_for(path: Path) -> Path:
@@ -98,9 +127,20 @@ def scratch_for(path: Path) -> Path:
 
 
 @contextmanager
-def _scratch_folder(scratch: Path, name: Path) -> Iterator[Path]:
-    with naming_a_full_disk(name):
-        scratch.mkdir(parents=True, exist_ok=True)
+def _naming_the_output(scratch: Path, name: Path) -> Iterator[None]:
+    """Report a system error about the hidden `scratch` folder under the `name` that the user gave."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error.filename, str | Path) and Path(error.filename).is_relative_to(scratch):
+            raise UserError(f"cannot write {name}: {error.strerror} in {scratch.parent}") from None
+        raise
+
+
+@contextmanager
+def _scratch_folder(scratch: Path, name: Path, private: bool = False) -> Iterator[Path]:
+    with _naming_the_output(scratch, name), naming_a_full_disk(name):
+        scratch.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         with locked(scratch, name):
             try:
                 yield scratch
@@ -108,7 +148,19 @@ def _scratch_folder(scratch: Path, name: Path) -> Iterator[Path]:
                 shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Give `new` the mode of `old`, if that exists, and its owner and group as far as the system allows."""
+    if not old.exists():
+        return
+    if hasattr(os, "chown"):
+        for owner, group in (-1, old.stat().st_gid), (old.stat().st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    with suppress(PermissionError):  # Some file systems have no modes.
+        shutil.copymode(old, new)
+
+
 def _flush(path: Path) -> None:
-    """Or else a power cut could leave the new name on an empty file."""
+    """Flush the file to disk, so that a power cut cannot leave it empty after the rename."""
     with open(path, "rb+") as file:
         os.fsync(file.fileno())

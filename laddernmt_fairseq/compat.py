@@ -1,33 +1,44 @@
 """The workarounds for fairseq, each with its reason. Starting CPU ranks is in `training.ranks`."""
 
 import argparse
+import os
 import shutil
 from collections.abc import Callable
+from functools import cache, partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from fairseq import checkpoint_utils, trainer
+from fairseq import checkpoint_utils, trainer, utils
 from fairseq.file_io import PathManager
 from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
+from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 
 from . import atomic
 
 # Stands for "--iter-decode-max-iter was not given".
 MODEL_DECIDES = -1
+FUSED_COPIES = [f"{part}_{kind}" for part in ("in_proj", "out_proj", "fc1", "fc2") for kind in ("weight", "bias")]
+_NUMPY_CORES = ("core", "_core")
 
 
+@cache
 def allow_checkpoints() -> None:
-    """From torch 2.6 on, `torch.load` refuses the Namespace in fairseq's checkpoints.
+    """Let `torch.load` read the Namespace in fairseq's checkpoints, and the NumPy numbers of stock --eval-bleu.
 
-    Stock --eval-bleu adds NumPy numbers. Allowing just those keeps the protection against code in checkpoints on.
+    Allowing just those keeps the protection against code in checkpoints on.
     """
     numbers = [np.zeros(1, kind) for kind in (np.int32, np.int64, np.float32, np.float64)]
     builders: list[Any] = [numbers[0].__reduce__()[0], numbers[0][0].__reduce__()[0]]
     kinds: list[Any] = [np.ndarray, np.dtype, *(type(number.dtype) for number in numbers)]
-    torch.serialization.add_safe_globals([argparse.Namespace, *builders, *kinds])
+    # NumPy 1 and 2 store the same builders under different names.
+    renamed = [
+        (builder, f"numpy.{core}.multiarray.{builder.__name__}") for builder in builders for core in _NUMPY_CORES
+    ]
+    torch.serialization.add_safe_globals([argparse.Namespace, *renamed, *kinds])
 
 
 def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any]]) -> None:
@@ -55,23 +66,48 @@ def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any
     checkpoint_utils.torch_persistent_save, checkpoint_utils.PathManager = save, WholeCopies
 
 
-def mend_restoring(check: Callable[[Any, dict[str, Any], bool], None]) -> None:
-    """The trainer never shows the task what it restores, so `check` gets the task, the extra state, and `afresh`.
+def restore_with(read: Callable[[Any, Path, bool], dict[str, Any]]) -> None:
+    """Make the trainer of a two-way task open its checkpoint with `read`, which gets the trainer, path and `afresh`.
 
-    It also charges a run that starts from another model with that model's time, so a time limit would end it at once.
+    fairseq's own reader checks nothing, and never shows the task what it restores.
     """
     stock_load = trainer.Trainer.load_checkpoint
 
     def load(self: Any, *args: Any, **options: Any) -> Any:
+        if not hasattr(self.task, "dictionaries"):
+            return stock_load(self, *args, **options)
         afresh = signature(stock_load).bind(self, *args, **options).arguments.get("reset_lr_scheduler", False)
-        extra_state = stock_load(self, *args, **options)
-        if extra_state and hasattr(self.task, "dictionaries"):
-            check(self.task, extra_state, afresh)
-            if afresh:
-                self._previous_training_time = 0
-        return extra_state
+
+        def read_locally(path: str, **_: Any) -> dict[str, Any]:
+            return read(self, Path(PathManager.get_local_path(path)), afresh)
+
+        with patch.object(checkpoint_utils, "load_checkpoint_to_cpu", read_locally):
+            return stock_load(self, *args, **options)
 
     trainer.Trainer.load_checkpoint = load
+
+
+def let_task_hold_patience() -> None:
+    """Keep --patience from counting while the task's `holds_patience` is true. fairseq asks the task nothing."""
+    stock_begin = trainer.Trainer.begin_valid_epoch
+
+    def begin(self: Any, epoch: int) -> None:
+        if hasattr(self.task, "holds_patience"):
+            patience = vars(self).setdefault("given_patience", self.cfg.checkpoint.patience)
+            self.cfg.checkpoint.patience = -1 if self.task.holds_patience() else patience
+        stock_begin(self, epoch)
+
+    trainer.Trainer.begin_valid_epoch = begin
+
+
+def allow_colons_in_folders() -> None:
+    """Take a path that names a folder as that one folder. fairseq would split it into shards at each colon."""
+    stock_split = utils.split_paths
+
+    def split(paths: str, *args: Any, **options: Any) -> list[str]:
+        return [paths] if os.path.isdir(paths) else stock_split(paths, *args, **options)
+
+    utils.split_paths = split
 
 
 def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -> None:
@@ -112,9 +148,22 @@ def is_for_trainer(load_dataset_options: dict[str, Any]) -> bool:
     return "data_selector" in load_dataset_options
 
 
-def without_fast_path(layer: torch.nn.Module) -> None:
-    """fairseq 0.12.2's fused encoder layer ignores an attention mask, and assumes the stock shapes."""
-    layer.can_use_fastpath = False  # type: ignore[assignment]
+def drop_fused_copies(model: torch.nn.Module) -> None:
+    """Make the model's stock encoder layers the same under every fairseq, so that checkpoints move between them.
+
+    Only fairseq 0.12.2 holds copies of their weights, for a fused layer that ignores attention masks.
+    """
+    for layer in model.modules():
+        if isinstance(layer, TransformerEncoderLayerBase):
+            layer.can_use_fastpath = False
+            for name in filter(partial(hasattr, layer), FUSED_COPIES):
+                delattr(layer, name)
+            layer.register_load_state_dict_pre_hook(_ignore_fused_copies)
+
+
+def _ignore_fused_copies(layer: torch.nn.Module, weights: dict[str, Any], prefix: str, *_: Any) -> None:
+    for name in FUSED_COPIES:
+        weights.pop(prefix + name, None)
 
 
 def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:

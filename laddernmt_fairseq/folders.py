@@ -18,9 +18,14 @@ MANIFEST_FILE = "laddernmt.json"
 UNFINISHED = "unfinished"
 # A random detail of a run, which its checkpoints repeat. Not every run has it.
 RUN_ID = "id"
-FORMAT_VERSIONS = {"data": 1, "run": 1, "model": 3}
-# From model format 3 on, the details hold the SHA-256 of each of the engine's files, and that of the manifest's rest.
+# The SHA-256 of a run's training set.
+TRAINING_DIGEST = "training_checksum"
+FORMAT_VERSIONS = {"data": 2, "run": 2, "model": 3}
+# Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
+# The version from which each kind must have those checksums.
+_CHECKSUMS_FROM = {"data": 2, "run": 2, "model": 3}
+_DATA_FILES = ("*.bin", "*.idx", "dropped.txt")
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
 # The details that each kind has had from its first version on.
 _DETAILS: dict[str, dict[str, type]] = {
@@ -44,15 +49,25 @@ class Manifest:
         """The engine that runs an export."""
         return "onnx" if self.version < 3 else str(self.details.get("engine"))
 
+    def without(self, *keys: str) -> "Manifest":
+        """Return a copy that lacks these details."""
+        return replace(self, details={key: value for key, value in self.details.items() if key not in keys})
+
     def own_digest(self) -> str:
-        details = {key: value for key, value in self.details.items() if key != OWN_DIGEST}
-        return hashlib.sha256(json.dumps(vars(self) | {"details": details}, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(vars(self.without(OWN_DIGEST)), sort_keys=True).encode()).hexdigest()
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2) + "\n"
+        """Return the manifest as it is stored, with its own checksum."""
+        stored = replace(self, details=self.details | {OWN_DIGEST: self.own_digest()})
+        return json.dumps(asdict(stored), indent=2) + "\n"
+
+    def is_same_work(self, wanted: "Manifest") -> bool:
+        """Return whether this stored folder was begun with the data and settings of `wanted`, so can be resumed."""
+        ignored = [RUN_ID, FILE_DIGESTS, OWN_DIGEST, *([TRAINING_DIGEST] if self.version == 1 else [])]
+        return self.without(*ignored) == replace(wanted, version=self.version).without(*ignored)
 
     def is_sound(self) -> bool:
-        """It may come from a stranger, and it names files."""
+        """Return whether the manifest is well-formed and unchanged. It may come from a stranger, and names files."""
         return (
             [type(value) for value in vars(self).values()] == [str, int, list, dict, dict]
             and all(isinstance(lang, str) and lang.isprintable() and "/" not in lang for lang in self.langs)
@@ -63,9 +78,10 @@ class Manifest:
         )
 
     def _matches_own_digest(self) -> bool:
-        if self.version < 3 and OWN_DIGEST not in self.details:
-            return True
-        return isinstance(self.details.get(FILE_DIGESTS), dict) and self.details.get(OWN_DIGEST) == self.own_digest()
+        is_required = self.version >= _CHECKSUMS_FROM[self.kind]
+        files = self.details.get(FILE_DIGESTS, None if is_required and self.kind != "run" else {})
+        is_unchecked = not is_required and OWN_DIGEST not in self.details
+        return isinstance(files, dict) and (is_unchecked or self.details.get(OWN_DIGEST) == self.own_digest())
 
 
 def digest(path: Path) -> str:
@@ -86,9 +102,12 @@ def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manif
 def describe_export(folder: Path, text_folder: Path, run: Manifest, engine: str, details: dict[str, Any]) -> Manifest:
     """Return the manifest of an export of `run`, whose engine's files are in `folder`."""
     files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
-    details = run.details | details | {"engine": engine, FILE_DIGESTS: files}
-    manifest = describe(text_folder, "model", run.langs, **details)
-    return replace(manifest, details=details | {OWN_DIGEST: manifest.own_digest()})
+    return describe(text_folder, "model", run.langs, **run.details | details | {"engine": engine, FILE_DIGESTS: files})
+
+
+def data_digests(folder: Path) -> dict[str, str]:
+    """Return the checksum of each of a data folder's binarized files."""
+    return {path.name: digest(path) for pattern in _DATA_FILES for path in sorted(folder.glob(pattern))}
 
 
 def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
@@ -100,10 +119,15 @@ def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
 
 
 def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | None = None) -> None:
-    """Write the manifest and, to make `folder` self-contained, copy the text files that it lists."""
+    """Write the manifest and, to make `folder` self-contained, copy the text files that it lists.
+
+    A data folder's manifest records the binarized files that are there by now.
+    """
     if text_files_from is not None:
         for name in manifest.text_files:
             shutil.copyfile(text_files_from / name, folder / name)
+    if manifest.kind == "data":
+        manifest = replace(manifest, details=manifest.details | {FILE_DIGESTS: data_digests(folder)})
     with atomic.new_file(folder / MANIFEST_FILE) as scratch:
         scratch.write_text(manifest.to_json(), encoding="utf-8")
 
@@ -115,6 +139,16 @@ def new_folder(folder: Path) -> AbstractContextManager[Path]:
 
 def read_manifest(folder: Path, *kinds: str) -> Manifest:
     """Open a folder of one of the `kinds`, and check that its text files are unchanged."""
+    manifest = parse_manifest(folder, *kinds)
+    for name, stored_digest in manifest.text_files.items():
+        require((folder / name).is_file(), f"{folder / name} is missing")
+        made_by = _MADE_BY[manifest.kind]
+        require(digest(folder / name) == stored_digest, f"{folder / name} has changed since `{made_by}` wrote it")
+    return manifest
+
+
+def parse_manifest(folder: Path, *kinds: str) -> Manifest:
+    """Read the manifest of a folder of one of the `kinds`, without looking at the files that it lists."""
     wanted = " or ".join(f"`{_MADE_BY[kind]}`" for kind in kinds)
     path = folder / MANIFEST_FILE
     require(folder.is_dir(), f"{folder}: no such folder")
@@ -124,17 +158,12 @@ def read_manifest(folder: Path, *kinds: str) -> Manifest:
         kind, version = stored["kind"], stored["version"]
         newest = FORMAT_VERSIONS[kind]
         require(kind in kinds, f"{folder} is a {kind} folder: give one made by {wanted}")
-        require(version <= newest, f"{folder} has format {version}: upgrade laddernmt-fairseq to open it")
+        require(version <= newest, f"{path} has format {version}: upgrade laddernmt-fairseq to open it")
         manifest = Manifest(**stored)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
         raise UserError(f"{path} is damaged") from None
     require(manifest.is_sound(), f"{path} is damaged")
-    for name, stored_digest in manifest.text_files.items():
-        require((folder / name).exists(), f"{folder / name} is missing")
-        require(
-            digest(folder / name) == stored_digest, f"{folder / name} has changed since `{_MADE_BY[kind]}` wrote it"
-        )
-    return manifest
+    return manifest.without(OWN_DIGEST)
 
 
 def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
@@ -150,9 +179,15 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     return indexes[0].name.split(".")[1].split("-", 1), {"tokenizer": None}
 
 
+def folder_of(file: Path) -> Path:
+    """Return the stored folder that holds `file`, following symbolic links until there is one."""
+    folders = [link.parent for link in atomic.link_chain(file)]
+    return next((folder for folder in folders if (folder / MANIFEST_FILE).exists()), file.parent)
+
+
 def find_export(path: Path) -> Path | None:
     """The export that `path` is, or holds a file of. None for a run or a checkpoint."""
-    folder = path.parent if path.is_file() else path
+    folder = folder_of(path) if path.is_file() else path
     if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
         return None
     return folder if read_manifest(folder, "run", "model").kind == "model" else None
@@ -160,7 +195,7 @@ def find_export(path: Path) -> Path | None:
 
 def find_any_export(path: Path) -> Path | None:
     """The same, but for a teacher, which may lie in any folder, such as a --save-dir of fairseq-train."""
-    folder = path.parent if path.is_file() else path
+    folder = folder_of(path) if path.is_file() else path
     if (path.is_file() and path.suffix == ".pt") or not (folder / MANIFEST_FILE).exists():
         return None
     return folder if read_manifest(folder, *FORMAT_VERSIONS).kind == "model" else None

@@ -2,12 +2,38 @@
 
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
 
 def core_count() -> int:
-    """The cores that this process may use, counting a core's hardware threads once."""
+    """Return how many cores this process may keep busy, within a container's CPU quota."""
+    return min([_physical_cores(), *(max(1, round(quota)) for quota in _cpu_quotas())])
+
+
+def _cpu_quotas() -> Iterator[float]:
+    """Yield the quota, in cores, of this process's control group and of each one above it."""
+    groups = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    for _, controllers, name in (line.split(":", 2) for line in groups):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 of control groups names no controllers.
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        group = Path(name.lstrip("/"))
+        for folder in group, *group.parents:
+            with suppress(OSError, ValueError):  # No such file, or "max".
+                words = " ".join((CGROUP_ROOT / controllers / folder / file).read_text() for file in files).split()
+                quota, period = map(int, words)
+                if quota > 0:
+                    yield quota / period
+
+
+def _physical_cores() -> int:
+    """Count the cores that this process may run on, taking a core's hardware threads as one."""
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     cpus = os.sched_getaffinity(0)
@@ -23,6 +49,13 @@ def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count()
+
+
+def gpu_id(number: int) -> str:
+    """Return a GPU's UUID, which is the same in every process."""
+    import torch
+
+    return str(torch.cuda.get_device_properties(number).uuid)
 
 
 def _cpu_info(key: str) -> str:

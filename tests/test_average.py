@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import best, lines_of, plugin, share_equal
+from helpers import TOY_TRAINING, best, lines_of, plugin, share_equal
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
@@ -21,7 +21,32 @@ def saved(trained_run, tmp_path):
 
 def assert_mean(path, states):
     expected = {name: torch.stack([state["model"][name] for state in states]).mean(0) for name in states[0]["model"]}
-    torch.testing.assert_close(torch.load(path)["model"], expected)
+    found = torch.load(path)["model"]
+    torch.testing.assert_close(*({n: w[n] for n in w if "blank_penalty" not in n} for w in (found, expected)))
+
+
+@pytest.mark.parametrize("arch", ["ladder_fullynat_tiny", "ladder_lanmt_tiny"])
+def test_the_length_setting_is_tuned_for_the_average_as_validation_would(data, tmp_path, caplog, arch):
+    run, flags = tmp_path / "run", ["--max-update=20", "--save-interval-updates=20", "--distributed-world-size=1"]
+    main(["train", str(data), *TOY_TRAINING, f"--arch={arch}", *flags, "--out", str(run)])
+    state = torch.load(run / "checkpoint_last.pt")
+    tuned = {name: float(value) for name, value in state["model"].items() if name.endswith(("penalty", "_scale"))}
+    # The same weights twice, but with settings that validation would never pick.
+    for updates, setting, file in (19, 7.0, "checkpoint_1_20.pt"), (20, 9.0, "checkpoint_last.pt"):
+        state["model"] |= dict.fromkeys(tuned, torch.tensor(setting))
+        state["optimizer_history"][-1]["num_updates"] = updates
+        state["cfg"]["task"]["data"] = str(tmp_path / "moved")
+        torch.save(state, run / file)
+
+    def settings(*flags):
+        main(["average", str(run), "--last=2", *flags])
+        return {name: float(torch.load(run / "checkpoint_average.pt")["model"][name]) for name in tuned}
+
+    assert len(tuned) == 2 and settings() == dict.fromkeys(tuned, 9.0) and "give --data" in caplog.text
+    shutil.copytree(data, tmp_path / "moved")
+    assert settings() == tuned
+    shutil.rmtree(tmp_path / "moved")
+    assert settings(f"--data={data}") == tuned
 
 
 @pytest.mark.parametrize(("flags", "count"), [([], 2), (["--last=5"], 5), (["--last=1"], 1)])

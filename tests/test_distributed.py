@@ -176,14 +176,14 @@ def test_when_the_first_task_refuses_all_stop_and_say_why(data, tmp_path):
     assert os.listdir(tmp_path) == ["thesis.txt"]
 
 
-def meet(facts_of_tasks):
+def meet(facts_of_tasks, gpus=0):
     """Each task's meeting after `agree`, or its refusal."""
     port = free_port()
 
     def attend(task):
         meeting = Meeting(Job(task, len(facts_of_tasks), task, "127.0.0.1", port))
         try:
-            meeting.agree(facts_of_tasks[task])
+            meeting.agree(facts_of_tasks[task], meeting.job.own_gpus(gpus))
         except UserError as error:
             return str(error)
         return meeting
@@ -217,6 +217,7 @@ def launch(data, tmp_path, monkeypatch):
         set_variables(monkeypatch, variables)
         monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
         monkeypatch.setattr(machine, "gpu_count", lambda: gpus)
+        monkeypatch.setattr(machine, "gpu_id", str)
         monkeypatch.setattr(Meeting, "_exchange", lambda self, report: [report])
         monkeypatch.setattr(ranks, "_run_ranks", lambda flags, env, log: found.extend([flags[0], env]))
         main(["train", str(data), "--arch=ladder_fullynat", "--out", str(tmp_path / "run"), *flags])
@@ -260,15 +261,32 @@ def scontrol(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
 
 
+@pytest.mark.parametrize("flags", [[], ["--distributed-port=12345"]])
 @pytest.mark.parametrize("step", [{}, slurm(tasks=1, nodes=1)], ids=["sbatch", "one task"])
-def test_without_a_step_of_several_tasks_training_stays_on_this_machine(launch, scontrol, monkeypatch, step):
-    cfg, env = launch(SBATCH | step, 2)
+def test_without_a_step_of_several_tasks_training_stays_on_this_machine(launch, scontrol, monkeypatch, step, flags):
+    cfg, env = launch(SBATCH | step, 2, *flags)
     monkeypatch.setattr(os, "environ", env)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     place = cfg.distributed_training
     fairseq_distributed.infer_init_method(place)
     assert place.distributed_world_size == 2 and not place.distributed_no_spawn
-    assert place.distributed_init_method.startswith("tcp://localhost:")
+    assert place.distributed_init_method.startswith("file://")
+
+
+@pytest.mark.parametrize("variables", [{}, ADDRESS | TORCHRUN], ids=["alone", "torchrun"])
+def test_cpu_ranks_see_no_gpu(launch, monkeypatch, variables):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    assert launch(variables, 4, "--cpu")[1]["CUDA_VISIBLE_DEVICES"] == ""
+    assert launch(variables, 4)[1]["CUDA_VISIBLE_DEVICES"] == "0,1,2,3"
+
+
+def test_two_ranks_never_share_a_gpu(launch, monkeypatch):
+    with pytest.raises(SystemExit, match="each rank needs a GPU of its own, and there are 1"):
+        launch({}, 1, "--distributed-world-size=2")
+    monkeypatch.undo()
+    monkeypatch.setattr(machine, "gpu_id", lambda number: f"GPU-{number}")
+    assert all(isinstance(meeting, Meeting) for meeting in meet([{}, {}], gpus=2))
+    assert all("tasks 0 and 1 share the GPU GPU-0" in refusal for refusal in meet([{}, {}], gpus=1))
 
 
 def test_slurm_tasks_meet_on_the_first_node_at_a_port_of_their_step(scontrol, monkeypatch):
@@ -302,11 +320,11 @@ def test_a_run_tells_distillations_apart_and_from_raw_data(data, launch, tmp_pat
     def details():
         launch({}, 0, data=copy)
         found = json.loads((tmp_path / "run" / "laddernmt.json").read_text())["details"]
-        del found["id"]
+        del found["id"], found["checksum"]
         return found
 
     raw = details()
-    assert set(raw) == {"arch", "flags", "lr_scheduler", "tokenizer", "training_bytes"}  # as in stored runs
+    assert set(raw) == {"arch", "flags", "lr_scheduler", "tokenizer", "training_bytes", "training_checksum"}
     (copy / "distilled.en-de.de.bin").write_bytes(b"one")
     first = details()
     (copy / "distilled.en-de.de.bin").write_bytes(b"two")
@@ -321,3 +339,16 @@ def test_each_model_trains_in_fp16_over_nccl(data, tmp_path, arch):
     state = last_checkpoint(tmp_path)
     assert state["cfg"]["common"]["fp16"] and state["cfg"]["distributed_training"]["distributed_backend"] == "nccl"
     assert state["optimizer_history"][-1]["num_updates"] == 20
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_run_moves_between_the_cpu_and_each_precision_of_a_gpu(data, tmp_path):
+    places = [["--cpu"], [], ["--precision=fp32"], ["--distributed-port", free_port()], ["--cpu"]]
+    for leg, flags in enumerate(places, start=1):
+        limit = f"--max-update={4 * leg}"
+        run(
+            "laddernmt", "train", data, f"--arch={MODELS[0]}", "--out", tmp_path, limit, *SMALL_FLAGS, *flags, cold=True
+        )
+        state = last_checkpoint(tmp_path)
+        assert state["optimizer_history"][-1]["num_updates"] == 4 * leg
+        assert state["cfg"]["common"]["fp16"] == (leg in (2, 4))

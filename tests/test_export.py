@@ -17,7 +17,7 @@ from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import run as export
 from laddernmt_fairseq.export import shortlist
 from laddernmt_fairseq.export.check import TOLERANCE
-from laddernmt_fairseq.export.graphs import int8, layers
+from laddernmt_fairseq.export.graphs import heads, int8, layers
 from laddernmt_fairseq.export.onnx_writer import write_onnx
 from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.inference.onnx_engine import OnnxEngine
@@ -30,10 +30,9 @@ LANGS = ["de", "en"]
 
 @pytest.fixture
 def engine_of(tmp_path):
-    for lang in LANGS:
-        dictionary(30).save(str(tmp_path / f"dict.{lang}.txt"))
-
     def make(model, shortlists=None, tolerance=TOLERANCE, threads=1):
+        for lang in LANGS:
+            dictionary(model.head_from(lang).output.words).save(str(tmp_path / f"dict.{lang}.txt"))
         out = tmp_path / f"model{len(list(tmp_path.iterdir()))}"
         write_onnx(model, tmp_path, out, folders.describe(tmp_path, "run", LANGS), shortlists, tolerance)
         return OnnxEngine(out, folders.read_manifest(out, "model"), threads)
@@ -112,6 +111,29 @@ def test_an_export_that_differs_from_its_model_is_not_written(engine_of, monkeyp
     with pytest.raises(UserError, match="differ from the model's by"):
         engine_of(touchy_model("ladder_fullynat"))
     assert not list(tmp_path.glob("**/*.onnx"))
+
+
+def real_sized(arch, shortlisted):
+    """A random model with a real model's number of words, and shortlists of the real size if they are wanted."""
+    words, rng = 4203, np.random.default_rng(0)
+    rare = rng.integers(FIRST_WORD + shortlist.COMMON_WORDS, words, (words, shortlist.CANDIDATES))
+    lists = Shortlist(FIRST_WORD + np.arange(shortlist.COMMON_WORDS), rare)
+    return touchy_model(arch, words=words), dict.fromkeys(LANGS, lists) if shortlisted else None
+
+
+@pytest.mark.parametrize("shortlisted", [False, True])
+@pytest.mark.parametrize("arch", SYSTEMS[:2])
+def test_an_export_that_picks_wrong_words_with_their_right_scores_is_not_written(
+    engine_of, monkeypatch, arch, shortlisted
+):
+    model, lists = real_sized(arch, shortlisted)
+    engine_of(model, lists)
+    of_all, of_list = heads.best_of_all, heads.best_of_shortlist
+    # Most positions stay right.
+    monkeypatch.setattr(heads, "best_of_all", lambda g, table, x, words: of_all(g, table, x, words[:2500]))
+    monkeypatch.setattr(heads, "best_of_shortlist", lambda *args: of_list(*args[:-1], args[-1][:, :2]))
+    with pytest.raises(UserError, match="choices of words differ"):
+        engine_of(model, lists)
 
 
 def test_a_shortlist_finds_each_word_its_translation(monkeypatch):

@@ -1,15 +1,17 @@
 """The optimisers and the schedule."""
 
+import re
 from argparse import Namespace
 from copy import deepcopy
 
 import pytest
 import torch
-from fairseq.logging import metrics
+from fairseq.optim import FP16Optimizer
 from fairseq.optim.adam import Adam, FairseqAdamConfig
+from helpers import SYSTEMS, small_model
 
 from laddernmt_fairseq import machine
-from laddernmt_fairseq.optim import muon, schedule
+from laddernmt_fairseq.optim import clock, muon, schedule
 from laddernmt_fairseq.optim.fused_adam import FusedAdam
 from laddernmt_fairseq.optim.muon import Muon, orthogonalize
 
@@ -81,16 +83,50 @@ def test_orthogonalize_evens_the_singular_values(monkeypatch, bf16):
 
 
 def test_trapezoid_follows_the_nearer_limit_and_keeps_its_clock_on_resume(monkeypatch):
-    clock = Namespace(monotonic=lambda: 0.0)
-    monkeypatch.setattr(schedule, "time", clock)
+    time = Namespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(clock, "time", time)
     cfg = schedule.TrapezoidConfig(warmup_updates=10, decay_from=0.5, lr=[1.0], max_update=100, stop_time_hours=1.0)
     first = schedule.Trapezoid(cfg, FusedAdam(ADAM, [torch.zeros(1, requires_grad=True)]))
     assert [first.step_update(updates) for updates in (4, 50, 75, 100)] == [0.5, 1, 0.5, 0]
-    clock.monotonic = lambda: 2700.0
+    time.monotonic = lambda: 2700.0
     state = first.state_dict()
-    clock.monotonic = lambda: 99999.0
+    time.monotonic = lambda: 99999.0
     resumed = schedule.Trapezoid(cfg, first.optimizer)
     resumed.load_state_dict(state)
-    assert resumed.step_update(20) == 0.5 and schedule.training_progress(20, 100) == 0.75
-    metrics.reset()
-    assert schedule.training_progress(20, 100) == 0.2
+    assert resumed.step_update(20) == 0.5
+
+
+def step_with_muon(model, half=False, stored=None):
+    """Make one update, and return the names of the weights that Muon took."""
+    parameters = list((model.half() if half else model).parameters())
+    if half:
+        args = Namespace(common=Namespace(bf16=False, tpu=False))
+        parameters = FP16Optimizer.build_fp32_params(args, parameters, flatten=False)
+    optimizer = Muon(ADAM, parameters)
+    if stored:
+        optimizer.load_state_dict(stored)
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    optimizer.step()
+    names = (name for name, _ in model.named_parameters())
+    return {name for name, p in zip(names, parameters, strict=True) if "momentum" in optimizer.optimizer.state[p]}
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("sizes", [dict(latent_dim=2, ffn_dim=256), dict(latent_dim=16, ffn_dim=32)], ids=str)
+@pytest.mark.parametrize("arch", [*SYSTEMS, "dual_capsule_transformer"])
+def test_muon_picks_weights_by_their_role_whatever_their_shape(arch, sizes, half):
+    model = small_model(arch, posterior_layers=1, **sizes)
+    adams = re.compile(r"table|embed_tokens|taps|heads\.from_..\.project")
+    matrices = {name for name, parameter in model.named_parameters() if parameter.dim() == 2}
+    assert step_with_muon(model, half) == {name for name in matrices if not adams.search(name)}
+
+
+def test_in_a_resumed_run_each_weight_stays_with_its_optimiser():
+    model = small_model("vnmt_nat_lanmt", posterior_layers=1, latent_dim=2)
+    by_shape = Muon(ADAM, copies := [torch.nn.Parameter(p.detach().clone()) for p in model.parameters()])
+    for parameter in copies:
+        parameter.grad = torch.ones_like(parameter)
+    by_shape.step()
+    resumed, new = step_with_muon(model, stored=by_shape.state_dict()), step_with_muon(model)
+    assert "encoders.from_en.prior.weight" in new - resumed and "encoders.from_en.table.weight" in resumed - new

@@ -12,7 +12,6 @@ from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_split
 from laddernmt_fairseq.presets import PRESETS
-from laddernmt_fairseq.training.run_folder import resumed_flags
 
 STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
@@ -57,19 +56,19 @@ def test_stored_distilled_data_opens():
         assert len(taught) == len(real) and all(taught[line].equal(real[line]) for line in range(len(real)))
 
 
-def test_a_stored_run_resumes_even_with_larger_batches(tmp_path):
+def test_a_stored_run_resumes_with_its_learning_rate_even_with_larger_batches(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # Many of fairseq's users have it set.
     run = shutil.copytree(STORED / "run", tmp_path / "run")
-    flags = folders.read_manifest(run, "run").details["flags"]
+    manifest = folders.read_manifest(run, "run")
+    flags = manifest.details["flags"]
+    del flags["--lr"]  # As if it had been the tuned rate of the day.
+    folders.write_manifest(manifest, run)
     flags = [word for name, values in flags.items() for word in (name, *values)]
     flags += ["--arch=ladder_fullynat_tiny", "--max-update=1001", "--distributed-world-size=1", "--cpu"]
     main(["train", str(STORED / "data"), *flags, "--out", str(run)])
     assert "@ 1000 updates)" in (run / "train.log").read_text()
-    assert torch.load(run / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 1001
-
-
-def test_a_stored_run_keeps_its_learning_rate():
-    stored = torch.load(STORED / "run" / "checkpoint_last.pt")["cfg"]["optimization"]["lr"]
-    assert resumed_flags(STORED / "run") == {"--lr": list(map(str, stored))}
+    state = torch.load(run / "checkpoint_last.pt", weights_only=True)
+    assert state["optimizer_history"][-1]["num_updates"] == 1001 and state["cfg"]["optimization"]["lr"] == [0.01]
 
 
 @pytest.mark.parametrize("kind", ["data", "run", "model"])

@@ -1,19 +1,26 @@
 """A checkpoint from a stranger runs no code and opens no file."""
 
+import re
 import shutil
 from argparse import Namespace
 from pathlib import Path
+from zipfile import ZipFile
 
+import numpy as np
 import pytest
 import torch
 from fairseq import models
 from fairseq.options import get_training_parser, parse_args_and_arch
+from fairseq.tasks import TASK_REGISTRY
 from fairseq.tasks.fairseq_task import FairseqTask
 
-from laddernmt_fairseq import UserError
+from laddernmt_fairseq import UserError, folders
 from laddernmt_fairseq.checkpoints.runs import open_run, task_for
+from laddernmt_fairseq.checkpoints.state import read_state
 from laddernmt_fairseq.checkpoints.teacher import load_autoregressive
+from laddernmt_fairseq.compat import FUSED_COPIES
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.training.flags import spell_flags
 
 STORED = Path(__file__).parent / "stored"
 WIDTHS = "--encoder-embed-dim=16 --decoder-embed-dim=16"
@@ -36,8 +43,8 @@ def forged(tmp_path):
     """Write a run whose checkpoint has the given options, in `cfg` or in the older `args`."""
     run = shutil.copytree(STORED / "run", tmp_path / "run", ignore=shutil.ignore_patterns("*.pt"))
 
-    def write(place, arch, weights=None, **options):
-        task = dict(source_lang="en", target_lang="de")
+    def write(place, arch, weights=None, task_name="translation", **options):
+        task = dict(source_lang="en", target_lang="de", **{"_name" if place == "cfg" else "task": task_name})
         settings = {"cfg": {"model": options | {"_name": arch}, "task": task}}
         if place == "args":
             settings = {"args": Namespace(**options | task, arch=arch)}
@@ -124,3 +131,45 @@ def test_no_option_of_an_allowed_teacher_is_evaluated(forged, tmp_path, arch):
         with pytest.raises(UserError):
             as_teacher(forged("cfg", arch, **options | attempt))
         assert not proof.exists(), attempt
+
+
+@each_place
+def test_of_all_tasks_only_those_that_translate_pass(forged, place):
+    model, options = stock_model("lstm")
+    passed = set()
+    for task in [*TASK_REGISTRY, "unheard_of"]:
+        try:
+            as_teacher(forged(place, "lstm", model.state_dict(), task, **options))
+            passed.add(task)
+        except UserError as error:
+            assert f"its task is '{task}'" in str(error)
+    assert {"translation", "dual_translation", "bidirectional_kd"} <= passed
+    assert all("translation" in task for task in passed - {"bidirectional_kd"})
+
+
+def test_resuming_a_strangers_run_evaluates_nothing(tmp_path, refused):
+    run, proof = shutil.copytree(STORED / "run", tmp_path / "run"), tmp_path / "proof"
+    state = torch.load(run / "checkpoint_last.pt")
+    state["cfg"]["optimization"]["lr"] = [f"open({str(proof)!r},'w').tell()"]
+    torch.save(state, run / "checkpoint_last.pt")
+    flags = spell_flags(folders.read_manifest(run, "run").details["flags"])
+    command = ["train", STORED / "data", *flags, "--arch=ladder_fullynat_tiny", "--max-update=1001", "--cpu"]
+    assert "checkpoint_last.pt is damaged" in refused(*command, "--out", run) and not proof.exists()
+
+
+@pytest.mark.parametrize("core", ["core", "_core"])
+def test_a_checkpoint_with_the_bleu_counts_of_either_numpy_opens(tmp_path, core):
+    torch.save({"model": {}, "counts": [np.arange(4), np.float64(0.5)]}, tmp_path / "saved.pt")
+    with ZipFile(tmp_path / "saved.pt") as saved, ZipFile(tmp_path / "renamed.pt", "w") as renamed:
+        for name in saved.namelist():
+            renamed.writestr(name, re.sub(rb"numpy\._?core", f"numpy.{core}".encode(), saved.read(name)))
+    counts, share = read_state(tmp_path / "renamed.pt")["counts"]
+    assert counts.tolist() == [0, 1, 2, 3] and share == 0.5
+
+
+def test_a_teacher_loads_with_or_without_the_copies_that_fairseq_0_12_2_adds(forged):
+    model, options = stock_model("transformer")
+    plain = {name: value for name, value in model.state_dict().items() if name.split(".")[-1] not in FUSED_COPIES}
+    batch = torch.tensor([[5, 6, 2]]), torch.tensor([3]), torch.tensor([[2, 7]])
+    for weights in plain, plain | {f"encoder.layers.0.{name}": torch.zeros(3) for name in FUSED_COPIES}:
+        assert as_teacher(forged("cfg", "transformer", weights, **options))(*batch)[0].equal(model(*batch)[0])

@@ -1,4 +1,4 @@
-"""The allow-list that a checkpoint's architecture and options pass before any model is built.
+"""The allow-list that a checkpoint's task, architecture and options pass before any model is built.
 
 fairseq builds whatever a checkpoint names. Some of its models call `eval` on a stored string, or open a stored path.
 """
@@ -16,6 +16,15 @@ from ..presets import PRESETS
 OWN_MODELS = frozenset(preset.model for preset in PRESETS.values())
 # fairseq's autoregressive models for text that need no file but their checkpoint.
 STOCK_TEACHERS = frozenset(["transformer", "transformer_align", "bart", "lstm", "lightconv", "fconv", "fconv_self_att"])
+_OWN_TASKS = ("dual_translation", "bidirectional_kd")
+# fairseq's tasks that train such models to translate. A stored task is only checked, and never built.
+_STOCK_TASKS = (
+    "translation",
+    "translation_from_pretrained_bart",
+    "translation_from_pretrained_xlm",
+    "translation_multi_simple_epoch",
+    "online_backtranslation",
+)
 
 # A stack's own options may have this prefix, or stand in a nested config without it.
 _STACK_PREFIX = re.compile("^(en|de)coder_")
@@ -57,7 +66,17 @@ def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str
         ARCH_MODEL_NAME_REGISTRY[arch] in models,
         f"{checkpoint} has the architecture {arch}, and this command builds only {', '.join(sorted(models))}",
     )
+    _require_translation_task(state, checkpoint)
     return Namespace(**_safe_options(settings, checkpoint), arch=arch, _name=arch)
+
+
+def _require_translation_task(state: dict[str, Any], checkpoint: Path) -> None:
+    settings = stored_settings(state, "task")
+    task = settings.get("task") or settings.get("_name")
+    require(
+        task in (None, *_OWN_TASKS, *_STOCK_TASKS),
+        f"{checkpoint} was not trained to translate: its task is {task!r:.80}",
+    )
 
 
 def _safe_options(settings: dict[Any, Any], checkpoint: Path) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """Opening a checkpoint, with the dictionaries and BPE codes that belong to it."""
 
-import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-import torch
+from fairseq import utils
 
 from .. import folders
 from ..corpus.binary import find_split, require_whole
@@ -19,24 +17,10 @@ from ..models.dual import DualModel
 from ..tasks import origin
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from .allowed import OWN_MODELS, model_options, stored_settings
+from .state import State, read_state
 
 # An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
 TEXT_FILES_KEY = "laddernmt_text_files"
-
-State = dict[str, Any]
-
-
-def read_state(checkpoint: Path) -> State:
-    try:
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(f"{checkpoint} is damaged, or holds objects that are not safe to load") from error
-    except PermissionError:
-        raise
-    except Exception as error:  # Whatever the damaged byte leads to.
-        raise UserError(f"{checkpoint} is damaged, or is not a checkpoint") from error
-    require(isinstance(state, dict) and "model" in state, f"{checkpoint} is not a fairseq checkpoint")
-    return state
 
 
 def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
@@ -54,18 +38,21 @@ def pack_text_files(run: Path) -> dict[str, str]:
 def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
     """Where the checkpoint's text files are: unpacked for the moment if it carries them, or else beside it."""
     if TEXT_FILES_KEY not in state:
-        yield checkpoint.parent
+        yield folders.folder_of(checkpoint)
         return
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in state[TEXT_FILES_KEY].items():
-            Path(folder, Path(name).name).write_bytes(text.encode())
+        try:
+            for name, text in state[TEXT_FILES_KEY].items():
+                Path(folder, Path(name).name).write_bytes(text.encode())
+        except (AttributeError, TypeError, ValueError):
+            raise UserError(f"{checkpoint} is damaged: its dictionaries are not text") from None
         yield Path(folder)
 
 
 def stored_data(state: State) -> Path | None:
     """Return the folder that a checkpoint says it was trained on."""
     data = stored_settings(state, "task").get("data")
-    return Path(data.split(":")[0]) if data and isinstance(data, str) else None
+    return Path(utils.split_paths(data)[0]) if data and isinstance(data, str) else None
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:

@@ -14,7 +14,8 @@ from ..models.transformer import DualTransformer
 from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
-from .runs import State, read_state, stored_data, task_for, text_folder
+from .runs import stored_data, task_for, text_folder
+from .state import State, read_state
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def load_autoregressive(
     _require_languages(path, langs, source_lang, target_lang)
     with text_folder(checkpoint, state) as beside:
         for lang in source_lang, target_lang:
-            _require_same_dictionary(path, [beside, trained_on or beside], data, lang)
+            _require_same_dictionary(path, [beside, checkpoint.resolve().parent, trained_on or beside], data, lang)
     try:
         task = task_for(data, source_lang, target_lang)
         task.load_state_dict(state.get("task_state", {}))
@@ -101,11 +102,14 @@ def _stored_origin(state: State) -> tuple[Path | None, list[str]]:
 
 def _require_same_dictionary(teacher: Path, places: list[Path], data: Path, lang: str) -> None:
     name = dictionary_file(lang)
-    place = next((place for place in places if (place / name).exists()), None)
+    place = next((place for place in places if (place / name).is_file()), None)
     if place is None:
         logger.warning("Only the size of %s's %s can be checked: put that file beside it.", teacher, name)
         return
-    theirs, ours = (Vocabulary.load(folder, lang).symbols for folder in (place, data))
+    try:
+        theirs, ours = (Vocabulary.load(folder, lang).symbols for folder in (place, data))
+    except UnicodeError:
+        raise UserError(f"{place / name} is damaged") from None
     require(
         theirs[: count_words(theirs)] == ours[: count_words(ours)],
         f"the teacher {teacher} has another {name} than {data}: train it on that data, or with its dictionaries",

@@ -9,6 +9,7 @@ from typing import NoReturn
 from .. import __version__
 from ..errors import UserError
 from . import analyze, average, benchmark, demo, distill, export, heatmap, prepare, score, train, translate
+from .outputs import require_harmless_outputs
 
 COMMANDS = [demo, prepare, train, distill, average, export, translate, score, analyze, heatmap, benchmark]
 
@@ -49,6 +50,7 @@ def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
     _log_to_stderr()
     try:
+        require_harmless_outputs(args)
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -12,9 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--last", type=positive_int, metavar="N", help="default: up to 10; of a short run, only its end")
     which.add_argument("--best", type=positive_int, metavar="N", help="by their validation score")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: RUN/checkpoint_average.pt")
+    parser.add_argument("--data", type=Path, help="its data, to tune the average's length on (default: the run's)")
 
 
 def run(args: argparse.Namespace) -> None:
     from ..training.average import average
 
-    average(args.folder, args.last, args.best, args.out)
+    average(args.folder, args.last, args.best, args.out, args.data)

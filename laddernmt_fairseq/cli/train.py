@@ -13,9 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--minutes", type=float, metavar="N", help="the run's whole training time (default for a _tiny model: 10)"
     )
+    parser.add_argument(
+        "--precision",
+        choices=["fp32", "fp16", "bf16"],
+        help="default: fp16 on a GPU; on a CPU, bf16 if it has that, or else fp32",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from ..training.launch import train
 
-    train(args.data, args.arch, args.out, args.minutes, args.fairseq_flags)
+    precision = ["--precision", args.precision] if args.precision else []
+    train(args.data, args.arch, args.out, args.minutes, [*args.fairseq_flags, *precision])

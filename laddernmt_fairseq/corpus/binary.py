@@ -4,12 +4,14 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import require
+from .. import folders
+from ..errors import UserError, require
 from ..text.symbols import EOS
 from ..text.vocabulary import Vocabulary
 
@@ -18,6 +20,10 @@ DISTILLED_SPLIT = "distilled"
 # fairseq's "mmap" index: its magic bytes, version 1, and the code of the tokens' type.
 _HEADER = b"MMIDIDX\x00\x00" + struct.pack("<Q", 1)
 _TYPE_CODES = {np.uint16: 8, np.int32: 4}
+# The bytes of a token, for each of fairseq's codes for an integer type.
+_WIDTHS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 8: 2, 9: 4, 10: 8}
+# The magic bytes of its other kinds of index: "lazy" or "cached", and "huffman".
+_OTHER_MAGICS = (b"TNTIDX\x00\x00", b"HUFFIDX\x00\x00")
 
 
 def split_prefix(folder: Path, split: str, langs: list[str], lang: str) -> Path:
@@ -75,17 +81,39 @@ def read_lines_of(folder: Path, split: str, langs: list[str], lang: str) -> list
 
 
 def require_whole(folder: Path) -> None:
-    """Refuse files that were cut short, or mixed up, in copying. Only the usual kind of index is known."""
+    """Refuse a data folder whose binarized files are damaged, missing or mixed up."""
+    if (folder / folders.MANIFEST_FILE).exists():
+        _require_checksums(folder, folders.parse_manifest(folder, "data").details.get(folders.FILE_DIGESTS, {}))
     for path in sorted(folder.glob("*.idx")):
-        with open(path, "rb") as index:
-            if not _HEADER.startswith(index.read(len(_HEADER))):
-                continue
-            code, lines = struct.unpack("<BQ", index.read(9).ljust(9, b"\xff"))
-            require(path.stat().st_size == index.tell() + 12 * lines, f"{path} is damaged or cut short")
-            tokens = int(np.fromfile(index, np.int32, lines).sum(dtype=np.int64))
-        if width := {code: np.dtype(kind).itemsize for kind, code in _TYPE_CODES.items()}.get(code):
-            data = path.with_suffix(".bin")
-            require(data.stat().st_size == tokens * width, f"{data} is cut short, or does not belong to {path.name}")
+        _require_sound_index(path)
+
+
+def _require_checksums(folder: Path, stored: dict[str, str]) -> None:
+    """Compare the files with their stored checksums. A split may be removed or binarized anew, but only as a whole."""
+    found = folders.data_digests(folder) if stored else {}
+    for _, group in groupby(sorted(stored), key=lambda name: name.partition(".")[0]):
+        names = list(group)
+        changed = [name for name in names if found.get(name) != stored[name]]
+        is_replaced = changed == names and len(names) > 1 and len({name in found for name in names}) == 1
+        if changed and not is_replaced:
+            fault = "is damaged, or is from other data" if changed[0] in found else "is missing"
+            raise UserError(f"{folder / changed[0]} {fault}")
+
+
+def _require_sound_index(path: Path) -> None:
+    """Check that an index of the usual kind agrees with itself and with its tokens' file."""
+    damaged = f"{path} is damaged or cut short"
+    with open(path, "rb") as index:
+        if (header := index.read(len(_HEADER))).startswith(_OTHER_MAGICS):
+            return
+        code, lines = struct.unpack("<BQ", index.read(9).ljust(9, b"\xff"))
+        require(header == _HEADER and code in _WIDTHS and path.stat().st_size == index.tell() + 12 * lines, damaged)
+        lengths, starts = np.fromfile(index, np.int32, lines), np.fromfile(index, np.int64, lines)
+    sizes = lengths.astype(np.int64) * _WIDTHS[code]
+    require((sizes >= 0).all() and np.array_equal(starts, sizes.cumsum() - sizes), damaged)
+    tokens = path.with_suffix(".bin")
+    require(tokens.is_file(), f"{tokens} is missing")
+    require(tokens.stat().st_size == sizes.sum(), f"{tokens} is cut short, or does not belong to {path.name}")
 
 
 def write_split(prefix: Path, lines: Iterable[Iterable[int]], vocabulary_size: int) -> None:

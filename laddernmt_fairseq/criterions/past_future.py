@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..errors import require
 from ..models.config import option
+from ..optim.schedule import warm_up
 from ..text.symbols import PAD
 from .smoothing import SmoothingConfig, require_usable
 
@@ -17,6 +18,7 @@ from .smoothing import SmoothingConfig, require_usable
 class PastFutureConfig(SmoothingConfig):
     dual_weight: float = option(0.3, "weight of the dual loss; 0 gives routing alone")
     dual_warmup_updates: int = option(200, "updates over which that weight rises")
+    dual_warmup_share: float = option(0.0, "end that rise by this share of training (0: no limit)")
 
 
 def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
@@ -27,11 +29,18 @@ def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
 
 @register_criterion("dual_past_future", dataclass=PastFutureConfig)
 class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
-    def __init__(self, task: Any, label_smoothing: float, dual_weight: float, dual_warmup_updates: int) -> None:
+    def __init__(
+        self,
+        task: Any,
+        label_smoothing: float,
+        dual_weight: float,
+        dual_warmup_updates: int,
+        dual_warmup_share: float = 0,
+    ) -> None:
         require_usable(task, label_smoothing)
         require(dual_weight >= 0, f"--dual-weight must be at least 0, not {dual_weight}")
         super().__init__(task, sentence_avg=False, label_smoothing=label_smoothing)
-        self.dual_weight, self.dual_warmup_updates = dual_weight, dual_warmup_updates
+        self.dual_weight, self.warmup_updates, self.warmup_share = dual_weight, dual_warmup_updates, dual_warmup_share
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
         output = _, extra = model(**sample["net_input"])
@@ -48,5 +57,6 @@ class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
 
     def _weight(self, training: bool) -> float:
         """It rises from 0, since an untrained reverse model has nothing to teach."""
-        ramp = min(1.0, (self.task.updates + 1) / max(1, self.dual_warmup_updates)) if training else 1.0
-        return self.dual_weight * ramp
+        if not training:
+            return self.dual_weight
+        return self.dual_weight * warm_up(self.task.updates, self.warmup_updates, self.task.progress, self.warmup_share)

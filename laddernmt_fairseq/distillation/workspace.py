@@ -24,14 +24,14 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
     out.mkdir(parents=True, exist_ok=True)
     with atomic.locked(out, out), atomic.naming_a_full_disk(out):
         if (out / folders.MANIFEST_FILE).exists():
-            require(folders.read_manifest(out, *folders.FORMAT_VERSIONS) == manifest, taken)
+            require(folders.read_manifest(out, *folders.FORMAT_VERSIONS).is_same_work(manifest), taken)
             shutil.rmtree(work, ignore_errors=True)
             yield None
             return
         plan, result = work / folders.MANIFEST_FILE, work / "result"
         if plan.exists():
             require(
-                plan.read_text(encoding="utf-8") == manifest.to_json(),
+                folders.parse_manifest(work, "data").is_same_work(manifest),
                 f"{out} was begun with another teacher, beam or data: choose another --out, or remove it",
             )
         else:
@@ -46,5 +46,5 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
         # In this order, the raw training set never stands there without its translations.
         for path in sorted(result.iterdir(), key=lambda path: path.name.startswith("train.")):
             path.replace(out / path.name)
-        plan.replace(out / folders.MANIFEST_FILE)
+        folders.write_manifest(manifest, out)
         shutil.rmtree(work)

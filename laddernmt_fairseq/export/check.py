@@ -1,13 +1,14 @@
 """What each writer's check shares: the made-up sentences, and the verdict.
 
-Errors are medians, not means: on made-up text a sharp attention can tip either way, and then a few positions differ
-wholly.
+Errors are quantiles, not means or maxima: on made-up text a sharp attention can tip either way, and then a few
+positions differ wholly.
 """
 
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from ..errors import require
@@ -19,6 +20,10 @@ logger = logging.getLogger(__name__)
 
 # Rounding alone gives a trained model errors of a few hundredths.
 TOLERANCE = 0.1
+# The error that says how far the export's word is behind the model's best. So a near tie may go either way.
+CHOICES = "choices of words"
+# The share of the positions at which that must be within the tolerance. For the other errors it is half.
+RIGHT_CHOICES = 0.9
 CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
 
 
@@ -35,6 +40,14 @@ def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple
     """Yield the same pairs as the model reads them."""
     for source, draft in check_probes(text_folder, (lang, model.other(lang))):
         yield model.read(lang, source), model.read(model.other(lang), draft)
+
+
+def summarise(errors: dict[str, list[Tensor]]) -> dict[str, float]:
+    """Return one figure for each kind of error, from its values at all positions."""
+    shares = {name: RIGHT_CHOICES if name.endswith(CHOICES) else 0.5 for name in errors}
+    return {
+        name: float(torch.cat(errors[name]).quantile(share, interpolation="lower")) for name, share in shares.items()
+    }
 
 
 def require_close(lang: str, errors: dict[str, float], tolerance: float) -> None:

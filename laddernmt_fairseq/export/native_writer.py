@@ -18,7 +18,7 @@ from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
 from ..text.symbols import BLANK, FIRST_WORD
 from .calibration import measure_ranges
-from .check import TOLERANCE, check_pairs, require_close
+from .check import CHOICES, TOLERANCE, check_pairs, require_close, summarise
 from .native_weights import direction_tensors
 from .shortlist import Shortlist
 
@@ -67,7 +67,7 @@ def _load(file: bytes) -> _engine.Model:
 def relative_errors(
     model: NatModel, lang: str, engine: _engine.Engine, text_folder: Path, shortlist: Shortlist | None = None
 ) -> dict[str, float]:
-    """Return the engine's median errors as shares of the logits' spread, in a first pass and in a refinement."""
+    """Return the engine's errors as shares of the logits' spread, in a first pass and in a refinement."""
     head, found = model.head_from(lang), defaultdict(list)
     assert isinstance(head, CtcHead)
     for source, draft in check_pairs(model, lang, text_folder):
@@ -81,7 +81,7 @@ def relative_errors(
             logits = head.states(source, latent)[0][0] @ head.output.table.weight.T
             for name, errors in _compare(lattice, logits, list(words)):
                 found[prefix + name].append(errors.abs() / (logits.std() + 1e-6))
-    return {name: float(torch.cat(errors).median()) for name, errors in found.items()}
+    return summarise(found)
 
 
 def _compare(lattice: _engine.Lattice, logits: Tensor, words: list[int]) -> Iterator[tuple[str, Tensor]]:
@@ -91,5 +91,4 @@ def _compare(lattice: _engine.Lattice, logits: Tensor, words: list[int]) -> Iter
     of_chosen = logits[range(len(logits)), chosen]
     yield "word scores", scores - of_chosen
     yield "blank scores", torch.tensor(blanks) - logits[:, BLANK]
-    # A near tie may go either way, so a choice is judged by how far it is behind the best.
-    yield "choices of words", logits[:, words].amax(1) - of_chosen
+    yield CHOICES, logits[:, words].amax(1) - of_chosen

@@ -45,7 +45,8 @@ def write_onnx(
         sessions = Sessions(folder, described)
         for lang in model.langs:
             graphs = Graphs(sessions, (lang, model.other(lang)), threads=1)
-            require_close(lang, relative_errors(model, lang, graphs, text_folder), tolerance)
+            errors = relative_errors(model, lang, graphs, text_folder, (shortlists or {}).get(lang))
+            require_close(lang, errors, tolerance)
         folders.write_manifest(described, folder, text_folder)
 
 

@@ -10,8 +10,9 @@ from torch import nn
 
 from .. import compat
 from ..errors import require
-from ..nn.fast import Bf16Capable, Shortcut
+from ..nn.fast import Bf16Capable, Linear, Shortcut
 from ..nn.layers import LayerShape, embedding_table
+from ..optim.muon import assign_roles
 from ..presets import PRESETS, Preset
 from .config import ModelConfig, check_config
 from .stored import is_complete, restored_options
@@ -34,12 +35,18 @@ class DualModel(BaseFairseqModel):
         require(hasattr(task, "dictionaries"), "this model needs --task dual_translation")
         check_config(cfg)
         model = cls(cfg, task.dictionaries)
+        compat.drop_fused_copies(model)
         for module in model.modules():
             if isinstance(module, Bf16Capable):
                 module.cpu_bf16 = cfg.cpu_bf16 and not cfg.cpu_plain
             if isinstance(module, Shortcut):
                 module.plain = cfg.cpu_plain
+        assign_roles(model, model.muon_weights())
         return model
+
+    def muon_weights(self) -> list[nn.Parameter]:
+        """Return the weights that --optimizer muon orthogonalises: those of the linear layers, but no embeddings."""
+        return [module.weight for module in self.modules() if isinstance(module, Linear)]
 
     @property
     def criterions(self) -> tuple[str, ...]:

@@ -76,6 +76,11 @@ class NatModel(DualModel):
         rows = torch.rand(len(latent.z), 1, 1, device=latent.z.device) < self.cfg.prior_share
         return latent._replace(z=torch.where(rows, self.posterior.draw_prior(source, no_noise).z, latent.z))
 
+    def muon_weights(self) -> list[nn.Parameter]:
+        """Leave out each head's layer that reads the latent, which acts as the latent's embedding."""
+        embeddings = {self.head_from(lang).project.weight for lang in self.langs}
+        return [weight for weight in super().muon_weights() if weight not in embeddings]
+
     def encoder_from(self, lang: str) -> Encoder:
         return cast(Encoder, self.encoders[f"from_{lang}"])
 

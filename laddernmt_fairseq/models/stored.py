@@ -1,10 +1,11 @@
 """A checkpoint keeps the options that it was trained with, whatever its architecture has become since."""
 
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import torch
+from ..checkpoints.allowed import OWN_MODELS, model_options
+from ..checkpoints.state import read_state
+from ..errors import UserError
 
 LAST_CHECKPOINT = "checkpoint_last.pt"
 # Every checkpoint's config has these. fairseq adds the first only after it has read the command line.
@@ -36,10 +37,9 @@ def restored_options(args: Any, preset: dict[str, Any]) -> dict[str, Any] | None
 
 def _stored_options(path: Path) -> dict[str, Any]:
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)["cfg"]["model"]
-    except Exception:  # fairseq says what is wrong with a file when it loads it.
+        return vars(model_options(read_state(path), path, OWN_MODELS))
+    except (UserError, OSError):  # The trainer says what is wrong with the file when it opens it.
         return {}
-    return vars(stored) if isinstance(stored, Namespace) else stored or {}
 
 
 def _restored_checkpoint(args: Any) -> Path | None:

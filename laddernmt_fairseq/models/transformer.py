@@ -14,7 +14,6 @@ from fairseq.models.transformer import (
 from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
 
-from .. import compat
 from ..nn.fast import Dropout, Linear, Projection
 from ..nn.layers import BRANCH_GAIN, LayerShape
 from ..presets import CROSS_ENTROPY
@@ -45,7 +44,6 @@ def refit(stack: TransformerEncoderBase | TransformerDecoderBase, shape: LayerSh
     """Put the linear and dropout layers of `nn.fast` into fairseq's, with the shapes and gains of `nn.layers`."""
     stack.dropout_module = Dropout(shape.dropout)
     for layer in stack.layers:
-        compat.without_fast_path(layer)
         layer.dropout_module = Dropout(shape.dropout)
         layer.fc1, layer.fc2 = Linear(shape.dim, shape.ffn_dim), Linear(shape.ffn_dim, shape.dim, BRANCH_GAIN)
         for attention in layer.children():

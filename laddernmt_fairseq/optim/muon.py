@@ -4,22 +4,42 @@ torch has a Muon from 2.9 on, but it takes matrices only and one at a time, in b
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from fairseq.optim import register_optimizer
 from fairseq.optim.adam import FairseqAdamConfig
-from torch import Tensor
+from torch import Tensor, nn
 
 from .. import machine
 from .fused_adam import FusedAdam
 
 MOMENTUM = 0.95
-# Embeddings and the latent's projections are far from square, and learn better with Adam.
+# A stock model names no roles. Of its matrices, those further from square than this are taken for embeddings.
 MAX_ASPECT_RATIO = 4
 # The typical size of an Adam update, so that one learning rate serves both.
 UPDATE_RMS = 0.2
+
+
+class Role(str):
+    """Says whether Muon or Adam updates a parameter.
+
+    It is kept as the parameter's `param_group`, the one attribute that fairseq hands on to its fp32 copy in
+    half precision. It reads "default" there, as fairseq's composite optimiser expects.
+    """
+
+    takes_muon = False
+
+
+def assign_roles(model: nn.Module, muon_weights: Iterable[Tensor]) -> None:
+    """Give the `muon_weights` to Muon, and the model's other parameters to Adam."""
+    chosen = set(muon_weights)
+    for parameter in model.parameters():
+        role = Role("default")
+        role.takes_muon = parameter in chosen
+        parameter.param_group = role  # type: ignore[attr-defined]
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -51,7 +71,7 @@ class _MuonWithAdam(torch.optim.AdamW):
         group = self.param_groups[0]
         by_shape = defaultdict(list)
         for p in group["params"]:
-            if p.grad is not None and p.dim() == 2 and 0 < max(p.shape) <= MAX_ASPECT_RATIO * min(p.shape):
+            if p.grad is not None and p.numel() and self._takes_muon(p):
                 by_shape[p.shape].append(p)
         for shape, matrices in by_shape.items():
             updates = orthogonalize_in_turns(torch.stack([self._take_momentum(p) for p in matrices]))
@@ -59,6 +79,14 @@ class _MuonWithAdam(torch.optim.AdamW):
                 p.mul_(1 - group["lr"] * group["weight_decay"])
                 p.sub_(update, alpha=group["lr"] * UPDATE_RMS * max(shape) ** 0.5)
         return super().step(closure)
+
+    def _takes_muon(self, p: Tensor) -> bool:
+        """Go by the parameter's role. In a resumed run, it stays with the optimiser whose state it has."""
+        if state := self.state.get(p):
+            return "momentum" in state
+        if isinstance(role := getattr(p, "param_group", None), Role):
+            return role.takes_muon
+        return p.dim() == 2 and max(p.shape) <= MAX_ASPECT_RATIO * min(p.shape)
 
     def _take_momentum(self, p: Tensor) -> Tensor:
         """Nesterov momentum. The gradient is used up, so that Adam skips this matrix."""

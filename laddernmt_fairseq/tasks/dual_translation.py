@@ -11,12 +11,14 @@ from typing import Any, Optional
 import torch
 from fairseq import utils
 from fairseq.data import Dictionary
+from fairseq.logging import metrics
 from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
 from .. import compat, native
+from ..corpus.binary import require_whole
 from ..criterions.directions import log_directions, with_direction
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.options import DecodingOptions
@@ -26,7 +28,7 @@ from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
-from ..optim.schedule import training_progress
+from ..optim.clock import Clock
 from ..text.codec import CODES_FILE, Codec
 from . import origin, validation
 from .bleu import BleuCounter
@@ -46,6 +48,8 @@ class DualTranslationConfig(TranslationConfig):
     lm: bool = option(False, "decode a CTC head with an n-gram model of the training targets, tuned on valid")
     seed: int = II("common.seed")
     max_update: int = II("optimization.max_update")
+    max_epoch: int = II("optimization.max_epoch")
+    stop_time_hours: float = II("optimization.stop_time_hours")
 
 
 @register_task("dual_translation", dataclass=DualTranslationConfig)
@@ -61,6 +65,8 @@ class DualTranslationTask(TranslationTask):
         self.updates, self.progress = 0, 0.0
         self._model: DualModel | None = None
         self._tuning = False
+        self._training_batches: Any = None
+        self._has_stepped = False
         if torch.cuda.is_available():
             # It builds a kernel for each new shape, and nearly every batch of sentences has one.
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -75,6 +81,7 @@ class DualTranslationTask(TranslationTask):
         # Skip the translation task's own BLEU set-up, which serves one direction only.
         model = super(TranslationTask, self).build_model(cfg, from_checkpoint)
         if from_checkpoint and isinstance(model, FairseqEncoderDecoderModel):
+            compat.drop_fused_copies(model)
             return model  # A stock model may be a reranker.
         require(isinstance(model, DualModel), "this --task needs a two-way --arch, such as ladder_fullynat")
         self._model = model
@@ -94,9 +101,25 @@ class DualTranslationTask(TranslationTask):
         origin.require_same_dictionaries(state_dict, self.dictionaries, utils.split_paths(self.cfg.data)[0])
         super().load_state_dict(state_dict)
 
+    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
+        if not self.datasets:
+            for folder in utils.split_paths(self.cfg.data):
+                require_whole(Path(folder))
+        super().load_dataset(split, epoch, combine, **options)
+
+    def filter_indices_by_size(self, indices: Any, dataset: Any, max_positions: Any = None, *args: Any) -> Any:
+        """Leave out the pairs that are too long, and say so in a warning that `laddernmt train` shows."""
+        kept = super().filter_indices_by_size(indices, dataset, max_positions, *args)
+        split = next((name for name, loaded in self.datasets.items() if loaded is dataset), None)
+        if len(kept) < len(indices) and split:
+            message = "Skipping %d of the %d %s pairs, which are longer than --max-tokens or the model allows."
+            logger.warning(message, len(indices) - len(kept), len(indices), split)
+        return kept
+
     def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:
         if dataset is self.datasets.get(self.cfg.train_subset):
-            return compat.resume_past_the_end(super().get_batch_iterator(dataset, *args, **options))
+            self._training_batches = compat.resume_past_the_end(super().get_batch_iterator(dataset, *args, **options))
+            return self._training_batches
         return super().get_batch_iterator(dataset, *args, **compat.keep_last_batch(options))
 
     def other(self, lang: str) -> str:
@@ -125,8 +148,30 @@ class DualTranslationTask(TranslationTask):
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
     ) -> Any:
-        self.updates, self.progress = update_num, training_progress(update_num, self.cfg.max_update)
+        if update_num != self.updates or not self._has_stepped:
+            self.updates, self._has_stepped = update_num, True
+            self.progress = max(self.clock.progress(update_num), self._share_of_epochs())
+            metrics.log_scalar("progress", self.progress, weight=0, round=3)
         return super().train_step(sample, model, partial(self.loss, criterion), optimizer, update_num, ignore_grad)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self.cfg.max_update, self.cfg.stop_time_hours)
+
+    def _share_of_epochs(self) -> float:
+        """Return how much of --max-epoch is done."""
+        batches = self._training_batches
+        if not (batches and self.cfg.max_epoch):
+            return 0.0
+        return min(1.0, (batches.epoch - 1 + batches.iterations_in_epoch / len(batches)) / self.cfg.max_epoch)
+
+    def holds_patience(self) -> bool:
+        """Return whether the KL budget has yet to fall. Until it has, the prior is untrained, and no score is final."""
+        is_limited = self.cfg.max_update or self.cfg.max_epoch or self.cfg.stop_time_hours
+        if not (is_limited and isinstance(self._model, NatModel)):
+            return False
+        cfg = self._model.cfg
+        return bool(cfg.latent_dim and cfg.kl_budget and self.progress < cfg.kl_budget_end)
 
     def begin_valid_epoch(self, epoch: int, model: DualModel) -> None:
         """Only training's first validation set tunes the heads' settings; the others just use them."""

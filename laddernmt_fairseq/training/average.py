@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from .. import atomic, folders
-from ..checkpoints.runs import TEXT_FILES_KEY, pack_text_files, read_own_state, read_state
+from ..checkpoints.runs import TEXT_FILES_KEY, pack_text_files, read_own_state
+from ..checkpoints.state import read_state
 from ..errors import UserError, require
 from ..presets import PRESETS
 from .recipes import RECIPES
+from .retuning import retune_heads
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +34,12 @@ class Saved:
     merit: float | None  # The validation score, negated if less is better.
 
 
-def average(run: Path, last: int | None, best: int | None, out: Path | None) -> None:
+def average(run: Path, last: int | None, best: int | None, out: Path | None, data: Path | None = None) -> None:
     """Average the `last` or the `best` checkpoints; by default, as many of the last as the architecture asks for."""
     require(run.is_dir(), f"{run}: no such folder")
     out = out or run / AVERAGE_FILE
     require(not out.is_dir(), f"--out {out} is a folder: name a file")
-    require(not (out.exists() and _TRAINED.fullmatch(out.name)), f"--out would overwrite the checkpoint {out}")
+    require(not (out.exists() and _is_trained(out)), f"--out would overwrite the checkpoint {out}")
     # A folder straight from fairseq-train has no manifest.
     manifest = folders.read_manifest(run, "run") if (run / folders.MANIFEST_FILE).exists() else None
     preset = PRESETS.get(manifest.details["arch"]) if manifest else None
@@ -48,7 +50,9 @@ def average(run: Path, last: int | None, best: int | None, out: Path | None) -> 
 
     state = read_state(chosen[0].path)
     states = (read_own_state(saved.path, manifest) if manifest else read_state(saved.path) for saved in chosen)
-    state["model"] = mean_weights(each["model"] for each in states)
+    first, state["model"] = state["model"], mean_weights(each["model"] for each in states)
+    if len(chosen) > 1:
+        state["model"] |= retune_heads(chosen[0].path, state, first, manifest, data)
     state.pop("last_optimizer_state", None)  # It belongs to one checkpoint, and is most of the file.
     if manifest:
         state[TEXT_FILES_KEY] = pack_text_files(run)

@@ -1,11 +1,13 @@
 """The `fairseq-train` flags for a run: tuned settings, overruled by the user's own."""
 
+import math
 import re
 from pathlib import Path
 
 from .. import machine
 from ..errors import require
 from ..presets import CROSS_ENTROPY, PRESETS
+from .precision import PRECISION_FLAG, precision_flags
 from .recipes import RECIPES, Recipe
 
 # A flag's name, and its values.
@@ -16,12 +18,16 @@ PLUGIN_DIR = Path(__file__).parent.parent
 MAX_RANK_TOKENS = 4096
 # Each checkpoint costs a validation, which is worth about ten updates.
 SHORT_RUN_CHECKPOINTS, MIN_SAVE_INTERVAL = 7, 50
+# The learning rate, and the dual loss, have risen by these shares of a run at the latest.
+WARMUP_SHARE, DUAL_WARMUP_SHARE = 0.2, 0.5
+# A cautious guess, used only to fit inverse_sqrt's warm-up into a time limit.
+GPU_UPDATES_PER_MINUTE = 200
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
     r"--(max-(update|epoch|tokens)|stop-|patience|update-freq|batch-size|num-workers|cpu|fp16|amp|memory-efficient"
     r"|distributed-|ddp-|log-|tensorboard-|wandb-|keep-|save-interval|validate-|reset-|restore-file"
-    r"|softmax-samples)"
+    r"|softmax-samples|precision)"
 )
 
 
@@ -59,13 +65,24 @@ def choose_ranks(arch: str, given: Flags, gpus: int) -> int:
     if "--distributed-world-size" in given:
         size = "".join(given["--distributed-world-size"])
         require(size.isdecimal() and int(size) > 0, f"--distributed-world-size must be at least 1, not {size}")
+        require(
+            int(size) <= (gpus or int(size)) or "--distributed-init-method" in given,
+            f"--distributed-world-size is {size}, but each rank needs a GPU of its own, and there are {gpus}",
+        )
         return int(size)
     most = RECIPES[PRESETS[arch].recipe].cpu_ranks
     return gpus or max(ranks for ranks in range(1, most + 1) if machine.core_count() % ranks == 0)
 
 
 def choose_flags(
-    arch: str, langs: list[str], minutes: float | None, given: Flags, ranks: int, gpus: int, distilled: bool = False
+    arch: str,
+    langs: list[str],
+    minutes: float | None,
+    given: Flags,
+    ranks: int,
+    gpus: int,
+    distilled: bool = False,
+    epoch_tokens: int | None = None,
 ) -> Flags:
     require("--save-dir" not in given, "use --out in place of --save-dir")
     for lang in given.get("--source-lang", []) + given.get("--target-lang", []):
@@ -78,22 +95,26 @@ def choose_flags(
             *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", langs[0], "-t", langs[1]),
             *("--arch", arch, *_criterion(preset.criterion, recipe, given)),
             *_optimizer(recipe, given),
-            *_schedule(recipe, minutes, given),
+            *_schedule(recipe, minutes, given, _expected_updates(recipe, minutes, given, gpus, epoch_tokens)),
             *_batches(recipe, ranks, given),
             *_checkpoints(recipe, None if gpus else minutes or recipe.default_minutes, given),
-            *_hardware(ranks, gpus, given),
+            *("--distributed-world-size", str(ranks), *([] if gpus else ["--cpu"])),
+            *precision_flags(given, gpus),
             *(["--softmax-samples", str(recipe.cpu_softmax_samples)] if "head" in preset.options and not gpus else []),
             *("--log-format", "json", "--log-interval", "25"),
         ]
     )
-    return tuned | given
+    return {name: values for name, values in (tuned | given).items() if name != PRECISION_FLAG}
 
 
 def _criterion(usual: str, recipe: Recipe, given: Flags) -> list[str]:
     name = "".join(given.get("--criterion", [usual]))
+    dual_warmup = ["--dual-warmup-updates", str(max(200, recipe.warmup_updates))]
+    if "--dual-warmup-updates" not in given:
+        dual_warmup += ["--dual-warmup-share", str(DUAL_WARMUP_SHARE)]
     settings = {
         CROSS_ENTROPY: ["--label-smoothing", "0.1"],  # Our own criterions smooth by default.
-        "dual_past_future": ["--dual-warmup-updates", str(max(200, recipe.warmup_updates))],
+        "dual_past_future": dual_warmup,
     }
     return ["--criterion", name, *settings.get(name, [])]
 
@@ -105,7 +126,28 @@ def _optimizer(recipe: Recipe, given: Flags) -> list[str]:
     return ["--optimizer", recipe.optimizer, *betas, *decay, "--lr", str(recipe.lr), "--clip-norm", "1"]
 
 
-def _schedule(recipe: Recipe, minutes: float | None, given: Flags) -> list[str]:
+def _limit(given: Flags, flag: str) -> float:
+    """Return a flag's positive number, or infinity. fairseq refuses what is no number."""
+    try:
+        number = float("".join(given[flag]))
+    except (KeyError, ValueError):
+        return math.inf
+    return number if number > 0 else math.inf
+
+
+def _expected_updates(
+    recipe: Recipe, minutes: float | None, given: Flags, gpus: int, epoch_tokens: int | None
+) -> float:
+    """Estimate how many updates the run's limits allow."""
+    if not (minutes or given.keys() & {"--stop-time-hours", "--max-update"}):
+        minutes = recipe.default_minutes
+    minutes = min(minutes or math.inf, 60 * _limit(given, "--stop-time-hours"))
+    by_time = minutes * (GPU_UPDATES_PER_MINUTE if gpus else recipe.cpu_updates_per_minute)
+    by_epochs = _limit(given, "--max-epoch") * (epoch_tokens or math.inf) / recipe.tokens_per_update
+    return min(by_time, by_epochs, _limit(given, "--max-update"))
+
+
+def _schedule(recipe: Recipe, minutes: float | None, given: Flags, expected_updates: float) -> list[str]:
     short = recipe.default_minutes is not None
     if not (minutes or "--stop-time-hours" in given or "--max-update" in given):
         require(not (short and "--max-epoch" in given), "the schedules cannot follow --max-epoch: use --max-update")
@@ -114,9 +156,12 @@ def _schedule(recipe: Recipe, minutes: float | None, given: Flags) -> list[str]:
         flags = ["--lr-scheduler", "trapezoid", *(["--stop-time-hours", f"{minutes / 60:.6g}"] if minutes else [])]
     else:
         flags = ["--lr-scheduler", "inverse_sqrt", "--max-update", "300000", "--patience", "50"]
-    if given.get("--lr-scheduler") in (None, ["trapezoid"], ["inverse_sqrt"]):
-        flags += ["--warmup-updates", str(recipe.warmup_updates)]
-    return flags
+    scheduler = "".join(given.get("--lr-scheduler", flags[1:2]))
+    if "--warmup-updates" in given or scheduler not in ("trapezoid", "inverse_sqrt"):
+        return flags
+    if scheduler == "trapezoid":
+        return [*flags, "--warmup-updates", str(recipe.warmup_updates), "--warmup-share", str(WARMUP_SHARE)]
+    return [*flags, "--warmup-updates", str(math.ceil(min(recipe.warmup_updates, WARMUP_SHARE * expected_updates)))]
 
 
 def _batches(recipe: Recipe, ranks: int, given: Flags) -> list[str]:
@@ -144,15 +189,9 @@ def _checkpoints(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> lis
     every = given.get("--save-interval-updates", [str(_save_interval(recipe, cpu_minutes, given))])
     flags = ["--save-interval-updates", *every, "--validate-interval-updates", *every]
     flags += ["--keep-interval-updates", str(max(5, recipe.averaged_checkpoints))]
-    flags += ["--no-epoch-checkpoints", "--save-interval", "1000000", "--validate-interval", "1000000"]
+    # fairseq saves at its other limits, but at --max-epoch only if that is a multiple of this interval.
+    epochs = given["--max-epoch"] if _limit(given, "--max-epoch") < math.inf else ["1000000"]
+    flags += ["--no-epoch-checkpoints", "--save-interval", *epochs, "--validate-interval", *epochs]
     if "".join(given.get("--best-checkpoint-metric", ["bleu"])).startswith("bleu"):
         flags += ["--best-checkpoint-metric", "bleu", "--maximize-best-checkpoint-metric"]
     return flags
-
-
-def _hardware(ranks: int, gpus: int, given: Flags) -> list[str]:
-    flags = ["--distributed-world-size", str(ranks)]
-    if not gpus:
-        return [*flags, "--cpu", *(["--cpu-bf16"] if machine.has_fast_bf16() else [])]
-    names_precision = given.keys() & {"--amp", "--bf16", "--memory-efficient-fp16"}
-    return flags if names_precision else [*flags, "--fp16", "--fp16-no-flatten-grads"]

@@ -39,6 +39,12 @@ class Job:
         # Slurm may show each task only its own GPU.
         return [*flags, "--distributed-no-spawn", "--device-id", str(self.local_task if gpus > 1 else 0)]
 
+    def own_gpus(self, gpus: int) -> list[int]:
+        """Return the numbers of the GPUs that this task's ranks use, of the `gpus` that it sees."""
+        if self.ranks_per_task > 1 or gpus <= 1:
+            return list(range(gpus))
+        return [self.local_task]
+
     def require_fit(self, given: Flags, gpus: int) -> None:
         for flag in "--distributed-rank", "--distributed-init-method", "--device-id":
             require(flag not in given, f"leave out {flag}: under torchrun or srun, it follows from the job")

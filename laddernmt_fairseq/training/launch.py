@@ -1,6 +1,7 @@
 """Choose the flags of a run and train it: on this machine, or as one task of a torchrun or Slurm job."""
 
 import difflib
+import hashlib
 import logging
 import shlex
 from collections.abc import Callable
@@ -32,7 +33,7 @@ class Plan:
 
     @property
     def command(self) -> list[str]:
-        return [str(self.data.absolute()), *spell_flags(self.flags), "--save-dir", str(self.out)]
+        return [str(self.data.absolute()), *spell_flags(self.flags), "--save-dir", str(self.out.absolute())]
 
     def announce(self) -> None:
         logger.info("%s", shlex.join(["fairseq-train", *self.command]))
@@ -79,10 +80,10 @@ def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
         except (UserError, OSError) as error:
             meeting.refuse(str(error))
             raise
-        meeting.agree(plan.shared_facts())
+        meeting.agree(plan.shared_facts(), job.own_gpus(plan.gpus))
         if job.task == 0:
             plan.announce()
-        run_job_task([*plan.command, *job.rank_flags(meeting.port, plan.gpus)], meeting.threads, log)
+        run_job_task([*plan.command, *job.rank_flags(meeting.port, plan.gpus)], meeting.threads, plan.gpus, log)
 
 
 def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags, gpus: int, job: Job | None) -> Plan:
@@ -96,9 +97,14 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
     distillation = _describe_distillation(data)
-    flags = choose_flags(arch, langs, minutes, given, ranks, gpus, distilled=bool(distillation))
-    if job or ranks > 1:
-        flags = flags | backend_flags(gpus) | given
+    resumes = not given.keys() & {"--restore-file", "--no-last-checkpoints"}
+    epoch_tokens = max((path.stat().st_size // 2 for path in data.glob("train*.bin")), default=None)
+
+    def choose(kept: Flags) -> Flags:
+        flags = choose_flags(arch, langs, minutes, kept | given, ranks, gpus, bool(distillation), epoch_tokens)
+        return backend_flags(gpus) | flags if job or ranks > 1 else flags
+
+    flags = choose({})
     manifest = folders.describe(
         data,
         "run",
@@ -108,13 +114,20 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         lr_scheduler=flags["--lr-scheduler"],
         tokenizer=details["tokenizer"],
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
+        **{folders.TRAINING_DIGEST: _training_digest(data)},
         **distillation,
     )
-    if not given.keys() & {"--restore-file", "--no-last-checkpoints"}:
+    if resumes:
         if not (job and job.task):
             mend_last_checkpoint(out, manifest)
-        flags = flags | resumed_flags(out) | given
+        flags = choose(resumed_flags(out))
     return Plan(data, out, flags, manifest, ranks, gpus)
+
+
+def _training_digest(data: Path) -> str:
+    """Return a checksum of the training set, which changes if its pairs are reordered or realigned."""
+    digests = (folders.digest(path) for path in sorted(data.glob("train*")) if path.suffix in (".bin", ".idx"))
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 def _describe_distillation(data: Path) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import socket
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -29,7 +30,7 @@ class Meeting:
     def refuse(self, reason: str) -> None:
         self._exchange({"refusal": reason})
 
-    def agree(self, facts: dict[str, Any]) -> None:
+    def agree(self, facts: dict[str, Any], gpus: Sequence[int] = ()) -> None:
         """Wait for the others. Each of the `facts` completes the sentence "Task 1 differs from task 0 in ..."."""
         cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         seat = [socket.gethostname(), cpus]
@@ -37,11 +38,17 @@ class Meeting:
             # A store for this attempt alone: torchrun's would still hold the addresses of ranks that it has restarted.
             self._rank_store = TCPStore("localhost", 0, is_master=True, wait_for_workers=False)
             self.port = self._rank_store.port
-        reports = self._exchange({"facts": facts, "seat": seat, "port": self.port})
+        # Each task may call its GPU number 0, so only the GPU's own id shows whether two share one.
+        gpu_ids = [f"{machine.gpu_id(gpu)} on {socket.gethostname()}" for gpu in gpus]
+        reports = self._exchange({"facts": facts, "seat": seat, "port": self.port, "gpus": gpu_ids})
+        owners: dict[str, int] = {}
         for task, report in enumerate(reports):
             require("refusal" not in report, f"{report.get('refusal')} (task {task})")
             for name, value in report["facts"].items():
                 require(value == reports[0]["facts"][name], f"task {task} differs from task 0 in {name}")
+            for gpu in report["gpus"]:
+                owner = owners.setdefault(gpu, task)
+                require(owner == task, f"tasks {owner} and {task} share the GPU {gpu}: give each its own, or use --cpu")
         self.port = reports[0]["port"]
         cores = machine.core_count() // sum(report["seat"] == seat for report in reports)
         # Not every Slurm binds a task to the cores that it grants.

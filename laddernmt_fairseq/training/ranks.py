@@ -58,21 +58,25 @@ def open_log(run: Path) -> TextIO:
 
 def run_on_this_machine(flags: list[str], ranks: int, gpus: int, log: TextIO) -> None:
     """fairseq spawns a rank for each GPU, but none without one."""
-    env = _environment(max(1, machine.core_count() // ranks))
+    env = _environment(max(1, machine.core_count() // ranks), gpus)
     env.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     # Or else, in an sbatch script, fairseq waits for ranks on all the nodes of the allocation.
     env = {name: value for name, value in env.items() if name not in ("SLURM_JOB_NODELIST", "SLURM_STEP_NODELIST")}
-    if gpus or ranks == 1:
+    if ranks == 1:
         return _run_ranks([flags], env, log)
     with tempfile.TemporaryDirectory() as folder:
-        flags = [*flags, "--distributed-init-method", Path(folder, "ranks").as_uri(), "--distributed-no-spawn"]
+        # Without it, fairseq takes --distributed-port for a Slurm job, and starts no rank.
+        rendezvous = ["--distributed-init-method", Path(folder, "ranks").as_uri()]
+        if gpus:
+            return _run_ranks([flags if rendezvous[0] in flags else [*flags, *rendezvous]], env, log)
+        flags = [*flags, *rendezvous, "--distributed-no-spawn"]
         _run_ranks([[*flags, "--distributed-rank", str(rank)] for rank in range(ranks)], env, log)
 
 
-def run_job_task(flags: list[str], threads: int, log: TextIO | None) -> None:
+def run_job_task(flags: list[str], threads: int, gpus: int, log: TextIO | None) -> None:
     """Only task 0 has a log. It also serves the store in `flags`, so the ranks are told to join it, as by torchrun."""
     as_clients = {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0"}
-    _run_ranks([flags], _environment(threads) | as_clients, log)
+    _run_ranks([flags], _environment(threads, gpus) | as_clients, log)
 
 
 def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO | None) -> None:
@@ -124,26 +128,31 @@ def _die_with_us() -> Callable[[], object] | None:
     return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL) if sys.platform == "linux" else None
 
 
-def _environment(threads: int) -> dict[str, str]:
+def _environment(threads: int, gpus: int) -> dict[str, str]:
     defaults = {
         "OMP_NUM_THREADS": str(threads),
         "PYTHONUNBUFFERED": "1",
-        "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1",  # The default only from torch 2.6 on.
         # Or else glibc hands each step's tensors back to the system, and faults them in again.
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
     }
-    return defaults | dict(os.environ)
+    # Even with --cpu, fairseq moves the gradient's norm to a GPU if it sees one.
+    return defaults | dict(os.environ) | ({} if gpus else {"CUDA_VISIBLE_DEVICES": ""})
 
 
 def _follow(output: Iterable[str], log: TextIO | None) -> deque[str]:
     last_lines: deque[str] = deque(maxlen=500)
     last_report = -float("inf")
+    warnings: set[str] = set()
     for line in output:
         if log:
             log.write(line)
         if " | WARNING | " in line and (not log or " | laddernmt_fairseq." in line):
-            logger.warning("%s", line.rstrip())
+            # Each rank gives the same warnings, and fairseq repeats some.
+            warning = line.rstrip().split(" | ", 3)[-1]
+            if warning not in warnings:
+                logger.warning("%s", warning)
+            warnings.add(warning)
         last_lines.append(line)
         if not (match := _STATS.search(line)):
             continue

@@ -15,6 +15,8 @@ from .flags import Flags, spell_flags
 from .ranks import LOG_FILE, open_log
 
 LAST_CHECKPOINT = "checkpoint_last.pt"
+# fairseq dumps a diverged model there. Nothing resumes from it.
+CRASH_DUMP = "crash.pt"
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def claim(run: Path, manifest: folders.Manifest, data: Path) -> Iterator[TextIO]
 
 
 def has_checkpoint(run: Path) -> bool:
-    return any(run.glob("*.pt"))
+    return any(path.name != CRASH_DUMP for path in run.glob("*.pt"))
 
 
 def _require_usable(out: Path, manifest: folders.Manifest) -> None:
@@ -57,12 +59,12 @@ def _require_usable(out: Path, manifest: folders.Manifest) -> None:
             ", with a time limit" if found.details["lr_scheduler"] == ["trapezoid"] else ", with no time limit"
         )
     require(
-        _with_id(found, None) == _with_id(manifest, None) or not has_checkpoint(out),
+        found.is_same_work(manifest) or not has_checkpoint(out),
         f"{out} already holds other work: choose another --out, or resume it with its own data and {started_as}",
     )
 
 
-def _with_id(manifest: folders.Manifest, run_id: str | None) -> folders.Manifest:
+def _with_id(manifest: folders.Manifest, run_id: str) -> folders.Manifest:
     return replace(manifest, details=manifest.details | {folders.RUN_ID: run_id})
 
 
@@ -92,12 +94,23 @@ def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
 
 
 def resumed_flags(run: Path) -> Flags:
-    """A run keeps its learning rate, however a later release tunes its architecture."""
-    if not (run / LAST_CHECKPOINT).exists():
+    """Return the flags with which a run keeps its learning rate, however a later release tunes its architecture."""
+    last = run / LAST_CHECKPOINT
+    if not last.exists():
         return {}
-    from ..checkpoints.runs import read_state
+    from ..checkpoints.state import read_state
 
-    return {"--lr": [",".join(map(str, read_state(run / LAST_CHECKPOINT)["cfg"]["optimization"]["lr"]))]}
+    state, version = read_state(last), folders.read_manifest(run, "run").version
+    try:
+        cfg = state["cfg"]
+        # fairseq evaluates --lr, so only numbers may get there.
+        flags = {"--lr": [",".join(str(float(rate)) for rate in cfg["optimization"]["lr"])]}
+        # In format 1, a warm-up did not depend on the run's length.
+        if version == 1 and "warmup_updates" in cfg["lr_scheduler"]:
+            flags["--warmup-updates"] = [str(int(cfg["lr_scheduler"]["warmup_updates"]))]
+    except (KeyError, TypeError, ValueError):
+        raise UserError(f"{last} is damaged: it holds no learning rate") from None
+    return flags
 
 
 def _clear(run: Path, keep_log: bool) -> None:
@@ -105,5 +118,6 @@ def _clear(run: Path, keep_log: bool) -> None:
     if (run / folders.MANIFEST_FILE).exists():
         for name in folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files:
             (run / name).unlink()
+    (run / CRASH_DUMP).unlink(missing_ok=True)
     if not keep_log:
         (run / LOG_FILE).unlink()

@@ -12,42 +12,58 @@ from ...models.nat import NatModel
 from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
 from ...nn.posteriors import Latent, no_noise
-from ..check import check_pairs
+from ...text.symbols import BLANK, EOS, FIRST_WORD
+from ..check import CHOICES, check_pairs, summarise
+from ..shortlist import Shortlist
 
 # A name, the export's values less the model's, and the spread of the model's.
 Comparison = tuple[str, Tensor, Tensor]
 
 
 @torch.no_grad()
-def relative_errors(model: NatModel, lang: str, graphs: Graphs, text_folder: Path) -> dict[str, float]:
-    """Return median errors as shares of the values' own spread, in a first pass and a refinement."""
+def relative_errors(
+    model: NatModel, lang: str, graphs: Graphs, text_folder: Path, shortlist: Shortlist | None = None
+) -> dict[str, float]:
+    """Return the errors as shares of the values' own spread, in a first pass and a refinement."""
     found = defaultdict(list)
     for source, draft in check_pairs(model, lang, text_folder):
-        for name, error, spread in _compare(model, graphs, source, draft):
+        all_words = range(FIRST_WORD, model.head_from(lang).output.words)
+        words = list(all_words) if shortlist is None else shortlist.words(source.tokens[0].tolist()).tolist()
+        for name, error, spread in _compare(model, graphs, source, draft, words):
             found[name].append(error.abs().flatten() / (spread + 1e-6))
-    return {name: float(torch.cat(errors).median()) for name, errors in found.items()}
+    return summarise(found)
 
 
-def _compare(model: NatModel, graphs: Graphs, source: Sentences, draft: Sentences) -> Iterator[Comparison]:
+def _compare(
+    model: NatModel, graphs: Graphs, source: Sentences, draft: Sentences, words: list[int]
+) -> Iterator[Comparison]:
     values = graphs.encode(source.tokens.numpy())
     yield "encoder states", torch.tensor(values[STATES]) - source.states, source.states.std()
-    yield from _compare_pass(model, source, model.posterior.draw_prior(source, no_noise), graphs.decode(values))
+    yield from _compare_pass(model, source, model.posterior.draw_prior(source, no_noise), graphs.decode(values), words)
     if LATENT in values:
         latent = model.posterior.infer(source, draft, no_noise).latent
         refined = graphs.decode(graphs.infer(values, draft.tokens.numpy()))
-        for name, error, spread in _compare_pass(model, source, latent, refined):
+        for name, error, spread in _compare_pass(model, source, latent, refined, words):
             yield f"refined {name}", error, spread
 
 
-def _compare_pass(model: NatModel, source: Sentences, latent: Latent, decoded: Values) -> Iterator[Comparison]:
+def _compare_pass(
+    model: NatModel, source: Sentences, latent: Latent, decoded: Values, words: list[int]
+) -> Iterator[Comparison]:
+    """Compare one decoding with the model's, which may choose among the `words`."""
     head, path = model.head_from(source.lang), torch.tensor(decoded[PATH])
     if isinstance(head, LengthHead):
         offsets = head.offset_logits(source, latent)
         yield "length scores", torch.tensor(decoded[OFFSETS]) - offsets, offsets.std()
         # On a near tie the two may choose different lengths, and scores compare only at the same one.
         states = head.states(source, latent, torch.tensor([path.size(1)]))
+        symbols, blank_penalty = [BLANK, EOS], 0.0
     else:
         assert isinstance(head, CtcHead)
         states = head.states(source, latent)[0]
-    spread = (states @ head.output.table.weight.T).std()
+        symbols, blank_penalty = [BLANK], float(head.setting)
+    logits = states @ head.output.table.weight.T
+    spread = logits.std()
     yield "word scores", torch.tensor(decoded[SCORES]) - head.output.logit_at(states, path), spread
+    logits[..., BLANK] -= blank_penalty
+    yield CHOICES, logits[..., [*symbols, *words]].amax(-1) - logits.gather(-1, path[..., None])[..., 0], spread

@@ -1,0 +1,56 @@
+"""How training opens the checkpoint that it resumes or fine-tunes: as safely as every other command."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..checkpoints.allowed import OWN_MODELS, model_options
+from ..checkpoints.state import State, read_state
+from ..compat import FUSED_COPIES
+from ..errors import require
+from . import origin
+
+# In half precision fairseq wraps the optimiser, and stores the wrapper's name with the inner optimiser's state.
+_WRAPPERS = {"FP16Optimizer", "AMPOptimizer"}
+
+
+def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool) -> State:
+    """Return the state that `trainer` is to restore. `afresh` says that it starts a new run from these weights."""
+    state = read_state(checkpoint)
+    model_options(state, checkpoint, OWN_MODELS)
+    is_trained = isinstance(state.get("extra_state"), dict) and state.get("optimizer_history")
+    require(is_trained, f"{checkpoint} is not from fairseq-train")
+    origin.check_restored(trainer.task, state["extra_state"], afresh)
+    if afresh:
+        # Or else the new run is charged with the old one's time, and a time limit ends it at once.
+        state["extra_state"]["previous_training_time"] = 0
+    elif "last_optimizer_state" in state:
+        _forget_fused_copies(trainer.get_model(), state)
+        _allow_another_precision(trainer, state)
+    trainer.task.clock.resume_at(state["extra_state"].get("previous_training_time", 0))
+    return state
+
+
+def _forget_fused_copies(model: nn.Module, state: State) -> None:
+    """Take the copies that fairseq 0.12.2 gives each encoder layer out of an optimiser's stored list of parameters."""
+    layers = [name.removesuffix(FUSED_COPIES[0]) for name in state["model"] if name.endswith(f".{FUSED_COPIES[0]}")]
+    names = [name for name, _ in model.named_parameters()]
+    group = state["last_optimizer_state"]["param_groups"][0]
+    if len(group["params"]) == len(names) + len(layers) * len(FUSED_COPIES):
+        # The copies come first among their layer's parameters.
+        for start in sorted(next(n for n, name in enumerate(names) if name.startswith(layer)) for layer in layers):
+            for copy in group["params"][start : start + len(FUSED_COPIES)]:
+                group["params"].remove(copy)
+                state["last_optimizer_state"]["state"].pop(copy, None)
+
+
+def _allow_another_precision(trainer: Any, state: State) -> None:
+    """Let a run move between fp32 and fp16. The optimiser's state is the same in both, unless it was flattened."""
+    stored, last = state.get("cfg") or {}, state["optimizer_history"][-1]
+    current = type(trainer.optimizer).__name__
+    same_optimizer = (stored.get("optimizer") or {}).get("_name") == trainer.cfg.optimizer._name
+    if same_optimizer and _WRAPPERS & {last["optimizer_name"], current}:
+        tensors = sum(len(group["params"]) for group in state["last_optimizer_state"]["param_groups"])
+        if tensors == sum(len(group["params"]) for group in trainer.optimizer.param_groups):
+            last["optimizer_name"] = current
