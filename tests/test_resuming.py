@@ -115,9 +115,9 @@ def test_patience_counts_only_once_the_kl_budget_has_fallen(short, tmp_path):
     assert state["optimizer_history"][-1]["num_updates"] == 10
 
 
-@pytest.mark.parametrize("name", ["12:30 'ü' \"q\" a,b=[c] \\ 100% ${HOME} (*?)"])
-def test_any_name_works_for_data_and_runs_and_so_does_a_link(corpus, short, tmp_path, name):
-    data, out = shutil.copytree(short, tmp_path / f"data {name}"), tmp_path / f"run {name}"
+def test_any_name_works_for_data_and_runs_and_so_does_a_link(corpus, short, tmp_path):
+    name = "12:30 'ü' \"q\" a,b=[c] \\ 100% (*?)"
+    data, out = shutil.copytree(short, tmp_path / f"data {name}"), tmp_path / f"run ${{HOME}} {name}"
     train(data, out, "--save-interval-updates=1")
     train(data, out, "--max-update=3")
     done = run("laddernmt", "average", out, "--last=2"), run("laddernmt", "export", out, "--out", tmp_path / name)

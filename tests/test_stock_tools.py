@@ -18,6 +18,7 @@ from laddernmt_fairseq.tasks.bleu import BleuCounter
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from laddernmt_fairseq.tasks.validation import log_bleu
 
+STORED = Path(__file__).parent / "stored"
 TRAINING = [*SMALL_FLAGS, "--optimizer=adam", "--lr=1e-2", "--max-tokens=384", "--num-workers=0", "--log-format=json"]
 TRAINING += ["--no-epoch-checkpoints", "--validate-interval=99", "--save-interval=99", "--clip-norm=1"]
 PICK_BY_BLEU = ["--eval-bleu", "--best-checkpoint-metric=bleu", "--maximize-best-checkpoint-metric"]
@@ -115,6 +116,17 @@ def test_generate_and_interactive_agree_and_handle_raw_text(corpus, data, traine
     generated = best(plugin("fairseq-generate", data, *flags).stdout)
     typed = plugin("fairseq-interactive", trained_run, *flags, stdin=(corpus / "test.de").read_text() + "eins, zwei.\n")
     assert best(typed.stdout)[:-1] == generated and {"eins", "zwei"} <= set(tagged(typed.stdout, "S")[-1][0].split())
+
+
+@pytest.mark.parametrize("checkpoint", ["run/checkpoint_last.pt", "capsule_average.pt"])
+def test_interactive_leaves_a_blank_line_blank(checkpoint):
+    flags = ["--path", STORED / checkpoint, "-s=en", "-t=de", "--buffer-size=4", "--batch-size=4"]
+    english, german = (lines_of(STORED / f"text.{lang}")[0] for lang in ("en", "de"))
+    assert best(plugin("fairseq-interactive", STORED / "data", *flags, stdin=f"\n{english}\n \n").stdout) == [
+        "",
+        german,
+        "",
+    ]
 
 
 def test_the_blank_penalty_chosen_on_valid_is_stored_and_gives_the_logged_bleu(data, tmp_path):

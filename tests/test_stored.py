@@ -12,6 +12,7 @@ from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_split
 from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.training.flags import spell_flags
 
 STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
@@ -26,7 +27,7 @@ def assert_exact_output(model):
 MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model", "ctranslate2_model"]
 
 
-@pytest.mark.parametrize("name", ["run", "capsule_average.pt", *MODELS])
+@pytest.mark.parametrize("name", ["run", "checked_run", "capsule_average.pt", *MODELS])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
 
@@ -47,6 +48,14 @@ def test_stored_data_works_in_the_stock_tools():
         "fairseq-generate", STORED / "data", "--path", STORED / "run" / "checkpoint_last.pt", "-s=de", "-t=en"
     )
     assert best(done.stdout) == TEXT["en"]
+
+
+def test_stored_data_of_format_2_matches_its_checksums_and_its_run(tmp_path):
+    run = shutil.copytree(STORED / "checked_run", tmp_path / "run")
+    flags = spell_flags(folders.read_manifest(run, "run").details["flags"])
+    flags += ["--arch=ladder_fullynat_tiny", "--max-update=701", "--distributed-world-size=1", "--cpu"]
+    main(["train", str(STORED / "checked_data"), *flags, "--out", str(run)])
+    assert "@ 700 updates)" in (run / "train.log").read_text()
 
 
 def test_stored_distilled_data_opens():

@@ -13,6 +13,7 @@ from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.logging import metrics
 from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.sequence_scorer import SequenceScorer
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
@@ -30,9 +31,10 @@ from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
 from ..optim.clock import Clock
 from ..text.codec import CODES_FILE, Codec
+from ..text.symbols import PAD
 from . import origin, validation
 from .bleu import BleuCounter
-from .samples import Result, Sample, add_up, oriented
+from .samples import Result, Sample, add_up, emptied, oriented
 
 logger = logging.getLogger(__name__)
 
@@ -211,8 +213,13 @@ class DualTranslationTask(TranslationTask):
         require(not self.cfg.lm, "--lm needs a model with a CTC head")
         return super().build_generator(self._one_way(models), args, *more, **options)
 
-    def inference_step(self, generator: Any, models: list[Any], *args: Any, **options: Any) -> Any:
-        return super().inference_step(generator, self._one_way(models), *args, **options)
+    def inference_step(self, generator: Any, models: list[Any], sample: Sample, *args: Any, **options: Any) -> Any:
+        found = super().inference_step(generator, self._one_way(models), sample, *args, **options)
+        if isinstance(generator, SequenceScorer):
+            return found
+        # No model has trained on a blank line, so it would make something up.
+        is_blank = (sample["net_input"]["src_tokens"] != PAD).sum(1).le(1).tolist()
+        return [list(map(emptied, each)) if blank else each for each, blank in zip(found, is_blank, strict=True)]
 
     def _one_way(self, models: list[Any]) -> list[Any]:
         lang = self.cfg.source_lang

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..nn.length import pack_left, shift_right
-from ..text.symbols import PAD
+from ..text.symbols import EOS, PAD
 
 Sample = dict[str, Any]
 # What a criterion returns: the loss, the sample size and the logging output.
@@ -23,6 +23,17 @@ def oriented(source_lang: str, source: Tensor, target: Tensor, both_ways: bool =
         "target": target,
         "ntokens": int((target != PAD).sum()),
         "both_ways": both_ways,
+    }
+
+
+def emptied(hypothesis: dict[str, Any]) -> dict[str, Any]:
+    """Return one of fairseq's hypotheses with no token but the end of the sentence."""
+    alignment = hypothesis["alignment"]
+    return hypothesis | {
+        "tokens": hypothesis["tokens"].new_tensor([EOS]),
+        "score": hypothesis["positional_scores"].new_zeros(()),
+        "positional_scores": hypothesis["positional_scores"].new_zeros(1),
+        "alignment": None if alignment is None else alignment[:0],
     }
 
 

@@ -31,6 +31,7 @@ REPORT_SECONDS = 15
 _PR_SET_PDEATHSIG = 1
 _STATS = re.compile(r"\| (?P<tag>\w+) \| (?P<json>\{\".*\})$")
 _TRACEBACK = re.compile(r"\[rank\d+\]:(?= Traceback)")
+_HYDRA_SYNTAX = re.compile(r"\$\{|\\'|\\$")
 _REFUSAL = re.compile(r"(?:UserError|^\S+: error): (.*)")
 
 
@@ -99,7 +100,7 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         lock = [log.fileno()] if log else []
         start = partial(subprocess.Popen, stdout=write_end, stderr=write_end, env=env, pass_fds=lock)
         for flags in flags_of_ranks:
-            command = [sys.executable, "-m", "fairseq_cli.train", *flags]
+            command = [sys.executable, "-m", "fairseq_cli.train", *(_safe_for_hydra(word, stack) for word in flags)]
             processes.append(start(command, preexec_fn=_die_with_us()))
         os.close(write_end)
         for process in processes:
@@ -115,6 +116,15 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         name, count = (log.name, 3) if log else ("its output", 40)
         ending = "".join(_first_failure(list(last_lines))[-count:]).rstrip()
         raise TrainingFailed(f"fairseq-train failed (exit codes {codes}); from {name}:\n{ending}")
+
+
+def _safe_for_hydra(word: str, stack: ExitStack) -> str:
+    """Return a flag's value as it is or, for a path that Hydra would misread, a temporary link to that path."""
+    if not (_HYDRA_SYNTAX.search(word) and os.path.exists(word)):
+        return word
+    link = Path(stack.enter_context(tempfile.TemporaryDirectory()), "link")
+    link.symlink_to(os.path.abspath(word))
+    return str(link)
 
 
 def _first_failure(lines: list[str]) -> list[str]:
