@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import UserError
-from . import analyze, average, benchmark, demo, distill, export, heatmap, prepare, score, train, translate
+from . import analyze, average, benchmark, demo, distill, export, heatmap, info, prepare, score, train, translate
 
-COMMANDS = [demo, prepare, train, distill, average, export, translate, score, analyze, heatmap, benchmark]
+COMMANDS = [demo, prepare, train, distill, average, export, translate, info, score, analyze, heatmap, benchmark]
 
 
 class _Parser(argparse.ArgumentParser):

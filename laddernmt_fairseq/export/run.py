@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import atomic, native
+from ..checkpoints.provenance import manifest_with_provenance
 from ..checkpoints.runs import Run, open_run, task_for
 from ..corpus.binary import target_split
 from ..errors import UserError, require
@@ -68,7 +69,8 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         shortlists = None
         if data and shortlist:
             shortlists = {lang: learn_from_data(data, langs, target_split(data)) for lang, langs in directions.items()}
-        arguments = run.model, run.text_folder, out, run.manifest, shortlists, options.tolerance
+        manifest = manifest_with_provenance(run, path, options.data)
+        arguments = run.model, run.text_folder, out, manifest, shortlists, options.tolerance
         if engine == "native":
             from .native_writer import write_native
 
