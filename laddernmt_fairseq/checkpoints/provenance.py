@@ -53,11 +53,11 @@ def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> 
     return replace(run.manifest, details=details)
 
 
-def _stored(value: Any, *keys: str | int) -> Any:
+def _stored(value: Any, *keys: Any) -> Any:
     """Return the plain value that the keys lead to. None if the checkpoint lacks it, or holds something else there."""
     try:
         for key in keys:
-            value = value[key] if isinstance(value, dict | list) else getattr(value, str(key))
+            value = value[key] if isinstance(value, dict | list) else getattr(value, key)
         return json.loads(json.dumps(value, allow_nan=False))
     except (LookupError, AttributeError, TypeError, ValueError):
         return None
