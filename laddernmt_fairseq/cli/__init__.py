@@ -8,9 +8,10 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import UserError
-from . import analyze, average, benchmark, demo, distill, export, heatmap, info, prepare, score, train, translate
+from ..installation import explain_missing
+from . import analyze, average, benchmark, demo, distill, export, heatmap, info, prepare, score, serve, train, translate
 
-COMMANDS = [demo, prepare, train, distill, average, export, translate, info, score, analyze, heatmap, benchmark]
+COMMANDS = [demo, prepare, train, distill, average, export, translate, serve, info, score, analyze, heatmap, benchmark]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,7 +56,7 @@ def main(argv: list[str] | None = None) -> None:
         _drop_output()  # The reader has gone, as after `| head`.
         sys.exit(141)
     except ModuleNotFoundError as error:
-        sys.exit(f"laddernmt {args.command}: error: this needs {error.name}; a light install only runs exported models")
+        sys.exit(f"laddernmt {args.command}: error: {explain_missing(error)}")
     except (UserError, OSError) as error:
         try:
             sys.stdout.flush()

@@ -1,0 +1,78 @@
+"""The served models, as one translator between any two languages that they connect."""
+
+import reprlib
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError, require
+from ..inference.translator import Translator
+
+# Other ways to decode, the most promising first. Their outputs are a text's alternatives. No model takes them all.
+OTHER_DECODINGS: list[dict[str, Any]] = [
+    {"blank_penalty": 2.0},
+    {"blank_penalty": -2.0},
+    {"lm": False, "ctc_beam": 1},
+    {"refinements": 1},
+    {"refinements": 0},
+    {"beam": 2},
+    {"beam": 1},
+]
+
+
+class Models:
+    def __init__(self, paths: list[Path], threads: int) -> None:
+        self._translators: dict[tuple[str, str], Translator] = {}
+        for path in paths:
+            translator = Translator.load(path, threads=threads)
+            for source, target in translator.languages, translator.languages[::-1]:
+                require((source, target) not in self._translators, f"{path} is a second model for {source}-{target}")
+                # An engine opens its files late. A damaged one should stop the start, and not a request.
+                translator.translate(["a"], source)
+                self._translators[source, target] = translator
+        self.languages = list(dict.fromkeys(source for source, _ in self._translators))
+        self._other_decodings = {pair: _other_decodings(self._translators[pair]) for pair in self._translators}
+
+    def served_code(self, code: str) -> str:
+        """Return the models' spelling of a language. Clients write `pt-br` for `pt_BR`."""
+        matches = [lang for lang in self.languages if _folded(lang) == _folded(code)]
+        require(matches, f"{reprlib.repr(code)} is not supported; this server has {', '.join(self.languages)}")
+        return code if code in matches else matches[0]
+
+    def targets(self, source: str) -> list[str]:
+        return [target for target in self.languages if self._route(source, target)]
+
+    def other_decodings(self, source: str, target: str) -> list[dict[str, Any]]:
+        """Return the other ways of decoding that the model into `target` takes."""
+        route = self._route(source, target)
+        return self._other_decodings[route[-1]] if route else []
+
+    def translate(self, texts: list[str], source: str, target: str, text_format: str, **decoding: Any) -> list[str]:
+        """Translate lines or HTML documents. `decoding` holds for the model into `target`."""
+        route = self._route(source, target)
+        require(route or source == target, f"{target} is not available as a target language from {source}")
+        for pair in route:
+            options = decoding if pair == route[-1] else {}
+            texts = self._translators[pair].translate(texts, pair[0], **options)  # SHIM
+        return texts
+
+    def _route(self, source: str, target: str) -> list[tuple[str, str]]:
+        """Return the direction of the pair's own model, or else two through a third language, or else none."""
+        if source == target:
+            return []
+        routes = [[(source, target)], *([(source, pivot), (pivot, target)] for pivot in self.languages)]
+        return next((route for route in routes if all(pair in self._translators for pair in route)), [])
+
+
+def _folded(code: str) -> str:
+    return code.lower().replace("-", "_")
+
+
+def _other_decodings(translator: Translator) -> list[dict[str, Any]]:
+    usable = []
+    for decoding in OTHER_DECODINGS:
+        try:
+            translator.translate([], translator.languages[0], **decoding)
+        except UserError:
+            continue
+        usable.append(decoding)
+    return usable
