@@ -58,8 +58,8 @@ def _stored(value: Any, *keys: Any) -> Any:
     try:
         for key in keys:
             value = value[key] if isinstance(value, dict | list) else getattr(value, key)
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (LookupError, AttributeError, TypeError, ValueError):
+        return json.loads(json.dumps(value, allow_nan=False, default=float))  # Several ranks store tensors.
+    except (LookupError, AttributeError, TypeError, ValueError, RuntimeError):
         return None
 
 

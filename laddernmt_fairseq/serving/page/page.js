@@ -57,7 +57,7 @@ function swapLanguages() {
   const oldSource = languageOf(source.value)?.code ?? detected;
   source.value = target.value;
   fillTargets(oldSource);
-  if (translation.value) text.value = translation.value;
+  if (translation.value) [text.value, translation.value] = [translation.value, text.value];
   translate();
 }
 
