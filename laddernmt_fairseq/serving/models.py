@@ -52,7 +52,7 @@ class Models:
         require(route or source == target, f"{target} is not available as a target language from {source}")
         for pair in route:
             options = decoding if pair == route[-1] else {}
-            texts = self._translators[pair].translate(texts, pair[0], **options)  # SHIM
+            texts = self._translators[pair].translate(texts, pair[0], format=text_format, **options)
         return texts
 
     def _route(self, source: str, target: str) -> list[tuple[str, str]]:
