@@ -10,6 +10,7 @@ from .. import __version__
 from ..errors import UserError
 from ..installation import explain_missing
 from . import analyze, average, benchmark, demo, distill, export, heatmap, info, prepare, score, serve, train, translate
+from .outputs import require_harmless_outputs
 
 COMMANDS = [demo, prepare, train, distill, average, export, translate, serve, info, score, analyze, heatmap, benchmark]
 
@@ -50,6 +51,7 @@ def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
     _log_to_stderr()
     try:
+        require_harmless_outputs(args)
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
