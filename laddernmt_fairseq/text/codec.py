@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Container
 from contextlib import redirect_stderr
-from functools import cached_property
 from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
@@ -46,11 +45,8 @@ class Codec:
         """A subword that is not `known` is split further."""
         self._codes, self._known = codes, known
         self._cache: dict[str, list[str]] = {}
-
-    @cached_property
-    def _bpe(self) -> BPE:
-        """Built at its first use, since decoding needs none."""
-        return BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
+        # Built at its first use, since decoding needs none. The lock of a `cached_property` could hang a forked child.
+        self._bpe: BPE | None = None
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Codec":
@@ -61,6 +57,7 @@ class Codec:
         return [subword for chunk in chunks for subword in self._cache.get(chunk) or self._segment(chunk)]
 
     def _segment(self, chunk: str) -> list[str]:
+        self._bpe = self._bpe or BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
         subwords = self._bpe.segment_tokens(split_chunk(chunk))
         self._bpe.cache = {}  # Ours saves the tokenising too, and has a limit.
         if len(self._cache) >= _CACHED_CHUNKS:
