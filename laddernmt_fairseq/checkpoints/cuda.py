@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..decoding.option_errors import OptionError
 from ..errors import UserError
+from ..inference.forks import ProcessLocal
 
 Function = Callable[..., tuple[Tensor, ...]]
 
 # One for all models, as a process can capture only one graph at a time.
-_TURN = threading.Lock()
+_TURN = ProcessLocal(threading.Lock)
 # Not cuDNN's attention, which builds a kernel for each new shape.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -22,11 +24,15 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 @contextmanager
 def gpu_turn() -> Iterator[None]:
     """Wait until no other thread is translating on a GPU."""
-    with _TURN, sdpa_kernel(_ATTENTION):
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:  # A forked child cannot use its parent's GPU, and torch says what to do instead.
+        raise UserError(str(error)) from None
+    with _TURN(), sdpa_kernel(_ATTENTION):
         try:
             yield
         except torch.cuda.OutOfMemoryError as error:
-            raise UserError("the GPU is out of memory: free some, or lower --batch-size") from error
+            raise OptionError("the GPU is out of memory: free some, or lower `batch_size`") from error
 
 
 class _Captured(NamedTuple):
@@ -42,13 +48,14 @@ class Graphs:
         self._device = device
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
-        self._captured: dict[tuple[object, ...], _Captured] = {}
+        self._captured = ProcessLocal(dict[tuple[object, ...], _Captured])
 
     def __call__(self, name: str, function: Function, *inputs: Tensor) -> tuple[Tensor, ...]:
         key = name, *(tensor.shape for tensor in inputs)
-        if key not in self._captured:
-            self._captured[key] = self._capture(function, [tensor.to(self._device, copy=True) for tensor in inputs])
-        graph, places, outputs = self._captured[key]
+        captured = self._captured()
+        if key not in captured:
+            captured[key] = self._capture(function, [tensor.to(self._device, copy=True) for tensor in inputs])
+        graph, places, outputs = captured[key]
         for place, tensor in zip(places, inputs, strict=True):
             place.copy_(tensor)
         graph.replay()

@@ -13,11 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 from .. import machine
 from ..decoding.beam import beam_search
 from ..decoding.generator import CtcSearch, RefinementGenerator
+from ..decoding.option_errors import OptionError, require_option
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
 from ..decoding.static import History, Runner, StaticDecoder
 from ..decoding.teacher import Teacher
-from ..errors import UserError, require
+from ..errors import UserError
 from ..inference.batching import batch_by_length
+from ..inference.forks import inherited_torch
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
@@ -35,12 +37,17 @@ Teachers = dict[str, Teacher]
 LmSearches = Callable[[NatModel, str], CtcSearch]
 
 
+def set_threads(threads: int | None = None) -> None:
+    """Set torch's threads. A forked child gets one, since OpenMP would wait for the threads of the parent."""
+    if threads := 1 if inherited_torch() else threads:
+        torch.set_num_threads(threads)
+
+
 def torch_engine(
     run: Run, reranker: Path | None, threads: int | None, device: str, fp32: bool = False
 ) -> "RefinementEngine | BeamEngine":
-    if threads is not None:
-        torch.set_num_threads(threads)
-    require(reranker is None or isinstance(run.model, NatModel), "--reranker needs a non-autoregressive model")
+    set_threads(threads)
+    require_option(reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model")
     paths = dict.fromkeys(run.model.langs, reranker) if reranker else {}
     teachers = load_teachers(paths, run.text_folder, threads or machine.core_count()) if paths else {}
     return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=cache(partial(_learn_lm_search, run)))
@@ -50,7 +57,7 @@ def _learn_lm_search(run: Run, model: NatModel, lang: str) -> CtcSearch:
     try:
         data = run.training_data()
     except UserError as error:
-        raise UserError(f"--lm needs the run's training data. {error}: export the run with --data") from None
+        raise OptionError(f"`lm` needs the run's training data. {error}: export the run with --data") from None
     return task_for(data, lang, model.other(lang)).learn_lm_search(model)
 
 
@@ -64,7 +71,7 @@ def model_engine(
     lm_searches: LmSearches | None = None,
 ) -> "RefinementEngine | BeamEngine":
     """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
-    require(device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+    require_option(device == "cpu" or torch.cuda.is_available(), "`device` cuda: torch finds no GPU")
     with _turn(device):
         model = _place(model, device, fp32)
         if isinstance(model, DualTransformer):
@@ -75,6 +82,7 @@ def model_engine(
 
 
 def _turn(device: str) -> AbstractContextManager[None]:
+    set_threads()
     return gpu_turn() if device == "cuda" else nullcontext()
 
 
@@ -109,9 +117,9 @@ class RefinementEngine:
         self._lm_searches = lm_searches
 
     def check(self, options: DecodingOptions) -> None:
-        require(options.beam is None, "--beam needs an autoregressive model; this one has --iter-decode-with-beam")
-        require(not self._teachers or options.candidates > 1, "--reranker needs --iter-decode-with-beam 2 or more")
-        require(self._lm_searches or not options.lm, "--lm needs a run, with its training data")
+        require_option(options.beam is None, "`beam` needs an autoregressive model; this one has `candidates`")
+        require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
+        require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
         options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
 
     def translate(

@@ -9,8 +9,10 @@ from itertools import count
 from pathlib import Path
 
 from .. import atomic
+from ..decoding.option_errors import naming_options
 from ..errors import require
-from ..inference.translator import DEFAULT_BATCH_SIZE, Translator
+from ..inference.arguments import DEFAULT_BATCH_SIZE
+from ..inference.translator import Translator
 from ..text.lines import STDIN, read_windows
 from .arguments import add_encoding, add_threads, positive_int
 
@@ -55,6 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    with naming_options(in_python=False):
+        _translate(args)
+
+
+def _translate(args: argparse.Namespace) -> None:
     translator = Translator.load(
         args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32
     )

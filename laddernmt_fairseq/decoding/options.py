@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import isfinite
 
-from ..errors import require
+from .option_errors import require_option
 
 DEFAULT_BEAM = 5
 # Of the native CTC search.
@@ -18,7 +18,7 @@ def max_output_length(source_length: int) -> int:
 
 @dataclass(frozen=True)
 class DecodingOptions:
-    """None leaves a choice to the model. Messages name the matching command-line flags."""
+    """None leaves a choice to the model."""
 
     refinements: int | None = None
     stop_early: bool = True
@@ -33,18 +33,17 @@ class DecodingOptions:
     lm: bool | None = None
 
     def __post_init__(self) -> None:
-        require((self.refinements or 0) >= 0, f"--iter-decode-max-iter must be at least 0, not {self.refinements}")
-        require(self.beam is None or self.beam >= 1, f"--beam must be at least 1, not {self.beam}")
-        require(self.ctc_beam is None or self.ctc_beam >= 1, f"--ctc-beam must be at least 1, not {self.ctc_beam}")
-        require(
-            not self.lm or (self.ctc_beam or 0) <= MAX_LM_BEAM, f"--ctc-beam must be at most {MAX_LM_BEAM} with --lm"
+        for name, least in ("refinements", 0), ("beam", 1), ("ctc_beam", 1), ("candidates", 1):
+            value = getattr(self, name)
+            require_option(value is None or value >= least, f"`{name}` must be at least {least}, not {value}")
+        require_option(
+            not self.lm or (self.ctc_beam or 0) <= MAX_LM_BEAM, f"`ctc_beam` must be at most {MAX_LM_BEAM} with `lm`"
         )
-        require(self.candidates >= 1, f"--iter-decode-with-beam must be at least 1, not {self.candidates}")
-        require(0 <= (self.noise or 0) < float("inf"), f"--latent-noise must be at least 0, not {self.noise}")
-        require(isfinite(self.blank_penalty or 0), f"--blank-penalty must be a number, not {self.blank_penalty}")
-        require(self.noise is None or self.draws, "--latent-noise needs --sample-latent or --iter-decode-with-beam")
+        require_option(0 <= (self.noise or 0) < float("inf"), f"`noise` must be at least 0, not {self.noise}")
+        require_option(isfinite(self.blank_penalty or 0), f"`blank_penalty` must be a number, not {self.blank_penalty}")
+        require_option(self.noise is None or self.draws, "`noise` needs `sample` or `candidates`")
         scale = self.length_scale
-        require(scale is None or 0.5 <= scale <= 2, f"--length-scale must be between 0.5 and 2, not {scale}")
+        require_option(scale is None or 0.5 <= scale <= 2, f"`length_scale` must be between 0.5 and 2, not {scale}")
 
     @property
     def draws(self) -> bool:
@@ -53,9 +52,9 @@ class DecodingOptions:
 
     def require_autoregressive(self) -> None:
         """Refuse the options that an autoregressive model lacks."""
-        require(
+        require_option(
             replace(self, beam=None, lm=self.lm or None) == DecodingOptions(seed=self.seed),
-            "this model is autoregressive: of the decoding options it takes only --beam",
+            "this model is autoregressive: of the decoding options it takes only `beam`",
         )
 
     def setting(self, name: str, stored: float) -> float:
@@ -63,7 +62,9 @@ class DecodingOptions:
         given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
         value = given.pop(name)
         for other, other_value in given.items():
-            require(other_value is None, f"--{other.replace('_', '-')} does not apply to this model's head")
-        require(self.ctc_beam is None or name == "blank_penalty", "--ctc-beam does not apply to this model's head")
-        require(not self.lm or name == "blank_penalty", "--lm does not apply to this model's head")
+            require_option(other_value is None, f"`{other}` does not apply to this model's head")
+        require_option(
+            self.ctc_beam is None or name == "blank_penalty", "`ctc_beam` does not apply to this model's head"
+        )
+        require_option(not self.lm or name == "blank_penalty", "`lm` does not apply to this model's head")
         return stored if value is None else value

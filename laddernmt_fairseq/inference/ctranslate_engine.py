@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,7 @@ from ..errors import UserError, require
 from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
 from ..text.vocabulary import Vocabulary
 from .batching import batch_by_length
+from .forks import ProcessLocal
 
 BATCH_TOKENS = 1024
 # The manifest's detail that says whether each direction has a `vmap.txt`.
@@ -46,6 +47,7 @@ class CTranslateModel:
         self._source, self._target = (Vocabulary.load(folder, lang) for lang in langs)
         self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
+        self._translator = ProcessLocal(partial(_start_workers, self._path, threads))
 
     def on(self, device: str, half: bool) -> "CTranslateModel":
         """An export stays on the CPU."""
@@ -70,7 +72,9 @@ class CTranslateModel:
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
         with self._blaming_the_export():
-            return [result.log_probs for result in self._translator.score_batch(self._words(sources), words, **limits)]
+            return [
+                result.log_probs for result in self._translator().score_batch(self._words(sources), words, **limits)
+            ]
 
     def _require_own_vocabularies(self) -> None:
         for path in self._path.glob("*_vocabulary.json"):
@@ -90,7 +94,7 @@ class CTranslateModel:
         return [[self._source.symbols[token] for token in source] for source in sources]
 
     def _queue(self, sources: list[list[int]], beam: int) -> list[Any]:
-        return self._translator.translate_batch(
+        return self._translator().translate_batch(
             self._words(sources),
             asynchronous=True,
             beam_size=beam,
@@ -100,13 +104,12 @@ class CTranslateModel:
             max_decoding_length=min(max_output_length(len(sources[0])), self.max_source_length - 1),
         )
 
-    @cached_property
-    def _translator(self) -> Any:
-        """A worker for each core. Threads inside each product made even a single sentence slower."""
-        import ctranslate2
 
-        threads = dict(inter_threads=self._threads, intra_threads=1, max_queued_batches=-1)
-        return ctranslate2.Translator(str(self._path), **threads)
+def _start_workers(path: Path, threads: int) -> Any:
+    """Start a worker for each core. Threads inside each product made even a single sentence slower."""
+    import ctranslate2
+
+    return ctranslate2.Translator(str(path), inter_threads=threads, intra_threads=1, max_queued_batches=-1)
 
 
 class CTranslateEngine:

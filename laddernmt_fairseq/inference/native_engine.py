@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .. import folders, native
+from ..decoding.option_errors import require_option
 from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
 from ..errors import UserError, require
 from ..native import _engine
@@ -40,8 +41,11 @@ class NativeEngine:
         self._prepared = lru_cache(self._prepare)
 
     def check(self, options: DecodingOptions) -> None:
-        require(self._has_lm or not options.lm, f"{self._folder} has no language model: export its run again with --lm")
-        require((options.ctc_beam or 0) <= MAX_LM_BEAM, f"--ctc-beam must be at most {MAX_LM_BEAM} in an export")
+        require_option(
+            self._has_lm or not options.lm,
+            f"{self._folder} has no language model, which `lm` needs: export its run again with one",
+        )
+        require_option((options.ctc_beam or 0) <= MAX_LM_BEAM, f"`ctc_beam` must be at most {MAX_LM_BEAM} in an export")
         require(
             _is_supported(options),
             f"{self._folder} is an export of a CTC model, which decodes from the latent's mean; "

@@ -1,11 +1,15 @@
 """Runs an exported model. Neither torch nor fairseq is imported."""
 
-import threading
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+
+# Or else the import starts a thread for telemetry, which a forked child would wait for when it exits.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime
@@ -15,6 +19,7 @@ from ..decoding.options import DecodingOptions
 from ..errors import UserError, require
 from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
+from .forks import ProcessLocal
 
 # The graphs' inputs and outputs. Each graph takes those that it needs from what the earlier ones gave.
 TOKENS, STATES, PRIOR, LATENT = "tokens", "states", "prior", "latent"
@@ -57,17 +62,18 @@ class Sessions:
         self.single = manifest.version == 1
         digests = manifest.details.get(GRAPH_DIGESTS)
         self._digests = digests if isinstance(digests, dict) else {}
-        self._open: dict[tuple[str, int], Session] = {}
-        self._loading = threading.Lock()
+        self._open: dict[tuple[str, int], ProcessLocal[Session]] = {}
 
     def get(self, name: str, threads: int) -> Session:
-        with self._loading:
-            if (name, threads) not in self._open:
-                path, digest = self.folder / name, self._digests.get(name)
-                require(path.exists(), f"{path} is missing")
-                require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
-                self._open[name, threads] = Session(path, self._settings(threads))
-            return self._open[name, threads]
+        if (name, threads) not in self._open:
+            self._open.setdefault((name, threads), ProcessLocal(partial(self._load, name, threads)))
+        return self._open[name, threads]()
+
+    def _load(self, name: str, threads: int) -> Session:
+        path, digest = self.folder / name, self._digests.get(name)
+        require(path.exists(), f"{path} is missing")
+        require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
+        return Session(path, self._settings(threads))
 
     def _settings(self, threads: int) -> onnxruntime.SessionOptions:
         settings = onnxruntime.SessionOptions()

@@ -2,20 +2,22 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import folders, machine
+from ..decoding.option_errors import naming_options, require_option
 from ..decoding.options import DecodingOptions
 from ..errors import require
 from ..text.codec import Codec
 from ..text.vocabulary import Vocabulary
+from .arguments import as_count, as_lines, as_options, as_path, refuse_unknown
 from .batching import join_pieces, split_line
 from .engine import Engine, open_export
+from .forks import ProcessLocal
 
-DEFAULT_BATCH_SIZE = 64
 StrPath = str | os.PathLike[str]
 
 
@@ -32,11 +34,21 @@ def _root_logger_kept() -> Iterator[None]:
 class Translator:
     """Translates both ways between two languages. Make one with `Translator.load`."""
 
+    # The arguments of `load`, which are all that a pickle needs.
+    _origin: dict[str, Any]
+
     def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
         self.languages = tuple(langs)
-        self._engine = engine
-        self._codecs = {lang: Codec.load(folder, lang) for lang in langs}
-        self._vocabularies = {lang: Vocabulary.load(folder, lang) for lang in langs}
+        model = Model(folder, langs, engine)
+        self._model: Callable[[], Model] = lambda: model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"languages": self.languages, "_origin": self._origin}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open the model at its first use, since a pool waits for ever for a worker that fails to unpickle."""
+        vars(self).update(state)
+        self._model = ProcessLocal(lambda: Translator.load(**state["_origin"])._model())
 
     @classmethod
     def load(
@@ -47,32 +59,48 @@ class Translator:
         device: str = "cpu",
         reranker: StrPath | None = None,
         fp32: bool = False,
+        **unknown: NoReturn,
     ) -> "Translator":
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
         A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
-        path = Path(path)
-        require(threads is None or threads >= 1, f"--threads must be at least 1, not {threads}")
-        require(device in ("cpu", "cuda"), f"--device must be cpu or cuda, not {device}")
-        require(path.exists(), f"{path}: no such run or model")
+        with naming_options(in_python=True):
+            refuse_unknown(unknown, ["threads", "device", "reranker", "fp32"])
+            path, reranker = as_path("path", path), as_path("reranker", reranker) if reranker else None
+            threads = None if threads is None else as_count("threads", threads)
+            require_option(device in ("cpu", "cuda"), f"`device` must be cpu or cuda, not {device}")
+            require(path.exists(), f"{path}: no such run or model")
+            translator = cls._open(path, threads, device, reranker, fp32)
+        paths = dict(path=path.absolute(), reranker=reranker and reranker.absolute())
+        translator._origin = dict(paths, threads=threads, device=device, fp32=fp32)
+        return translator
+
+    @classmethod
+    def _open(cls, path: Path, threads: int | None, device: str, reranker: Path | None, fp32: bool) -> "Translator":
         if export := folders.find_export(path):
-            require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
-            require(reranker is None, f"{export} is an export, which makes one candidate; give its run for --reranker")
+            require_option(
+                device == "cpu", f"{export} is an export, which runs on the CPU; give its run for `device` cuda"
+            )
+            require_option(
+                reranker is None, f"{export} is an export, which makes one candidate; give its run for `reranker`"
+            )
             manifest = folders.read_manifest(export, "model")
-            return cls(export, manifest.langs, open_export(export, manifest, threads or machine.core_count()))
+            # Its files are opened when they are needed, and the program may have changed its folder by then.
+            engine = open_export(export.absolute(), manifest, threads or machine.core_count())
+            return cls(export, manifest.langs, engine)
         with _root_logger_kept():
             from ..checkpoints.runs import open_run
-            from ..checkpoints.torch_engine import torch_engine
+            from ..checkpoints.torch_engine import set_threads, torch_engine
 
+        set_threads()
         with open_run(path) as run:
             require(
                 run.manifest.details["tokenizer"],
                 f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
             )
-            engine = torch_engine(run, Path(reranker) if reranker else None, threads, device, fp32)
-            return cls(run.text_folder, run.manifest.langs, engine)
+            return cls(run.text_folder, run.manifest.langs, torch_engine(run, reranker, threads, device, fp32))
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
         """One translation for each line, in order. A blank line stays blank.
@@ -91,26 +119,35 @@ class Translator:
         """
         return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
 
-    def drafts(
-        self, lines: Iterable[str], source_lang: str, *, batch_size: int = DEFAULT_BATCH_SIZE, **options: Any
-    ) -> list[list[str]]:
+    def drafts(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[list[str]]:
         """Like `translate`, but for each line the first pass's text and then that of each refinement."""
-        require(not isinstance(lines, str), "give a list of lines, not one string")
-        require(batch_size >= 1, f"--batch-size must be at least 1, not {batch_size}")
+        with naming_options(in_python=True):
+            return self._drafts(as_lines(lines), source_lang, *as_options(options))
+
+    def _drafts(
+        self, lines: list[str], source_lang: str, decoding: DecodingOptions, batch_size: int
+    ) -> list[list[str]]:
         first, second = self.languages
         require(
             source_lang in (first, second), f"this model translates from {first} or {second}, not from '{source_lang}'"
         )
         target_lang = second if source_lang == first else first
-        decoding = DecodingOptions(**options)
-        self._engine.check(decoding)
+        model = self._model()
+        model.engine.check(decoding)
 
-        pieces = [split_line(line, self._codecs[source_lang]) for line in lines]
-        sources = [self._vocabularies[source_lang].to_ids(piece) for line in pieces for piece in line]
-        outputs = dict(self._engine.translate(sources, (source_lang, target_lang), decoding, batch_size))
-        codec, vocabulary = self._codecs[target_lang], self._vocabularies[target_lang]
+        pieces = [split_line(line, model.codecs[source_lang]) for line in lines]
+        sources = [model.vocabularies[source_lang].to_ids(piece) for line in pieces for piece in line]
+        outputs = dict(model.engine.translate(sources, (source_lang, target_lang), decoding, batch_size))
+        codec, vocabulary = model.codecs[target_lang], model.vocabularies[target_lang]
         texts = ([codec.decode(vocabulary.to_text(ids)) for ids in outputs[row]] for row in range(len(sources)))
         return [_join([next(texts) for _ in line]) for line in pieces]
+
+
+class Model:
+    def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
+        self.engine = engine
+        self.codecs = {lang: Codec.load(folder, lang) for lang in langs}
+        self.vocabularies = {lang: Vocabulary.load(folder, lang) for lang in langs}
 
 
 def _join(pieces: list[list[str]]) -> list[str]:
