@@ -210,12 +210,12 @@ system() {
   stage "$1/checkpoint_average.pt" "$(stamp "$1")" laddernmt average "$out/$1"
 }
 
-# translate NAME MODEL SET FROM [flags for translate]: write OUT/NAME.
+# translate NAME MODEL SET FROM [flags for translate]: write OUT/NAME, from each line whole and unaltered.
 translate() {
   local file
   file=$(text_file "$3.$4")
   stage "$1" "$(stamp "$2") $(cksum <"$file")" \
-    laddernmt translate "$out/$2" -s "$4" --input "$file" --output "$out/$1" "${@:5}"
+    laddernmt translate "$out/$2" -s "$4" --input "$file" --output "$out/$1" --no-split --no-protect "${@:5}"
 }
 
 # score NAME SET LANG [flags for score]: score OUT/NAME against every reference.

@@ -59,7 +59,9 @@ class Session:
     def __call__(self, job: Job) -> Timing:
         if self._peer:
             self._peer.lengths = iter(job.lengths) if job.lengths else None
-        translator, lang, options = self._translator, self._system.langs[0], self._system.options
+        translator, lang = self._translator, self._system.langs[0]
+        # A test sentence goes to every system whole and unaltered.
+        options = self._system.options | {"split": False, "protect": False}
         translator.counter.subwords = 0
         start = perf_counter()
         outputs = [output for lines in job.calls for output in translator.translate(lines, lang, **options)]

@@ -1,19 +1,25 @@
 """Translate raw text, one line out for each line in."""
 
 import argparse
+import json
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
-from itertools import count
+from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from .. import atomic
 from ..decoding.option_errors import naming_options
 from ..errors import require
-from ..inference.arguments import DEFAULT_BATCH_SIZE
+from ..inference.arguments import FORMATS
+from ..inference.direction import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
+from ..text.glossary import Glossary
 from ..text.lines import STDIN, read_windows
+from ..text.markup import starts_page
 from .arguments import add_encoding, add_threads, positive_int
 
 
@@ -27,6 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
+    parser.add_argument("--json", action="store_true", help="write each line's text, score and drafts as JSON")
+    text = parser.add_argument_group("the text")
+    text.add_argument("--format", choices=FORMATS, default="text", help="html keeps the tags of HTML, XML and XLIFF")
+    text.add_argument("--glossary", type=Path, metavar="FILE", help="a table of terms and their translations")
+    text.add_argument("--no-split", action="store_true", help="do not cut lines into sentences, as for a test set")
+    text.add_argument(
+        "--no-protect", action="store_true", help="leave numbers, links, capitals and typography to the model"
+    )
     decoding = parser.add_argument_group("decoding (the flags of fairseq-generate)")
     decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
@@ -65,9 +79,11 @@ def _translate(args: argparse.Namespace) -> None:
     translator = Translator.load(
         args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32
     )
-    translate = partial(
-        translator.drafts,
+    options: dict[str, Any] = dict(
         source_lang=args.source_lang,
+        format=args.format,
+        split=not args.no_split,
+        protect=not args.no_protect,
         batch_size=args.batch_size,
         refinements=args.iter_decode_max_iter,
         stop_early=not args.iter_decode_force_max_iter,
@@ -81,7 +97,10 @@ def _translate(args: argparse.Namespace) -> None:
         ctc_beam=args.ctc_beam,
         lm=args.lm,
     )
-    translate([])  # Refuse a wrong language or option before waiting for input.
+    translator.translate([], **options)  # Refuse a wrong language or option before waiting for input.
+    if args.glossary:
+        first, second = translator.languages
+        options["glossary"] = Glossary.read(args.glossary, (first, second), args.source_lang, args.encoding)
     typed = args.input is None and os.isatty(STDIN)
     with ExitStack() as stack:
         output = sys.stdout.buffer
@@ -96,14 +115,40 @@ def _translate(args: argparse.Namespace) -> None:
 
             progress = stack.enter_context(tqdm(unit=" lines", delay=2, leave=False))
         numbers = count()
-        for window in read_windows(args.input, args.encoding):
+        windows = read_windows(args.input, args.encoding)
+        for window in _page_or_lines(windows) if args.format == "html" else windows:
             # The window comes first, or zip would use up a number at its end.
-            for drafts, number in zip(translate(window), numbers, strict=False):
-                output.write(f"{drafts[-1]}\n".encode())
+            for (line, drafts), number in zip(_output(translator, window, args.json, options), numbers, strict=False):
+                output.write(f"{line}\n".encode())
                 _log_refinement(args, number, drafts)
             output.flush()
             if progress is not None:
                 progress.update(len(window))
+
+
+def _page_or_lines(windows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Pass the windows on. If the first line that is neither blank nor a comment starts a page, join the rest."""
+    for window in windows:
+        for place, line in enumerate(window):
+            if starts_page(line):
+                yield [*window[:place], "\n".join(chain(window[place:], *windows))]
+                return
+            if line.strip() and not line.lstrip().startswith("<!--"):
+                yield window
+                yield from windows
+                return
+        yield window
+
+
+def _output(
+    translator: Translator, lines: list[str], as_json: bool, options: dict[str, Any]
+) -> list[tuple[str, list[str]]]:
+    """Return what to write for each line, and its drafts."""
+    if as_json:
+        return [
+            (json.dumps(asdict(each), ensure_ascii=False), each.drafts) for each in translator.results(lines, **options)
+        ]
+    return [(drafts[-1], drafts) for drafts in translator.drafts(lines, **options)]
 
 
 def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:

@@ -12,11 +12,16 @@ from typing import Any, get_args
 from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
 from ..errors import UserError
+from ..text.glossary import Glossary
+from .direction import DEFAULT_BATCH_SIZE, Decoding
+from .pipeline import Request
 
-DEFAULT_BATCH_SIZE = 64
+FORMATS = "text", "html"
 
 # The types that each decoding option may have, the main one first.
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}
+_KEYWORDS = ["format", "split", "protect", "glossary", "batch_size", *_OPTION_TYPES]
+_DEFAULT_REQUEST = Request(Decoding(), html=False, split=True, protect=True, glossary=None)
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
 
 
@@ -52,15 +57,43 @@ def as_type(name: str, value: Any, kind: type) -> Any:
     return kind(value)
 
 
-def as_options(keywords: Mapping[str, Any]) -> tuple[DecodingOptions, int]:
-    """Return the decoding options and the batch size."""
-    refuse_unknown(keywords, ["format", "split", "glossary", "batch_size", *_OPTION_TYPES])
+def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang: str) -> Request:
+    if not keywords:
+        return _DEFAULT_REQUEST
+    refuse_unknown(keywords, _KEYWORDS)
     given = {
         name: as_type(name, value, _OPTION_TYPES[name][0])
         for name, value in keywords.items()
         if name in _OPTION_TYPES and (value is not None or type(None) not in _OPTION_TYPES[name])
     }
-    return _decoding_options(**given), as_count("batch_size", keywords.get("batch_size", DEFAULT_BATCH_SIZE))
+    if (format := keywords.get("format", "text")) not in FORMATS:
+        raise OptionError(f"`format` must be {' or '.join(FORMATS)}, not {_show(format)}")
+    return Request(
+        Decoding(_decoding_options(**given), as_count("batch_size", keywords.get("batch_size", DEFAULT_BATCH_SIZE))),
+        html=format == "html",
+        split=as_type("split", keywords.get("split", True), bool),
+        protect=as_type("protect", keywords.get("protect", True), bool),
+        glossary=_as_glossary(keywords.get("glossary"), langs, source_lang),
+    )
+
+
+def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glossary | None:
+    if value is None or isinstance(value, Glossary):
+        return value
+    if isinstance(value, Mapping) and all(isinstance(text, str) for pair in value.items() for text in pair):
+        return Glossary(value.items())
+    if not isinstance(value, str | os.PathLike):
+        raise OptionError(f"`glossary` must be a path, or a mapping of strings to strings, not {_show(value)}")
+    path = Path(value)
+    if not path.is_file():
+        return Glossary.read(path, langs, source_lang)
+    return _read_glossary(path.absolute(), langs, source_lang, (path.stat().st_mtime_ns, path.stat().st_size))
+
+
+@lru_cache(8)
+def _read_glossary(path: Path, langs: tuple[str, str], source_lang: str, version: object) -> Glossary:
+    """Read a file once for each `version` of it."""
+    return Glossary.read(path, langs, source_lang)
 
 
 def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:

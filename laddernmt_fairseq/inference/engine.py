@@ -8,8 +8,13 @@ from .. import folders, native
 from ..decoding.options import DecodingOptions
 from ..errors import UserError
 
+# Tokens that an output must hold exactly once, each with the place of the source token that it translates.
+Pins = list[tuple[int, int]]
+
 
 class Engine(Protocol):
+    """One whose search can keep to `Pins` also has `translate_pinned`, which takes those of each source last."""
+
     def check(self, options: DecodingOptions) -> None:
         """Refuse the ways of decoding that this engine lacks."""
 

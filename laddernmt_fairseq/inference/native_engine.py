@@ -12,6 +12,7 @@ from ..decoding.option_errors import require_option
 from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
 from ..errors import UserError, require
 from ..native import _engine
+from .engine import Pins
 
 # The manifest's details, each with a value for each source language. Without a language model, the second is empty.
 BLANK_PENALTIES, LM_SEARCHES = "blank_penalty_from", "lm_search_from"
@@ -55,12 +56,24 @@ class NativeEngine:
     def translate(
         self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
+        return self.translate_pinned(sources, langs, options, batch_size, [])
+
+    def translate_pinned(
+        self,
+        sources: list[list[int]],
+        langs: tuple[str, str],
+        options: DecodingOptions,
+        batch_size: int,
+        pins: list[Pins],
+    ) -> Iterator[tuple[int, list[list[int]]]]:
         engine, search = self._prepared(langs, options)
         refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, CALL_SENTENCES)
         for start in range(0, len(sources), CALL_SENTENCES):
-            some = sources[start : start + CALL_SENTENCES]
+            some = slice(start, start + CALL_SENTENCES)
             try:
-                drafts = engine.translate(some, search, refinements, options.stop_early, batch_size)
+                drafts = engine.translate(
+                    sources[some], search, refinements, options.stop_early, batch_size, pins[some]
+                )
             except ValueError as error:
                 raise UserError(f"{self._folder / weights_file(langs)} does not fit its folder: {error}") from None
             yield from enumerate(drafts, start)

@@ -9,14 +9,12 @@ from typing import Any, NoReturn
 
 from .. import folders, machine
 from ..decoding.option_errors import naming_options, require_option
-from ..decoding.options import DecodingOptions
-from ..errors import require
-from ..text.codec import Codec
-from ..text.vocabulary import Vocabulary
-from .arguments import as_count, as_lines, as_options, as_path, refuse_unknown
-from .batching import join_pieces, split_line
+from ..errors import UserError, require
+from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
+from .direction import Direction, Language
 from .engine import Engine, open_export
 from .forks import ProcessLocal
+from .pipeline import Line, Pipeline, Translation, with_scores
 
 StrPath = str | os.PathLike[str]
 
@@ -39,8 +37,10 @@ class Translator:
 
     def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
         self.languages = tuple(langs)
-        model = Model(folder, langs, engine)
-        self._model: Callable[[], Model] = lambda: model
+        first, second = (Language.load(folder, lang) for lang in langs)
+        pipelines = {pair[0].code: Pipeline(Direction(engine, *pair)) for pair in ((first, second), (second, first))}
+        # By the source language.
+        self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 
     def __getstate__(self) -> dict[str, Any]:
         return {"languages": self.languages, "_origin": self._origin}
@@ -48,7 +48,7 @@ class Translator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open the model at its first use, since a pool waits for ever for a worker that fails to unpickle."""
         vars(self).update(state)
-        self._model = ProcessLocal(lambda: Translator.load(**state["_origin"])._model())
+        self._pipelines = ProcessLocal(lambda: Translator.load(**state["_origin"])._pipelines())
 
     @classmethod
     def load(
@@ -103,7 +103,13 @@ class Translator:
             return cls(run.text_folder, run.manifest.langs, torch_engine(run, reranker, threads, device, fp32))
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
-        """One translation for each line, in order. A blank line stays blank.
+        """Return one translation for each line, in order. A blank line stays blank.
+
+        The options for the text are:
+            format: "text", or "html" for HTML and XML. Then each line is a fragment, or a whole page.
+            split: whether to translate each sentence of a line alone (default: True).
+            protect: whether to keep numbers, links and the like, and to allow for capitals and typography (True).
+            glossary: the path of a table of terms, or a mapping from terms of `source_lang` to their translations.
 
         The options:
             batch_size: the most sentences to translate at once.
@@ -117,42 +123,25 @@ class Translator:
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam: the beam of an autoregressive model, which takes none of the others; by default 5.
         """
-        return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
+        return [line.drafts[-1] for line in self._translate(lines, source_lang, options)]
 
     def drafts(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[list[str]]:
-        """Like `translate`, but for each line the first pass's text and then that of each refinement."""
+        """Like `translate`, but return for each line the first pass's text and then that of each refinement."""
+        return [line.drafts for line in self._translate(lines, source_lang, options)]
+
+    def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
+        """Like `translate`, but return each line's text, score and drafts. The score takes a second translation."""
+        translated = self._translate(lines, source_lang, options)
+        (reverse,) = (pipeline for lang, pipeline in self._pipelines().items() if lang != source_lang)
         with naming_options(in_python=True):
-            return self._drafts(as_lines(lines), source_lang, *as_options(options))
+            return with_scores(translated, reverse.direction)
 
-    def _drafts(
-        self, lines: list[str], source_lang: str, decoding: DecodingOptions, batch_size: int
-    ) -> list[list[str]]:
+    def _translate(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Line]:
         first, second = self.languages
-        require(
-            source_lang in (first, second), f"this model translates from {first} or {second}, not from '{source_lang}'"
-        )
-        target_lang = second if source_lang == first else first
-        model = self._model()
-        model.engine.check(decoding)
-
-        pieces = [split_line(line, model.codecs[source_lang]) for line in lines]
-        sources = [model.vocabularies[source_lang].to_ids(piece) for line in pieces for piece in line]
-        outputs = dict(model.engine.translate(sources, (source_lang, target_lang), decoding, batch_size))
-        codec, vocabulary = model.codecs[target_lang], model.vocabularies[target_lang]
-        texts = ([codec.decode(vocabulary.to_text(ids)) for ids in outputs[row]] for row in range(len(sources)))
-        return [_join([next(texts) for _ in line]) for line in pieces]
-
-
-class Model:
-    def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
-        self.engine = engine
-        self.codecs = {lang: Codec.load(folder, lang) for lang in langs}
-        self.vocabularies = {lang: Vocabulary.load(folder, lang) for lang in langs}
-
-
-def _join(pieces: list[list[str]]) -> list[str]:
-    """A line's drafts from those of its pieces. A piece that stopped early keeps its last text."""
-    if len(pieces) == 1:
-        return pieces[0]
-    passes = range(max(map(len, pieces), default=1))
-    return [join_pieces(drafts[: step + 1][-1] for drafts in pieces) for step in passes]
+        if source_lang not in self.languages:
+            raise UserError(f"this model translates from {first} or {second}, not from '{source_lang}'")
+        pipeline = self._pipelines()[source_lang]
+        with naming_options(in_python=True):
+            request = as_request(options, (first, second), source_lang)
+            pipeline.direction.engine.check(request.decoding.options)
+            return pipeline.translate(as_lines(lines), request)

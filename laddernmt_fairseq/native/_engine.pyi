@@ -4,6 +4,8 @@ from mmap import mmap
 Tokens = Sequence[int]
 # The blank's logit, and each word with its logit.
 Slot = tuple[float, Sequence[tuple[int, float]]]
+# Words that an output must hold exactly once, each with the place of the source token that it translates.
+Pins = Sequence[tuple[int, int]]
 
 MAX_CANDIDATES: int
 
@@ -37,6 +39,12 @@ class Search:
 class Engine:
     def __init__(self, model: Model, reverse: Model | None, threads: int, kernels: str = "") -> None: ...
     def translate(
-        self, sources: Sequence[Tokens], search: Search, refinements: int, stop_early: bool, batch_size: int
+        self,
+        sources: Sequence[Tokens],
+        search: Search,
+        refinements: int,
+        stop_early: bool,
+        batch_size: int,
+        pins: Sequence[Pins] = ...,
     ) -> list[list[list[int]]]: ...
     def lattices(self, sources: Sequence[Tokens], drafts: Sequence[Tokens] = ...) -> list[Lattice]: ...

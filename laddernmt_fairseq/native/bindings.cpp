@@ -108,6 +108,7 @@ PYBIND11_MODULE(_engine, module) {
   py::class_<Engine>(module, "Engine")
       .def(py::init(&make_engine), "model"_a, "reverse"_a, "threads"_a, "kernels"_a = "", py::keep_alive<1, 2>(),
            py::keep_alive<1, 3>())
-      .def("translate", &Engine::translate, WithoutGil())
+      .def("translate", &Engine::translate, "sources"_a, "search"_a, "refinements"_a, "stop_early"_a, "batch_size"_a,
+           "pins"_a = std::vector<Pins>(), WithoutGil())
       .def("lattices", &Engine::lattices, "sources"_a, "drafts"_a = std::vector<Tokens>(), WithoutGil());
 }

@@ -80,21 +80,30 @@ void Engine::for_each_batch(const std::vector<Tokens>& sources, int batch_size, 
 }
 
 std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
-                                      bool stop_early, int batch_size) const {
+                                      bool stop_early, int batch_size, const std::vector<Pins>& pins) const {
   search.check();
   require(!search.lm || search.lm->vocabulary_size() == model_.target_size, "the language model does not fit");
   if (refinements > 0) require_refinable();
+  require(pins.empty() || pins.size() == sources.size(), "each source needs its pins");
+  for (std::size_t sentence = 0; sentence < pins.size(); ++sentence) {
+    check_pins(pins[sentence], int(sources[sentence].size()), model_.target_size);
+  }
+  auto best_words = [&](Lattice& lattice, int sentence) {
+    if (!pins.empty()) pin_words(lattice, pins[sentence], model_.upsample);
+    return find_best(lattice, search).words;
+  };
   std::vector<Drafts> results(sources.size());
   // Sentences need different numbers of refinements, so those go one at a time.
   for_each_batch(sources, refinements > 0 ? 1 : batch_size, [&](const Machine& machine, Encoded source, int first) {
     int sentence = first;
-    for (const Lattice& lattice : run_pass(machine, model_, reverse_, source, nullptr, search.margin())) {
-      results[sentence++].push_back(find_best(lattice, search).words);
+    for (Lattice& lattice : run_pass(machine, model_, reverse_, source, nullptr, search.margin())) {
+      results[sentence].push_back(best_words(lattice, sentence));
+      ++sentence;
     }
     Drafts& drafts = results[first];
     for (int step = 0; step < refinements; ++step) {
       Lattice lattice = run_pass(machine, model_, reverse_, source, &drafts.back(), search.margin())[0];
-      drafts.push_back(find_best(lattice, search).words);
+      drafts.push_back(best_words(lattice, first));
       if (stop_early && drafts[step + 1] == drafts[step]) break;
     }
   });

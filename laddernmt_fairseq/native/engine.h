@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model.h"
+#include "pins.h"
 #include "search.h"
 
 namespace ladder {
@@ -17,8 +18,9 @@ class Engine {
   // Only refining with a ladder needs the `reverse` direction.
   Engine(const Model& model, const Model* reverse, const Kernels& kernels, int threads);
 
+  // `pins` has those of each source, or is empty.
   std::vector<Drafts> translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
-                                bool stop_early, int batch_size) const;
+                                bool stop_early, int batch_size, const std::vector<Pins>& pins = {}) const;
 
   // Returns what the search would see in the first pass or, given a draft for each source, in the refinement of it.
   std::vector<Lattice> lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts) const;

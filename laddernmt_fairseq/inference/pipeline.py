@@ -1,0 +1,218 @@
+"""From lines as people write them to their translations, with the same guarantees on every engine."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import regex
+
+from ..text import markup
+from ..text.alignment import Alignment, Link, text_likeness
+from ..text.glossary import Glossary
+from ..text.languages import bare_language
+from ..text.masking import Masked, hide_terms, mask, unprotected
+from ..text.sentences import split_margins, split_sentences
+from ..text.spans import Token, find_tokens
+from ..text.spelling import Spelling
+from ..text.symbols import UNK
+from ..text.unmasking import Output
+from .batching import join_pieces
+from .direction import Decoding, Direction, at_pass
+from .lexicon import Lexicon
+
+# Each becomes a space, so that a translation is one line, and offsets stay as they are.
+_BREAKS = regex.compile(r"[\p{Cc}\p{Cs}\u2028\u2029--[\t]]", regex.VERSION1)
+
+
+@dataclass(frozen=True)
+class Translation:
+    """One line's result."""
+
+    text: str
+    # From 0 to 1: how much of the line comes back when the model translates its own output back.
+    score: float
+    # The text of the first pass, and then that of each refinement. The last is `text`.
+    drafts: list[str]
+
+
+@dataclass(frozen=True)
+class Request:
+    decoding: Decoding
+    html: bool
+    split: bool
+    protect: bool
+    glossary: Glossary | None
+
+
+@dataclass(slots=True)
+class _Sentence:
+    """A range of a text. One that is not `masked` is copied."""
+
+    start: int
+    end: int
+    masked: Masked | None = None
+    tagged: bool = False  # Markup stands within it, so its words must be aligned.
+    drafts: list[str] = field(default_factory=list)  # As the model wrote them.
+    outputs: list[Output] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Text:
+    """A plain line, or a passage of markup."""
+
+    text: str
+    sentences: list[_Sentence]
+    passage: markup.Passage | None = None
+
+
+@dataclass(slots=True)
+class Line:
+    drafts: list[str]
+    # What the model read and wrote, for each sentence.
+    pairs: list[tuple[str, str]]
+
+
+class Pipeline:
+    """Translates in one direction. Threads may share it."""
+
+    def __init__(self, direction: Direction) -> None:
+        self.direction = direction
+        self._spelling = Spelling(direction.source.codec, direction.source.vocabulary, direction.source.code)
+        self._lexicon: Lexicon | None = None
+
+    @property
+    def lexicon(self) -> Lexicon:
+        self._lexicon = self._lexicon or Lexicon(self.direction)
+        return self._lexicon
+
+    def translate(self, lines: list[str], request: Request) -> list[Line]:
+        """Most lines are one plain sentence, and go straight to the engine."""
+        results, plain = {}, {}
+        if not (request.html or request.glossary):
+            untouched = not (request.protect or request.split)
+            for row, line in enumerate(lines):
+                if untouched or self._spelling.is_ordinary(line):
+                    pieces = self.direction.encode(line)
+                    if untouched or (len(pieces) == 1 and UNK not in pieces[0]):
+                        plain[row] = pieces
+        if plain:
+            for row, drafts in zip(plain, self.direction.drafts(list(plain.values()), request.decoding), strict=True):
+                results[row] = Line(drafts, [(lines[row], drafts[-1])])
+        if others := [row for row in range(len(lines)) if row not in plain]:
+            results.update(zip(others, self._translate_any([lines[row] for row in others], request), strict=True))
+        return [results[row] for row in range(len(lines))]
+
+    def _translate_any(self, lines: list[str], request: Request) -> list[Line]:
+        parse = self._parse_markup if request.html else self._parse_text
+        parsed = [parse(line, request) for line in lines]
+        sentences = [sentence for parts in parsed for sentence in _translated(parts)]
+        self._decode(sentences, request.decoding)
+        # Where the model's word for a term cannot be told, the model must not see the term.
+        again = []
+        for sentence in sentences:
+            if sentence.masked and (missing := sentence.outputs[-1].missing_terms()):
+                sentence.masked = hide_terms(sentence.masked, missing, self.lexicon.stand_ins)
+                again.append(sentence)
+        self._decode(again, request.decoding)
+        return list(map(self._line, parsed))
+
+    def _parse_text(self, line: str, request: Request) -> list[str | _Text]:
+        text = self._read(line, request)
+        return [text] if text.sentences else []
+
+    def _parse_markup(self, line: str, request: Request) -> list[str | _Text]:
+        return [part if isinstance(part, str) else self._read(part.text, request, part) for part in markup.parse(line)]
+
+    def _read(self, text: str, request: Request, passage: markup.Passage | None = None) -> _Text:
+        text = text if text.isprintable() else _BREAKS.sub(" ", text)
+        tokens = request.glossary.mark(find_tokens(text)) if request.glossary else find_tokens(text)
+        sentences = []
+        for group in split_sentences(text, tokens, self.direction.source.code, request.split):
+            before, words, after = split_margins(text, group) if request.protect else ([], group, [])
+            for part in filter(None, (before, words, after)):
+                masked = self._mask(text, part, request) if part is words else None
+                sentences.append(_Sentence(part[0].start, part[-1].end, masked))
+        if passage:
+            offsets = [*passage.tag_offsets(), len(text)]
+            for sentence in sentences:
+                sentence.tagged = passage.has_objects or offsets[bisect_right(offsets, sentence.start)] < sentence.end
+        return _Text(text, sentences, passage)
+
+    def _mask(self, text: str, tokens: list[Token], request: Request) -> Masked | None:
+        return mask(text, tokens, self._spelling, self.lexicon.stand_ins) if request.protect else unprotected(tokens)
+
+    def _decode(self, sentences: list[_Sentence], decoding: Decoding) -> None:
+        """Fill in each sentence's drafts and outputs."""
+        if not sentences:
+            return
+        direction, lang = self.direction, bare_language(self.direction.target.code)
+        sources = [sentence.masked for sentence in sentences if sentence.masked]
+        encoded = [direction.encode(masked.text) for masked in sources]
+        found = direction.drafts(encoded, decoding, list(map(direction.pins, sources, encoded)))
+        unaligned = []
+        for sentence, masked, drafts in zip(sentences, sources, found, strict=True):
+            sentence.drafts, sentence.outputs = drafts, [Output(masked, draft, lang) for draft in drafts]
+            unaligned += [output for output in sentence.outputs if sentence.tagged or output.needs_alignment]
+        glosses = self.lexicon.glosses(word for output in unaligned for word in output.glossed_words())
+        for output in unaligned:
+            output.align(glosses)
+
+    def _line(self, parts: list[str | _Text]) -> Line:
+        sentences = list(_translated(parts))
+        passes = range(max((len(sentence.drafts) for sentence in sentences), default=1))
+        drafts = ["".join(map(partial(_write, step=step), parts)) for step in passes]
+        return Line(drafts, [(sentence.masked.text, sentence.drafts[-1]) for sentence in sentences if sentence.masked])
+
+
+def with_scores(lines: Sequence[Line], reverse: Direction) -> list[Translation]:
+    """Score each line by a round trip. Its sentences count by their length, and a line without any scores 1."""
+    returned = iter(reverse.translate(output for line in lines for _, output in line.pairs))
+    results = []
+    for line in lines:
+        lost = sum(len(source) * (1 - text_likeness(source, next(returned))) for source, _ in line.pairs)
+        length = sum(len(source) for source, _ in line.pairs)
+        results.append(Translation(line.drafts[-1], 1 - lost / max(length, 1), line.drafts))
+    return results
+
+
+def _translated(parts: list[str | _Text]) -> Iterator[_Sentence]:
+    return (sentence for part in parts if isinstance(part, _Text) for sentence in part.sentences if sentence.masked)
+
+
+def _write(part: str | _Text, step: int) -> str:
+    """Return a text's translation after one of the passes."""
+    if isinstance(part, str):
+        return part
+    text, passage = part.text, part.passage
+    if not any(sentence.masked for sentence in part.sentences):
+        return passage.raw if passage else text
+    # In markup, the space at a passage's ends may part it from its neighbours.
+    head, tail = (
+        (passage.text[: part.sentences[0].start], passage.text[part.sentences[-1].end :]) if passage else ("", "")
+    )
+    written, length, alignment, last = [head], len(head), Alignment(), None
+    for sentence in part.sentences:
+        if sentence.masked:
+            output, links = at_pass(sentence.outputs, step).finish(text)
+        else:
+            output, links = text[sentence.start : sentence.end], []
+        if last:
+            written.append(_gap(last, sentence, written[-1], output))
+            length += len(written[-1])
+        if passage:
+            whole = Link(sentence.start, sentence.end, 0, len(output), copied=not sentence.masked)
+            links = links if sentence.tagged and links else [whole]
+            alignment.add_sentence(sentence.start, sentence.end, length, length + len(output), links)
+        written.append(output)
+        length, last = length + len(output), sentence
+    translation = "".join(written)
+    return passage.render(translation + tail, alignment) if passage else translation.strip()
+
+
+def _gap(first: _Sentence, second: _Sentence, before: str, after: str) -> str:
+    """Return the space between two sentences' translations: the script's, or the source's beside what is copied."""
+    if not (first.masked and second.masked):
+        return " " * (first.end < second.start or before[-1:].isalnum() and after[:1].isalnum())
+    before, after = before[-10:], after[:10]
+    return " " * (len(join_pieces([before, after])) > len(before + after))

@@ -1,0 +1,195 @@
+"""Turning the model's output into the translation: each span and each term goes in exactly once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import regex
+
+from .alignment import GUESSED, Link, match_words
+from .masking import Masked
+from .sentences import DOTTED_ORDINALS
+from .spans import UNSPACED, Kind, Token
+from .spelling import upper_case
+
+# A word of the output is the model's own word for a term if it is this like the term's gloss.
+SAME_WORD = 0.6
+
+_WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]+|\S\p{{M}}*)", regex.VERSION1)
+_ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
+_UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
+_OPENS, _CLOSES = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
+
+# For a word of the source, the words that the model writes for it alone.
+Glosses = Mapping[str, Sequence[str]]
+
+
+@dataclass(slots=True)
+class _Word:
+    text: str
+    spaced: bool  # A space stands before it.
+    origin: int | None = None  # The place of its source token.
+    likeness: float = 0
+    fixed: bool = False  # It is a span or a term.
+
+
+class Output:
+    """One draft of a masked sentence. `align` must come before `finish` wherever `needs_alignment` holds."""
+
+    def __init__(self, masked: Masked, draft: str, target_lang: str) -> None:
+        self._masked, self._tokens, self._lang = masked, masked.tokens, target_lang
+        self._words = _words(draft)
+        self._placed: set[int] = set()
+        self._aligned = False
+        for place, stand_in in masked.stand_ins.items():
+            self._claim(place, stand_in.target, exclusive=True)
+        for place, token in enumerate(self._tokens):
+            if token.kind is Kind.TERM:
+                self._claim(place, token.text, exclusive=False)
+
+    @property
+    def needs_alignment(self) -> bool:
+        return bool(self._missing()) or any(token.capitals for token in self._tokens)
+
+    def glossed_words(self) -> list[str]:
+        return [token.shown for token in self._tokens if token.kind in (Kind.WORD, Kind.TERM)]
+
+    def align(self, glosses: Glosses) -> None:
+        """Link each word to a source token, and put each term in the place of the model's word, if that is plain."""
+        tokens, words = self._tokens, self._words
+        seen = [place for place, token in enumerate(tokens) if token.shown or place in self._placed]
+        if not (seen and words):
+            return
+        source = [tokens[place].shown or self._masked.stand_ins[place].source for place in seen]
+        known = {at: seen.index(word.origin) for at, word in enumerate(words) if word.origin is not None}
+        forms = [[word, *glosses.get(word, ())] for word in source]
+        for word, match in zip(words, match_words(source, forms, [word.text for word in words], known), strict=True):
+            word.origin, word.likeness = seen[match.source], match.likeness
+        self._aligned = True
+        for place in self.missing_terms():
+            own = [at for at, word in enumerate(words) if word.origin == place and word.likeness >= SAME_WORD]
+            if own and tokens[place].shown.isalpha() and len(words[own[0]].text) > 1:
+                self._fix(place, own[0], own[0] + 1)
+
+    def missing_terms(self) -> list[int]:
+        return [place for place in self._missing() if self._tokens[place].kind is Kind.TERM]
+
+    def finish(self, line: str) -> tuple[str, list[Link]]:
+        """Return the text, and the link of each of its words to the source `line`."""
+        self._insert_missing()
+        text, links, before = "", [], None
+        for word in self._words:
+            token = None if word.origin is None else self._tokens[word.origin]
+            written = self._written(word, token, line)
+            if before and self._spaced(before, word):
+                text += " "
+            if token:
+                weight = 1 if word.likeness else GUESSED
+                copied = written == line[token.start : token.end]
+                links.append(Link(token.start, token.end, len(text), len(text) + len(written), weight, copied))
+            text, before = text + written, word
+        return text, links
+
+    def _missing(self) -> list[int]:
+        wanted = Kind.SPAN, Kind.DECORATION, Kind.TERM
+        return [place for place, token in enumerate(self._tokens) if token.kind in wanted and place not in self._placed]
+
+    def _claim(self, place: int, text: str, exclusive: bool) -> None:
+        """Give a token the nearest free words that spell `text`. If `exclusive`, any others that do are removed."""
+        words, wanted = self._words, [word.text.casefold() for word in _words(text)]
+        if exclusive:
+            words[:] = [part for word in words for part in _cut_out(word, text)]
+        keys = [None if word.fixed else word.text.casefold() for word in words]
+        starts = [at for at, key in enumerate(keys) if key == wanted[0] and keys[at : at + len(wanted)] == wanted]
+        if not starts:
+            return
+        expected = (place + 0.5) / len(self._tokens) * len(words) - 0.5
+        best = min(starts, key=lambda at: abs(at - expected))
+        for start in reversed(starts):
+            if start == best:
+                self._fix(place, start, start + len(wanted))
+            elif exclusive:
+                del words[start : start + len(wanted)]
+
+    def _fix(self, place: int, start: int, end: int) -> None:
+        self._words[start:end] = [_Word(self._tokens[place].text, self._words[start].spaced, place, 1, fixed=True)]
+        self._placed.add(place)
+
+    def _insert_missing(self) -> None:
+        """Put each span that the model did not place beside the translation of its neighbour, in the source's order."""
+        least = 0
+        for place in self._missing():
+            token = self._tokens[place]
+            at = max(self._gap_for(place), least)
+            touches_left, touches_right = self._touches(place)
+            self._words.insert(at, _Word(token.text, not touches_left, place, 1, fixed=True))
+            if token.kind is Kind.DECORATION and at + 1 < len(self._words):
+                after = self._words[at + 1]
+                after.spaced = not touches_right and (after.spaced or not at or after.text not in _CLOSES)
+            self._placed.add(place)
+            least = at + 1
+
+    def _touches(self, place: int) -> tuple[bool, bool]:
+        """Return whether the token has no space before it, and whether it has none before a word after it."""
+        token, before, after = self._tokens[place], self._tokens[place - 1 : place], self._tokens[place + 1 : place + 2]
+        return (
+            any(other.end == token.start for other in before),
+            any(other.start == token.end and other.text not in _CLOSES for other in after),
+        )
+
+    def _gap_for(self, place: int) -> int:
+        """Return the place among the words that keeps the most of a token's neighbours on their own side of it."""
+        words, tokens = self._words, self._tokens
+        if not any(token.shown for token in tokens[:place]) and not self._placed.intersection(range(place)):
+            return 0
+        if not any(token.shown for token in tokens[place:]) and max(self._placed, default=-1) < place:
+            return len(words)
+        touches_left, touches_right = self._touches(place)
+        worth = [0.0] * (len(words) + 1)
+        for at, word in enumerate(words):
+            if word.origin is not None:
+                distance = word.origin - place
+                touches = touches_left if distance < 0 else touches_right
+                pull = (1 if word.likeness else GUESSED) * (3 if touches else 1.1 if distance < 0 else 1) / distance**2
+                worth[at + (distance < 0)] += pull
+        return max(range(len(worth)), key=worth.__getitem__)
+
+    def _spaced(self, before: _Word, word: _Word) -> bool:
+        """Return whether a space parts two words. Nothing may stick to a span that would read as a part of it."""
+        left, right = (
+            each.fixed and self._tokens[each.origin or 0].kind is not Kind.DECORATION for each in (before, word)
+        )
+        if word.spaced or not (left or right):
+            return word.spaced
+        if before.fixed and word.fixed:
+            return left and right
+        if left:
+            hyphen = word.text == "-" and before.text.isalnum()
+            return not (word.text in _CLOSES or hyphen or _UNSPACED.match(word.text))
+        hyphen = before.text == "-" and not before.spaced and word.text.isalnum()
+        return not (before.text in _OPENS or hyphen or _UNSPACED.match(before.text))
+
+    def _written(self, word: _Word, token: Token | None, line: str) -> str:
+        capitals = self._masked.capitals or bool(token and token.capitals and word.likeness)
+        if not (token and word.fixed):
+            return upper_case(word.text, self._lang) if capitals else word.text
+        if token.is_term:
+            opens = word is self._words[0] and word.text.islower() and line[self._tokens[0].start].isupper()
+            text = word.text[0].upper() + word.text[1:] if opens else word.text
+            return upper_case(text, self._lang) if self._masked.capitals else text
+        ordinal = self._lang in DOTTED_ORDINALS and _ORDINAL.fullmatch(word.text)
+        return f"{ordinal[1]}." if ordinal and word not in self._words[-2:] else word.text
+
+
+def _words(text: str) -> list[_Word]:
+    return [_Word(word, bool(space)) for space, word in _WORD.findall(text)]
+
+
+def _cut_out(word: _Word, stand_in: str) -> list[_Word]:
+    """Part a stand-in from the letters that the model ran into it."""
+    start = word.text.lower().find(stand_in.lower())
+    if word.fixed or start < 0 or len(word.text) == len(stand_in) or len(stand_in) < 4:
+        return [word]
+    # What follows is an ending of the stand-in, unless it is long enough for a word.
+    head, tail = word.text[:start], word.text[start + len(stand_in) :]
+    parts = [part for part in (head, stand_in, tail if len(tail) > 3 else "") if part]
+    return [_Word(part, word.spaced or number > 0) for number, part in enumerate(parts)]
