@@ -27,6 +27,9 @@ class Language(NamedTuple):
         """Return the text's tokens, without EOS."""
         return self.vocabulary.to_ids(self.codec.subwords(text))[:-1]
 
+    def is_token(self, word: str) -> bool:
+        return len(ids := self.ids(word)) == 1 and self.text(ids) == word
+
     def text(self, ids: Iterable[int]) -> str:
         return self.codec.decode(self.vocabulary.to_text(ids))
 
@@ -48,13 +51,23 @@ class Direction:
     def encode(self, text: str) -> Encoded:
         return list(map(self.source.vocabulary.to_ids, split_line(text, self.source.codec)))
 
+    def whole_numbers(self) -> set[str]:
+        """Return the numbers that are one token in both languages."""
+        source, target = self.source, self.target
+        numbers = {
+            source.text([token]) for token, symbol in enumerate(source.vocabulary.symbols) if symbol[-1:].isdecimal()
+        }
+        return {
+            number for number in numbers if number.isdecimal() and source.is_token(number) and target.is_token(number)
+        }
+
     def pins(self, masked: Masked, encoded: Encoded) -> Pins:
-        """Return the token that each stand-in must become, wherever both are a single token."""
+        """Return the token that each stand-in must become. A sentence in several pieces gets none."""
         if len(encoded) != 1:
             return []
-        pairs = ((self.source.ids(word), self.target.ids(becomes)) for word, becomes in masked.stand_ins.values())
+        pairs = ((self.source.ids(number), self.target.ids(number)) for number in masked.stand_ins.values())
         (tokens,) = encoded
-        return [(new[0], tokens.index(old[0])) for old, new in pairs if len(old) == len(new) == 1 and old[0] in tokens]
+        return [(new, tokens.index(old)) for (old,), (new,) in pairs if old in tokens]
 
     def drafts(self, sentences: Sequence[Encoded], decoding: Decoding, pins: Sequence[Pins] = ()) -> list[list[str]]:
         """Return the text of each pass for each sentence. An engine that can do so keeps to each one's `pins`."""

@@ -11,7 +11,7 @@ from ..text import markup
 from ..text.alignment import Alignment, Link, text_likeness
 from ..text.glossary import Glossary
 from ..text.languages import bare_language
-from ..text.masking import Masked, hide_terms, mask, unprotected
+from ..text.masking import Masked, Masker, unprotected
 from ..text.sentences import split_margins, split_sentences
 from ..text.spans import Token, find_tokens
 from ..text.spelling import Spelling
@@ -19,6 +19,7 @@ from ..text.symbols import UNK
 from ..text.unmasking import Output
 from .batching import join_pieces
 from .direction import Decoding, Direction, at_pass
+from .forks import ProcessLocal
 from .lexicon import Lexicon
 
 # Each becomes a space, so that a translation is one line, and offsets stay as they are.
@@ -77,14 +78,11 @@ class Pipeline:
     """Translates in one direction. Threads may share it."""
 
     def __init__(self, direction: Direction) -> None:
-        self.direction = direction
+        self.direction, self.reverse = direction, Direction(direction.engine, direction.target, direction.source)
+        self._lexicon, self._back_lexicon = Lexicon(direction), Lexicon(self.reverse)
         self._spelling = Spelling(direction.source.codec, direction.source.vocabulary, direction.source.code)
-        self._lexicon: Lexicon | None = None
-
-    @property
-    def lexicon(self) -> Lexicon:
-        self._lexicon = self._lexicon or Lexicon(self.direction)
-        return self._lexicon
+        # Plain sentences never need it.
+        self._masker = ProcessLocal(lambda: Masker(self._spelling, direction.whole_numbers()))
 
     def translate(self, lines: list[str], request: Request) -> list[Line]:
         """Most lines are one plain sentence, and go straight to the engine."""
@@ -108,13 +106,14 @@ class Pipeline:
         parsed = [parse(line, request) for line in lines]
         sentences = [sentence for parts in parsed for sentence in _translated(parts)]
         self._decode(sentences, request.decoding)
-        # Where the model's word for a term cannot be told, the model must not see the term.
-        again = []
-        for sentence in sentences:
-            if sentence.masked and (missing := sentence.outputs[-1].missing_terms()):
-                sentence.masked = hide_terms(sentence.masked, missing, self.lexicon.stand_ins)
-                again.append(sentence)
-        self._decode(again, request.decoding)
+        # A lost span gets another stand-in. So does a term, where the model's word for it cannot be told.
+        for last_try in False, True:
+            sentences = [sentence for sentence in sentences if sentence.outputs[-1].lost()]
+            for sentence in sentences:
+                if masked := sentence.masked:
+                    places = sentence.outputs[-1].lost() + (masked.terms() if last_try else [])
+                    sentence.masked = self._masker().again(masked, places)
+            self._decode(sentences, request.decoding)
         return list(map(self._line, parsed))
 
     def _parse_text(self, line: str, request: Request) -> list[str | _Text]:
@@ -140,7 +139,7 @@ class Pipeline:
         return _Text(text, sentences, passage)
 
     def _mask(self, text: str, tokens: list[Token], request: Request) -> Masked | None:
-        return mask(text, tokens, self._spelling, self.lexicon.stand_ins) if request.protect else unprotected(tokens)
+        return self._masker().mask(text, tokens) if request.protect else unprotected(tokens)
 
     def _decode(self, sentences: list[_Sentence], decoding: Decoding) -> None:
         """Fill in each sentence's drafts and outputs."""
@@ -154,9 +153,10 @@ class Pipeline:
         for sentence, masked, drafts in zip(sentences, sources, found, strict=True):
             sentence.drafts, sentence.outputs = drafts, [Output(masked, draft, lang) for draft in drafts]
             unaligned += [output for output in sentence.outputs if sentence.tagged or output.needs_alignment]
-        glosses = self.lexicon.glosses(word for output in unaligned for word in output.glossed_words())
+        glosses = self._lexicon.glosses(word for output in unaligned for word in output.source_words())
+        back_glosses = self._back_lexicon.glosses(word for output in unaligned for word in output.target_words())
         for output in unaligned:
-            output.align(glosses)
+            output.align(glosses, back_glosses)
 
     def _line(self, parts: list[str | _Text]) -> Line:
         sentences = list(_translated(parts))

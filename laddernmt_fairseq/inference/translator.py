@@ -132,9 +132,8 @@ class Translator:
     def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
         """Like `translate`, but return each line's text, score and drafts. The score takes a second translation."""
         translated = self._translate(lines, source_lang, options)
-        (reverse,) = (pipeline for lang, pipeline in self._pipelines().items() if lang != source_lang)
         with naming_options(in_python=True):
-            return with_scores(translated, reverse.direction)
+            return with_scores(translated, self._pipelines()[source_lang].reverse)
 
     def _translate(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Line]:
         first, second = self.languages

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -12,6 +12,11 @@ from typing import NamedTuple
 DISTANCE_COST, THRESHOLD = 0.7, 0.3
 # How much a word counts that only its position links to the source.
 GUESSED = 0.2
+# The weight of the direction in which two words are less alike.
+BOTH_WAYS = 0.25
+
+# For each word, the words that the model writes when it translates that one alone.
+Glosses = Mapping[str, Sequence[str]]
 
 
 class Match(NamedTuple):
@@ -35,33 +40,40 @@ def trigrams(word: str) -> frozenset[str]:
     return frozenset(_ngrams(word, 3))
 
 
-def likeness(first: str, second: str) -> float:
-    """Return Dice's coefficient of two words' character trigrams."""
-    ours, theirs = trigrams(first), trigrams(second)
-    return 2 * len(ours & theirs) / (len(ours) + len(theirs))
+def _likenesses(words: Sequence[str], glosses: Glosses, others: Sequence[str]) -> dict[tuple[int, int], float]:
+    """Return how like each word, or its best gloss, is to each of the `others`: Dice's coefficient of trigrams."""
+    places: dict[str, list[int]] = {}
+    for place, other in enumerate(others):
+        for trigram in trigrams(other):
+            places.setdefault(trigram, []).append(place)
+    found: dict[tuple[int, int], float] = {}
+    for number, word in enumerate(words):
+        for ours in map(trigrams, (word, *glosses.get(word, ()))):
+            for place in {place for trigram in ours for place in places.get(trigram, ())}:
+                theirs = trigrams(others[place])
+                found[number, place] = max(
+                    found.get((number, place), 0), 2 * len(ours & theirs) / (len(ours) + len(theirs))
+                )
+    return found
 
 
 def match_words(
-    source: Sequence[str], glosses: Sequence[Iterable[str]], target: Sequence[str], known: dict[int, int]
+    source: Sequence[str], target: Sequence[str], glosses: Glosses, back_glosses: Glosses, known: dict[int, int]
 ) -> list[Match]:
-    """Return each target word's source word. `glosses` has what each source word may become.
+    """Return each target word's source word.
 
     The likest words are paired first, each only once, after the `known` pairs. A word that is left goes where its
     place between the paired ones suggests.
     """
     here, there = _positions(source), _positions(target)
-    places: dict[str, list[int]] = {}
-    for place, word in enumerate(target):
-        for trigram in trigrams(word):
-            places.setdefault(trigram, []).append(place)
+    forward, backward = _likenesses(source, glosses, target), _likenesses(target, back_glosses, source)
     candidates = []
-    for origin, words in enumerate(glosses):
-        for gloss in words:
-            for place in {place for trigram in trigrams(gloss) for place in places.get(trigram, ())}:
-                alike = likeness(gloss, target[place])
-                worth = alike - DISTANCE_COST * abs(here[origin] - there[place])
-                if worth >= THRESHOLD:
-                    candidates.append((-worth, place, origin, alike))
+    for origin, place in forward.keys() | {(origin, place) for place, origin in backward}:
+        worse, better = sorted([forward.get((origin, place), 0), backward.get((place, origin), 0)])
+        alike = better + BOTH_WAYS * (worse - better)
+        worth = alike - DISTANCE_COST * abs(here[origin] - there[place])
+        if worth >= THRESHOLD:
+            candidates.append((-worth, place, origin, alike))
     matches = {place: Match(origin, 1) for place, origin in known.items()}
     taken = set(known.values())
     for _, place, origin, alike in sorted(candidates):

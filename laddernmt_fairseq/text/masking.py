@@ -1,79 +1,73 @@
 """Preparing a sentence for the model: plain spelling, and a stand-in for each span."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-
-import regex
 
 from .spans import OBJECT, Kind, Token, needs_space
 from .spelling import Spelling
 
-_NUMERIC = regex.compile(r"\P{L}*\p{N}|%[^a-zA-Z]*[diuf]$")
 # What may stand between two spans that travel as one, as in "3, 4" or "{a}/{b}".
 _BETWEEN_SPANS = set(",.:;/-–")
-
-
-class StandIn(NamedTuple):
-    """A word that a model reliably translates, and that therefore shows where a span belongs."""
-
-    source: str
-    target: str
-
-
-# Gives the stand-ins for a number, or for any other span, the best first.
-StandIns = Callable[[bool], Sequence[StandIn]]
+# Every model learns to copy numbers. The first are those that translators are least likely to spell out.
+_STAND_INS = [*map(str, range(23, 30)), *map(str, range(13, 20)), *"5678934"]
 
 
 @dataclass
 class Masked:
-    """A sentence as the model gets it. The keys are places among its tokens."""
+    """A sentence as the model gets it."""
 
     tokens: list[Token]
-    capitals: bool
+    capitals: bool = False
+    # By the span's place among the tokens: a number that the model sees instead, and that shows where it belongs.
+    stand_ins: dict[int, str] = field(default_factory=dict)
     text: str = ""
-    stand_ins: dict[int, StandIn] = field(default_factory=dict)
+
+    def terms(self) -> list[int]:
+        return [place for place, token in enumerate(self.tokens) if token.kind is Kind.TERM]
 
 
 def unprotected(tokens: list[Token]) -> Masked:
-    """Give the model the sentence as it is, but for inline elements that are not translated."""
+    """Give the model the sentence as it is, but for terms and for inline elements that are not translated."""
     for token in tokens:
-        if token.kind is not Kind.TERM:
+        if not token.is_term:
             token.kind, token.shown = (Kind.DECORATION, "") if token.text == OBJECT else (Kind.WORD, token.text)
-    return _write(Masked(tokens, capitals=False))
+    return _write(Masked(tokens))
 
 
-def mask(line: str, tokens: list[Token], spelling: Spelling, stand_ins: StandIns) -> Masked | None:
-    """Return a sentence of the `line` in the model's terms, or None if it has no word to translate."""
-    capitals = spelling.show(tokens)
-    for token in tokens:
-        if token.shown and not spelling.knows(token.shown):
-            token.kind, token.shown = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN, ""
-    if not any(token.kind is Kind.WORD or token.is_term for token in tokens):
-        return None
-    return with_stand_ins(Masked(_merge_spans(line, tokens), capitals), stand_ins)
+class Masker:
+    def __init__(self, spelling: Spelling, numbers: Collection[str]) -> None:
+        """`numbers` are those that are one token in both of the model's languages."""
+        self._spelling, self._numbers = spelling, numbers
+        self._stand_ins = [number for number in _STAND_INS if number in numbers]
 
+    def mask(self, line: str, tokens: list[Token]) -> Masked | None:
+        """Return a sentence of the `line` in the model's terms, or None if it has no word to translate."""
+        capitals = self._spelling.show(tokens)
+        for token in tokens:
+            if token.shown and not self._spelling.knows(token.shown):
+                token.kind, token.shown = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN, ""
+        if not any(token.kind is Kind.WORD or token.is_term for token in tokens):
+            return None
+        return self._with_stand_ins(Masked(_merge_spans(line, tokens), capitals), failed=())
 
-def with_stand_ins(masked: Masked, stand_ins: StandIns) -> Masked:
-    """Give each span a stand-in that the sentence does not hold. When they run out, a span is left out instead."""
-    used = " ".join(token.shown for token in masked.tokens).casefold() + " "
-    masked = Masked(masked.tokens, masked.capitals)
-    for place, token in enumerate(masked.tokens):
-        if token.kind is Kind.SPAN:
-            for stand_in in stand_ins(bool(_NUMERIC.match(token.text))):
-                if not any(word.casefold() in used for word in stand_in):
-                    masked.stand_ins[place] = stand_in
-                    used += " ".join(stand_in).casefold() + " "
-                    break
-    return _write(masked)
+    def again(self, masked: Masked, places: Sequence[int]) -> Masked:
+        """Return the sentence for another try, with a new stand-in for each span or term at these `places`."""
+        tokens = list(masked.tokens)
+        for place in places:
+            tokens[place] = replace(tokens[place], kind=Kind.SPAN, shown="")
+        kept = {place: number for place, number in masked.stand_ins.items() if place not in places}
+        return self._with_stand_ins(Masked(tokens, masked.capitals, kept), failed=masked.stand_ins.values())
 
-
-def hide_terms(masked: Masked, places: Sequence[int], stand_ins: StandIns) -> Masked:
-    """Return the sentence with these terms as spans."""
-    tokens = list(masked.tokens)
-    for place in places:
-        tokens[place] = replace(tokens[place], kind=Kind.SPAN, shown="")
-    return with_stand_ins(Masked(tokens, masked.capitals), stand_ins)
+    def _with_stand_ins(self, masked: Masked, failed: Collection[str]) -> Masked:
+        """A number that is one token stands for itself. When the stand-ins run out, a span is left out instead."""
+        used = {*failed, *masked.stand_ins.values()}
+        for place, token in enumerate(masked.tokens):
+            if token.kind is Kind.SPAN and place not in masked.stand_ins:
+                own = [token.text] if token.text in self._numbers else []
+                if number := next((number for number in own + self._stand_ins if number not in used), None):
+                    masked.stand_ins[place] = number
+                    used.add(number)
+        return _write(masked)
 
 
 def _merge_spans(line: str, tokens: list[Token]) -> list[Token]:
@@ -93,7 +87,7 @@ def _write(masked: Masked) -> Masked:
     text, end, spaced, apart = "", 0, False, False
     for place, token in enumerate(masked.tokens):
         stand_in = masked.stand_ins.get(place)
-        shown = stand_in.source if stand_in else token.shown
+        shown = stand_in or token.shown
         touches, end = token.start == end, token.end
         spaced |= not touches
         if not shown:

@@ -1,11 +1,10 @@
 """Turning the model's output into the translation: each span and each term goes in exactly once."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import regex
 
-from .alignment import GUESSED, Link, match_words
+from .alignment import GUESSED, Glosses, Link, match_words
 from .masking import Masked
 from .sentences import DOTTED_ORDINALS
 from .spans import UNSPACED, Kind, Token
@@ -18,9 +17,6 @@ _WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}
 _ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
 _OPENS, _CLOSES = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
-
-# For a word of the source, the words that the model writes for it alone.
-Glosses = Mapping[str, Sequence[str]]
 
 
 @dataclass(slots=True)
@@ -39,39 +35,40 @@ class Output:
         self._masked, self._tokens, self._lang = masked, masked.tokens, target_lang
         self._words = _words(draft)
         self._placed: set[int] = set()
-        self._aligned = False
-        for place, stand_in in masked.stand_ins.items():
-            self._claim(place, stand_in.target, exclusive=True)
-        for place, token in enumerate(self._tokens):
-            if token.kind is Kind.TERM:
-                self._claim(place, token.text, exclusive=False)
+        for place, number in masked.stand_ins.items():
+            self._claim_stand_in(place, number)
+        for place in masked.terms():
+            self._claim_term(place, self._tokens[place].text)
 
     @property
     def needs_alignment(self) -> bool:
         return bool(self._missing()) or any(token.capitals for token in self._tokens)
 
-    def glossed_words(self) -> list[str]:
+    def source_words(self) -> list[str]:
         return [token.shown for token in self._tokens if token.kind in (Kind.WORD, Kind.TERM)]
 
-    def align(self, glosses: Glosses) -> None:
+    def target_words(self) -> list[str]:
+        return [word.text for word in self._words if not word.fixed and word.text.isalpha()]
+
+    def align(self, glosses: Glosses, back_glosses: Glosses) -> None:
         """Link each word to a source token, and put each term in the place of the model's word, if that is plain."""
         tokens, words = self._tokens, self._words
         seen = [place for place, token in enumerate(tokens) if token.shown or place in self._placed]
         if not (seen and words):
             return
-        source = [tokens[place].shown or self._masked.stand_ins[place].source for place in seen]
+        source = [tokens[place].shown or self._masked.stand_ins[place] for place in seen]
         known = {at: seen.index(word.origin) for at, word in enumerate(words) if word.origin is not None}
-        forms = [[word, *glosses.get(word, ())] for word in source]
-        for word, match in zip(words, match_words(source, forms, [word.text for word in words], known), strict=True):
+        matches = match_words(source, [word.text for word in words], glosses, back_glosses, known)
+        for word, match in zip(words, matches, strict=True):
             word.origin, word.likeness = seen[match.source], match.likeness
-        self._aligned = True
-        for place in self.missing_terms():
+        for place in set(self._masked.terms()) - self._placed:
             own = [at for at, word in enumerate(words) if word.origin == place and word.likeness >= SAME_WORD]
             if own and tokens[place].shown.isalpha() and len(words[own[0]].text) > 1:
                 self._fix(place, own[0], own[0] + 1)
 
-    def missing_terms(self) -> list[int]:
-        return [place for place in self._missing() if self._tokens[place].kind is Kind.TERM]
+    def lost(self) -> list[int]:
+        """Return the places of the stand-ins and terms that the model saw, but whose translation was not found."""
+        return [place for place in (*self._masked.stand_ins, *self._masked.terms()) if place not in self._placed]
 
     def finish(self, line: str) -> tuple[str, list[Link]]:
         """Return the text, and the link of each of its words to the source `line`."""
@@ -93,22 +90,29 @@ class Output:
         wanted = Kind.SPAN, Kind.DECORATION, Kind.TERM
         return [place for place, token in enumerate(self._tokens) if token.kind in wanted and place not in self._placed]
 
-    def _claim(self, place: int, text: str, exclusive: bool) -> None:
-        """Give a token the nearest free words that spell `text`. If `exclusive`, any others that do are removed."""
-        words, wanted = self._words, [word.text.casefold() for word in _words(text)]
-        if exclusive:
-            words[:] = [part for word in words for part in _cut_out(word, text)]
-        keys = [None if word.fixed else word.text.casefold() for word in words]
-        starts = [at for at, key in enumerate(keys) if key == wanted[0] and keys[at : at + len(wanted)] == wanted]
-        if not starts:
-            return
-        expected = (place + 0.5) / len(self._tokens) * len(words) - 0.5
-        best = min(starts, key=lambda at: abs(at - expected))
-        for start in reversed(starts):
-            if start == best:
-                self._fix(place, start, start + len(wanted))
-            elif exclusive:
-                del words[start : start + len(wanted)]
+    def _claim_stand_in(self, place: int, number: str) -> None:
+        """Put a span in the place of its stand-in. If the model wrote that again, the others go."""
+        free = [(at, word.text) for at, word in enumerate(self._words) if not word.fixed]
+        # The model may have run it into other digits.
+        others = self._masked.stand_ins.values()
+        found = [at for at, text in free if text == number]
+        found = found or [at for at, text in free if number in text and text not in others]
+        if found:
+            best = self._nearest(place, found)
+            self._fix(place, best, best + 1)
+            self._words = [word for at, word in enumerate(self._words) if at == best or at not in found]
+
+    def _claim_term(self, place: int, translation: str) -> None:
+        """Take the words of a term's translation, if the model wrote them by itself."""
+        wanted = [word.text.casefold() for word in _words(translation)]
+        keys = [None if word.fixed else word.text.casefold() for word in self._words]
+        if found := [at for at, key in enumerate(keys) if key == wanted[0] and keys[at : at + len(wanted)] == wanted]:
+            best = self._nearest(place, found)
+            self._fix(place, best, best + len(wanted))
+
+    def _nearest(self, place: int, found: list[int]) -> int:
+        expected = (place + 0.5) / len(self._tokens) * len(self._words) - 0.5
+        return min(found, key=lambda at: abs(at - expected))
 
     def _fix(self, place: int, start: int, end: int) -> None:
         self._words[start:end] = [_Word(self._tokens[place].text, self._words[start].spaced, place, 1, fixed=True)]
@@ -147,7 +151,7 @@ class Output:
         worth = [0.0] * (len(words) + 1)
         for at, word in enumerate(words):
             if word.origin is not None:
-                distance = word.origin - place
+                distance = word.origin - place or 1
                 touches = touches_left if distance < 0 else touches_right
                 pull = (1 if word.likeness else GUESSED) * (3 if touches else 1.1 if distance < 0 else 1) / distance**2
                 worth[at + (distance < 0)] += pull
@@ -182,14 +186,3 @@ class Output:
 
 def _words(text: str) -> list[_Word]:
     return [_Word(word, bool(space)) for space, word in _WORD.findall(text)]
-
-
-def _cut_out(word: _Word, stand_in: str) -> list[_Word]:
-    """Part a stand-in from the letters that the model ran into it."""
-    start = word.text.lower().find(stand_in.lower())
-    if word.fixed or start < 0 or len(word.text) == len(stand_in) or len(stand_in) < 4:
-        return [word]
-    # What follows is an ending of the stand-in, unless it is long enough for a word.
-    head, tail = word.text[:start], word.text[start + len(stand_in) :]
-    parts = [part for part in (head, stand_in, tail if len(tail) > 3 else "") if part]
-    return [_Word(part, word.spaced or number > 0) for number, part in enumerate(parts)]

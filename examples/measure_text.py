@@ -1,0 +1,300 @@
+"""Measure how a model treats ordinary text. docs/text.md has the method and the figures.
+
+A prefix P names the files P.en and P.de, which may be gzipped. Each part runs if its corpora are given.
+"""
+
+import argparse
+import html
+import random
+import re
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from itertools import product
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sacrebleu import corpus_bleu, corpus_chrf
+
+from laddernmt_fairseq import Translator
+from laddernmt_fairseq.text.lines import read_lines
+
+DIRECTIONS = ("en", "de"), ("de", "en")
+UNALTERED = dict(split=False, protect=False)
+SPANS = "2005 3.5 €20 12:45 https://example.org/a?b=1 info@example.org {name} %s ${user} 🐕 東京".split()
+# Made-up sentences with a place for a span. Each has the translations of the two words beside that place.
+FRAMES = {
+    "A player with the number _ is running.": "nummer zahl läuft rennt",
+    "A man reads _ on his phone.": "liest auf an mit",
+    "A woman writes _ in a book.": "schreibt in",
+    "A boy holds _ apples in his hands.": "hält äpfel apfel",
+    "Two girls paint _ on a wall.": "malen bemalen auf an",
+    "A sign with _ hangs above the street.": "mit hängt",
+    "A dog named _ runs in the snow.": "namens rennt läuft",
+    "The children see _ in the park.": "sehen schauen in im",
+    "A woman waits for _ at the station.": "auf für an am",
+    "A group of _ people stands on a bridge.": "von gruppe menschen personen leuten",
+    "A worker shows _ to a young woman.": "zeigt einer eine zu",
+    "The bus _ drives through the city.": "bus fährt",
+}
+TAG = re.compile(r"<[^>]*>")
+
+Corpus = dict[str, list[str]]
+# For each word of a language, the words that may translate it, the likeliest first.
+Dictionary = dict[str, list[str]]
+
+
+def read_corpus(prefixes: Iterable[str]) -> Corpus:
+    def lines(name: str) -> list[str]:
+        return list(read_lines(Path(name if Path(name).exists() else f"{name}.gz")))
+
+    return {lang: [line for prefix in prefixes for line in lines(f"{prefix}.{lang}")] for lang in ("en", "de")}
+
+
+def bleu(outputs: list[str], references: list[str], lowercase: bool = False) -> float:
+    return corpus_bleu(outputs, [references], lowercase=lowercase).score
+
+
+def chrf(outputs: list[str], references: list[str]) -> float:
+    return corpus_chrf(outputs, [references]).score
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d]+", text)
+
+
+def report(label: str, **figures: float) -> None:
+    print(f"{label}:", ", ".join(f"{name.replace('_', ' ')} {round(x, 2)}" for name, x in figures.items()), flush=True)
+
+
+def dice_dictionary(sources: list[str], targets: list[str], least: float) -> Dictionary:
+    """Pair words by how often they share a line. It knows nothing of the model, so it can judge it."""
+    counts, other_counts, both = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+    for source, target in zip(sources, targets, strict=True):
+        ours, theirs = dict.fromkeys(words(source)).keys(), dict.fromkeys(words(target)).keys()
+        counts.update(ours), other_counts.update(theirs), both.update(product(ours, theirs))
+    scored = ((2 * count / (counts[a] + other_counts[b]), a, b) for (a, b), count in both.items() if count > 1)
+    dictionary = defaultdict(list)
+    for _, word, translation in sorted((row for row in scored if row[0] >= least), reverse=True):
+        dictionary[word].append(translation)
+    return dict(dictionary)
+
+
+def sentences_and_capitals(translator: Translator, test: Corpus) -> None:
+    def fives(lines: list[str]) -> list[str]:
+        return [" ".join(lines[start : start + 5]) for start in range(0, len(lines), 5)]
+
+    for source, target in DIRECTIONS:
+        lines, references = test[source], test[target]
+        for name, options in ("default", {}), ("unaltered", UNALTERED):
+            plain = translator.translate(lines, source, **options)
+            together, upper, title = (
+                translator.translate(text, source, **options)
+                for text in (fives(lines), map(str.upper, lines), map(str.title, lines))
+            )
+            report(
+                f"BLEU from {source}, {name}",
+                plain=bleu(plain, references),
+                five_apart=bleu(fives(plain), fives(references)),
+                five_on_a_line=bleu(together, fives(references)),
+                # In capitals, since those have no ß.
+                **{
+                    f"case_blind_{case}": bleu([x.upper() for x in outputs], [x.upper() for x in references])
+                    for case, outputs in dict(plain=plain, capitals=upper, title=title).items()
+                },
+            )
+
+
+def confidence(translator: Translator, test: Corpus) -> None:
+    for source, target in DIRECTIONS:
+        results = translator.results(test[source], source)
+        order = sorted(range(len(results)), key=lambda row: results[row].score)
+        quarters = [order[len(order) * part // 4 : len(order) * (part + 1) // 4] for part in range(4)]
+        scores = [bleu([results[row].text for row in rows], [test[target][row] for row in rows]) for rows in quarters]
+        report(
+            f"BLEU from {source}, by score", **dict(zip(["lowest", "second", "third", "highest"], scores, strict=True))
+        )
+
+
+def numbers(translator: Translator, news: Corpus) -> None:
+    for source, target in DIRECTIONS:
+        rows = [row for row, line in enumerate(news[source]) if re.search(r"\d", line)]
+        lines, references = ([news[lang][row] for row in rows] for lang in (source, target))
+        wanted = [Counter(re.findall(r"\d+", line)) for line in lines]
+        for name, options in ("default", {}), ("unaltered", UNALTERED):
+            outputs = translator.translate(lines, source, **options)
+            found = [Counter(re.findall(r"\d+", output)) for output in outputs]
+            report(
+                f"numbers from {source}, {name}",
+                lines=len(lines),
+                runs_of_digits=sum(map(Counter.total, wanted)),
+                lost=sum((a - b).total() for a, b in zip(wanted, found, strict=True)),
+                added=sum((b - a).total() for a, b in zip(wanted, found, strict=True)),
+                chrF=chrf(outputs, references),
+            )
+
+
+def placement(translator: Translator, test: Corpus, train: Corpus) -> None:
+    """Count the spans beside a word that translates one of their neighbours, and so for two plainer methods."""
+    dictionary, rng = dice_dictionary(train["en"], train["de"], least=0.1), random.Random(1)
+    made_up = [(frame, span, beside.split()) for (frame, beside), span in product(FRAMES.items(), SPANS)]
+    inserted = []
+    for line in test["en"]:
+        parts = line.split()
+        at = rng.randrange(2, len(parts) - 1)
+        beside = [
+            word for near in words(" ".join(parts[at - 1 : at + 1])) for word in [near, *dictionary.get(near, [])[:5]]
+        ]
+        inserted.append((" ".join([*parts[:at], "_", *parts[at:]]), rng.choice(SPANS), beside))
+    for name, cases in ("made-up sentences", made_up), ("test sentences", inserted):
+        outputs = translator.translate([frame.replace("_", span) for frame, span, _ in cases], "en")
+        without = translator.translate([frame.replace("_ ", "") for frame, _, _ in cases], "en")
+        hits = Counter[str]()
+        for (frame, span, beside), output, plain in zip(cases, outputs, without, strict=True):
+            at = round(frame.split().index("_") / (len(frame.split()) - 1) * len(plain.split()))
+            sides = dict(
+                ours=output.split(span),
+                by_relative_position=[" ".join(plain.split()[:at]), " ".join(plain.split()[at:])],
+                appended=[plain, ""],
+            )
+            for method, (before, after) in sides.items():
+                near = words(before)[-1:] + words(after)[:1]
+                hits[method] += any(a.lower()[:5] == b.lower()[:5] for a, b in product(near, beside))
+        report(f"% of {len(cases)} spans placed, {name}", **{key: 100 * n / len(cases) for key, n in hits.items()})
+
+
+def stripped(line: str) -> str:
+    return html.unescape(TAG.sub("", line))
+
+
+def tagged_texts(line: str) -> dict[str, str]:
+    """Return the text in each `g`. This raises an error unless the line is well-formed."""
+    return {g.get("id", ""): "".join(g.itertext()) for g in ElementTree.fromstring(f"<r>{line}</r>").iter("g")}
+
+
+def by_relative_position(line: str, output: str) -> dict[str, str]:
+    """Return the text that each `g` would hold if it kept its share of the words."""
+    parts, scale, found = output.split(), len(output.split()) / len(stripped(line).split()), {}
+    for name, text in tagged_texts(line).items():
+        start = len(stripped(line[: line.index(f'<g id="{name}"')]).split())
+        first = min(round(start * scale), len(parts) - 1)
+        found[name] = " ".join(parts[first : max(round((start + len(text.split())) * scale), first + 1)])
+    return found
+
+
+def markup(translator: Translator, corpus: Corpus, label: str, directions: Iterable[tuple[str, str]]) -> None:
+    for source, target in directions:
+        lines, references = corpus[source], corpus[target]
+        outputs = translator.translate(lines, source, format="html")
+        plain = translator.translate(map(stripped, lines), source)
+        kept = sum(sorted(TAG.findall(a)) == sorted(TAG.findall(b)) for a, b in zip(lines, outputs, strict=True))
+        contents = []
+        for line, reference, output, untagged in zip(lines, references, outputs, plain, strict=True):
+            ours, right = tagged_texts(output), tagged_texts(reference)
+            for name, text in tagged_texts(line).items():
+                if name in right and 0 < len(words(text)) < len(words(stripped(line))):
+                    contents.append((right[name], ours[name], by_relative_position(line, untagged)[name]))
+        right, ours, relative = map(list, zip(*contents, strict=True))
+        report(
+            f"{label} from {source}",
+            lines=len(lines),
+            well_formed_with_their_tags=kept,
+            chrF=chrf(list(map(stripped, outputs)), list(map(stripped, references))),
+            chrF_without_tags=chrf(plain, list(map(stripped, references))),
+            inner_tags=len(right),
+            chrF_within_them=chrf(ours, right),
+            by_relative_position=chrf(relative, right),
+        )
+
+
+def term_pairs(corpus: Corpus, least: float) -> dict[str, str]:
+    """Return the English and German words that are each other's likeliest translation."""
+    there, back = (dice_dictionary(corpus[a], corpus[b], least) for a, b in DIRECTIONS)
+    return {en: de for en, (de, *_) in there.items() if back[de][0] == en and min(len(en), len(de)) > 3}
+
+
+def with_made_up_tags(test: Corpus, train: Corpus) -> Corpus:
+    """Put a tag round one word of each line, and round its translation in the reference."""
+    pairs, rng, tagged = term_pairs(train, least=0.3), random.Random(1), defaultdict(list)
+    for en, de in zip(test["en"], test["de"], strict=True):
+        if once := [w for w in words(en) if words(en).count(w) == 1 and words(de).count(pairs.get(w, "")) == 1]:
+            word = rng.choice(once)
+            for lang, line, text in ("en", en, word), ("de", de, pairs[word]):
+                tagged[lang].append(re.sub(rf"\b{text}\b", rf'<g id="1">{text}</g>', html.escape(line, quote=False)))
+    return tagged
+
+
+def glossary(translator: Translator, test: Corpus) -> None:
+    """Take 100 nouns from the references. Then give each a made-up translation, which the model cannot write."""
+    nouns = {en: de for en, de in term_pairs(test, least=0.6).items() if en.islower() and de.istitle()}
+    pairs = random.Random(1).sample(sorted(nouns.items()), 100)
+    for source, target in DIRECTIONS:
+        lines, true = test[source], dict(pairs if source == "en" else map(reversed, pairs))
+        plain = translator.translate(lines, source)
+        made_up = {term: f"Q{translation[::-1].lower()}" for term, translation in true.items()}
+        for name, terms in ("from the references", true), ("made up", made_up):
+            outputs, counts = translator.translate(lines, source, glossary=terms), Counter[str]()
+            for line, output, before in zip(lines, outputs, plain, strict=True):
+                ours, new, old = (Counter(words(text.lower())) for text in (line, output, before))
+                for term in (term for term in terms if ours[term.lower()]):
+                    times, own = ours[term.lower()], true[term].lower()
+                    counts["matches"] += times
+                    counts["missing"] += max(times - new[terms[term].lower()], 0)
+                    counts["missing_without_glossary"] += max(times - old[terms[term].lower()], 0)
+                    if terms is made_up and old[own] == times:
+                        counts["own_word_known"] += 1
+                        counts["own_word_left"] += new[own] > 0
+            if terms is true:
+                counts.update(chrF=chrf(outputs, test[target]), chrF_without_glossary=chrf(plain, test[target]))
+            report(f"glossary from {source}, {name}", **counts)
+
+
+def speed(translator: Translator, test: Corpus) -> None:
+    """This uses no new option, so it also runs with an older release."""
+    lines = test["en"]
+    calls: dict[str, Callable[[], object]] = {
+        "batched": lambda: translator.translate(lines, "en"),
+        "one at a time": lambda: [translator.translate([line], "en") for line in lines],
+    }
+    for name, call in calls.items():
+        times = []
+        for _ in range(8):
+            start = time.perf_counter()
+            call()
+            times.append(1e6 * (time.perf_counter() - start) / len(lines))
+        report(f"µs a line, {name}", first=times[0], median=statistics.median(times[1:]), least=min(times))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="between English and German")
+    parser.add_argument("--test", metavar="P", help="sentences like those of training")
+    parser.add_argument(
+        "--train", metavar="P", help="with --test: for a dictionary that judges where spans and tags go"
+    )
+    parser.add_argument("--news", metavar="P", help="text with numbers")
+    parser.add_argument("--markup", metavar="P", nargs="+", help="text with XLIFF's inline tags")
+    parser.add_argument("--speed", metavar="P", help="text to time")
+    parser.add_argument("--threads", type=int, default=1)
+    args = parser.parse_args()
+    translator = Translator.load(args.model, threads=args.threads)
+    if args.test:
+        test = read_corpus([args.test])
+        sentences_and_capitals(translator, test)
+        confidence(translator, test)
+        glossary(translator, test)
+        if args.train:
+            train = read_corpus([args.train])
+            placement(translator, test, train)
+            markup(translator, with_made_up_tags(test, train), "made-up tags", DIRECTIONS)
+    if args.news:
+        numbers(translator, read_corpus([args.news]))
+    if args.markup:
+        markup(translator, read_corpus(args.markup), "markup", DIRECTIONS[:1])
+    if args.speed:
+        speed(translator, read_corpus([args.speed]))
+
+
+if __name__ == "__main__":
+    main()
