@@ -1,0 +1,39 @@
+"""What a model says about single words. It needs no training data, so it serves every stored model."""
+
+from collections.abc import Iterable
+
+import regex
+
+from .direction import Direction
+
+# A model that does not know a word writes a common one, such as an article. A true translation's rank in the
+# vocabulary is seldom this many times smaller than the word's.
+MAX_RANK_RATIO = 20
+_CACHED_WORDS = 100_000
+
+
+class Lexicon:
+    def __init__(self, direction: Direction) -> None:
+        self._direction = direction
+        self._glosses: dict[str, list[str]] = {}
+
+    def glosses(self, words: Iterable[str]) -> dict[str, list[str]]:
+        """Return, for each word, the words that the model writes when it translates that word alone."""
+        cache, words = self._glosses, dict.fromkeys(words)
+        found = {word: cache[word] for word in words if word in cache}
+        new = [word for word in words if word not in found]
+        for word, text in zip(new, self._direction.translate(new) if new else [], strict=True):
+            found[word] = self._plausible(word, text)
+        if len(cache) > _CACHED_WORDS:
+            cache = self._glosses = {}
+        cache.update(found)
+        return found
+
+    def _plausible(self, word: str, text: str) -> list[str]:
+        source, target = self._direction.source, self._direction.target
+        least = max(source.ids(word), default=0) / MAX_RANK_RATIO
+        return [
+            gloss
+            for gloss in regex.findall(r"\p{Han}|[^\W\p{Han}]+", text)[:4]
+            if max(target.ids(gloss), default=0) >= least
+        ]
