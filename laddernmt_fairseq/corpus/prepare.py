@@ -2,11 +2,9 @@
 
 import logging
 import math
-import shutil
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
@@ -18,9 +16,11 @@ from ..errors import require
 from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS, Codec
 from ..text.columns import Wanted
 from ..text.languages import require_language_pair
+from ..text.symbols import FIRST_WORD, count_words
 from ..text.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
 from .coverage import MAX_UNKNOWN_SHARE, Coverage
+from .earlier import reuse_vocabulary
 from .sources import find_corpus
 from .splits import Split, hold_out, report_repeats, showing
 
@@ -32,8 +32,6 @@ MAX_TRAINING_SUBWORDS = 250
 DROPPED_FILE = "dropped.txt"
 # The prefix of the validation set's text, if it was taken from the training set.
 HELD_OUT = "held-out"
-# The detail of data whose vocabulary was learned from other text.
-REUSED_VOCABULARY = "reused_vocabulary"
 
 
 def default_merges(pairs: int) -> int:
@@ -61,7 +59,7 @@ def prepare(
     details: dict[str, Any] = {"tokenizer": tokenizer or DEFAULT_TOKENIZER}
     with folders.new_folder(out) as data, tempfile.TemporaryDirectory(dir=data) as scratch:
         if vocabulary:
-            details = {"tokenizer": _copy_vocabulary(vocabulary, langs, tokenizer, data), REUSED_VOCABULARY: True}
+            details = reuse_vocabulary(vocabulary, langs, tokenizer, data)
         # Every file is read before the slow steps, so that a fault shows early.
         splits = {name: Split.read(found, Path(scratch, name)) for name, found in corpora.items()}
         train = splits.pop("train")
@@ -99,8 +97,9 @@ def prepare(
                 _binarize((codec.subwords(pair[side]) for pair in split), data, name, langs, lang)
         sizes = {"train": int(kept.sum())} | {name: len(split) for name, split in splits.items()}
         folders.write_manifest(folders.describe(data, "data", langs, pairs=sizes, **details), data)
+        subwords = count_words(Vocabulary.load(data, langs[0]).symbols) - FIRST_WORD
     pairs = ", ".join(f"{size} {name} pairs" for name, size in sizes.items())
-    logger.info("Prepared %s: %s; %d subwords.", out, pairs, len(counts))
+    logger.info("Prepared %s: %s; %d subwords.", out, pairs, subwords)
 
 
 def dropped_lines(data: Path) -> set[int]:
@@ -108,27 +107,6 @@ def dropped_lines(data: Path) -> set[int]:
     numbers = path.read_bytes().split() if path.exists() else []
     require(all(map(bytes.isdigit, numbers)), f"{path} is damaged")
     return set(map(int, numbers))
-
-
-def _copy_vocabulary(origin: Path, langs: list[str], tokenizer: str | None, data: Path) -> str:
-    """Copy the dictionaries and the tokeniser of a stored folder or a checkpoint, and return the tokeniser's name."""
-    require(origin.exists(), f"--vocabulary {origin}: no such run, model or data")
-    with ExitStack() as stack:
-        folder = origin.parent if origin.is_file() else origin
-        if origin.is_file() and origin.suffix == ".pt":
-            from ..checkpoints.runs import read_state, text_folder
-
-            folder = stack.enter_context(text_folder(origin, read_state(origin)))
-        manifest = folders.read_manifest(folder, "run", "model", "data")
-        theirs = manifest.details.get("tokenizer")
-        require(theirs, f"{origin} has no tokeniser for raw text, as its data was not from `laddernmt prepare`")
-        require(tokenizer in (None, theirs), f"{origin} has --tokenizer {theirs}, not {tokenizer}")
-        require(
-            set(manifest.langs) == set(langs), f"{origin} has {' and '.join(manifest.langs)}: give them as -s and -t"
-        )
-        for name in manifest.text_files:
-            shutil.copyfile(folder / name, data / name)
-    return str(theirs)
 
 
 def _report_coverage(coverage: Coverage, lang: str, vocabulary: Path) -> None:

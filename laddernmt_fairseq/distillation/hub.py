@@ -30,8 +30,9 @@ class HubModel:
     """A model by its name on the hub, or its folder. No code of its own is run."""
 
     def __init__(self, name: str) -> None:
-        for module in "transformers", "ctranslate2", "sentencepiece":
-            require(find_spec(module), f"hf:{name} needs the `hf` extra: pip install 'laddernmt-fairseq[hf]'")
+        extra = 'from the `hf` extra: pip install ".[hf]" in a clone'
+        for module in "transformers", "ctranslate2":
+            require(find_spec(module), f"hf:{name} needs {module}, {extra}")
         import transformers
 
         transformers.logging.disable_progress_bar()

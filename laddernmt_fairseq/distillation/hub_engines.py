@@ -9,8 +9,6 @@ import torch
 
 logger = logging.getLogger(__name__)
 
-QUANTIZATION = "int8"
-
 Tokens = list[str]
 
 
@@ -51,7 +49,7 @@ class _Converted:
         else:
             workers = dict(device="cuda", device_index=[torch.device(device).index for device in devices])
         with tempfile.TemporaryDirectory() as folder:
-            _Converter(name, model, tokenizer).convert(folder, quantization=QUANTIZATION, force=True)
+            _Converter(name, model, tokenizer).convert(folder, quantization="int8", force=True)
             self._translator = ctranslate2.Translator(folder, **workers)
 
     def search(self, sources: list[Tokens], first_token: str | None, beam: int, max_length: int) -> list[Tokens]:

@@ -9,6 +9,7 @@ import torch
 from .. import folders
 from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
 from ..models.nat import NatModel
+from ..text.codec import DEFAULT_TOKENIZER, stored_tokenizer
 from .calibration import Ranges, measure_ranges
 from .check import TOLERANCE, require_close
 from .graphs.check import relative_errors
@@ -16,7 +17,7 @@ from .graphs.heads import decoder_graph
 from .graphs.latent import encoder_graph, posterior_graph
 from .shortlist import Shortlist
 
-# Not the newest model format, so that older releases can open these exports too.
+# Not the newest model format, so that older releases can open these exports too, if they know the tokeniser.
 FORMAT_VERSION = 2
 
 
@@ -42,6 +43,8 @@ def write_onnx(
             f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
         }
         described = replace(folders.describe(text_folder, "model", manifest.langs, **details), version=FORMAT_VERSION)
+        if stored_tokenizer(text_folder) != DEFAULT_TOKENIZER:
+            described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
         for lang in model.langs:
             graphs = Graphs(sessions, (lang, model.other(lang)), threads=1)

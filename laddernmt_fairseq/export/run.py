@@ -12,7 +12,8 @@ import numpy as np
 from .. import atomic, native
 from ..checkpoints.provenance import manifest_with_provenance
 from ..checkpoints.runs import Run, open_run, task_for
-from ..corpus.binary import target_split
+from ..corpus.binary import read_tokens, target_split
+from ..corpus.earlier import earlier_data
 from ..errors import UserError, require
 from ..inference.ctranslate_engine import require_ctranslate2
 from ..models.nat import NatModel
@@ -22,7 +23,7 @@ from ..text.vocabulary import Vocabulary
 from .check import TOLERANCE
 from .ctranslate_writer import is_convertible, write_ctranslate2
 from .onnx_writer import write_onnx
-from .shortlist import learn_from_data
+from .shortlist import learn_from_corpora
 
 if TYPE_CHECKING:
     from ..decoding.lm_search import LatticesOf, LmSearch
@@ -43,6 +44,7 @@ class ExportOptions:
     lm_texts: list[tuple[str, Path]] = field(default_factory=list)  # Each with its language.
     encoding: str = "utf-8"
     tolerance: float = TOLERANCE
+    more_data: list[Path] = field(default_factory=list)  # With the same vocabulary as `data`.
 
     @property
     def needs_lm(self) -> bool:
@@ -63,12 +65,15 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         if shortlist is None:
             shortlist = engine != "ctranslate2" and bool(options.data or details["arch"] in SHORTLISTED_ARCHS)
         data = _find_data(run, options, lm, shortlist)
+        corpora = {folder: target_split(folder) for folder in [data, *_more_data(run, data, options)]} if data else {}
         texts = [(lang, _read_lm_text(run, lang, file, options.encoding)) for lang, file in options.lm_texts]
+        for folder, split in list(corpora.items())[1:]:
+            texts += [(lang, read_tokens(folder, split, run.manifest.langs, lang)) for lang in run.manifest.langs]
 
         directions = {lang: (lang, run.model.other(lang)) for lang in run.manifest.langs}
         shortlists = None
         if data and shortlist:
-            shortlists = {lang: learn_from_data(data, langs, target_split(data)) for lang, langs in directions.items()}
+            shortlists = {lang: learn_from_corpora(corpora, langs) for lang, langs in directions.items()}
         manifest = manifest_with_provenance(run, path, options.data)
         arguments = run.model, run.text_folder, out, manifest, shortlists, options.tolerance
         if engine == "native":
@@ -118,6 +123,20 @@ def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool) -> P
     if shortlist:
         logger.warning("The export has no shortlist, so it is slower. %s", fault)
     return None
+
+
+def _more_data(run: Run, data: Path, options: ExportOptions) -> list[Path]:
+    """Return the further data that the user names, or else that of the model from which this one was fine-tuned."""
+    if options.more_data or "--finetune-from-model" not in run.manifest.details["flags"]:
+        return list(map(run.training_data, options.more_data))
+    found = []
+    for folder in earlier_data(data):
+        try:
+            found.append(run.training_data(folder))
+            logger.info("The export also learns from the earlier text in %s.", folder)
+        except UserError as error:
+            logger.warning("The export leaves out the earlier text: %s. A second --data can name it.", error)
+    return found
 
 
 def _read_lm_text(run: Run, lang: str, path: Path, encoding: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -47,15 +48,24 @@ class Shortlist:
 
 
 def learn_from_data(data: Path, langs: tuple[str, str], target_split: str = "train") -> Shortlist:
-    """For the direction `langs`, from evenly spaced pairs of a binarized training set."""
-    splits = dict(zip(langs, ("train", target_split), strict=True))
-    for lang, split in splits.items():
-        read_tokens(data, split, list(langs), lang)  # It refuses ids past the dictionary, on which SciPy would crash.
-    sides = [read_split(data, split, list(langs), lang) for lang, split in splits.items()]
-    rows = range(0, len(sides[0]), -(-len(sides[0]) // MAX_PAIRS))
-    sources, targets = (map(side.__getitem__, rows) for side in sides)
+    """Learn the shortlist for the direction `langs` from one binarized training set."""
+    return learn_from_corpora({data: target_split}, langs)
+
+
+def learn_from_corpora(target_splits: dict[Path, str], langs: tuple[str, str]) -> Shortlist:
+    """Learn it from evenly spaced pairs of several data folders that share a vocabulary."""
+    sources, targets = [], []
+    for data, target_split in target_splits.items():
+        splits = dict(zip(langs, ("train", target_split), strict=True))
+        for lang, split in splits.items():
+            # It refuses ids past the dictionary, on which SciPy would crash.
+            read_tokens(data, split, list(langs), lang)
+        source, target = (read_split(data, split, list(langs), lang) for lang, split in splits.items())
+        rows = range(0, len(source), -(-len(source) * len(target_splits) // MAX_PAIRS))
+        sources.append(map(source.__getitem__, rows))
+        targets.append(map(target.__getitem__, rows))
     source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in langs)
-    return Shortlist.learn(sources, targets, source_size, target_size)
+    return Shortlist.learn(chain(*sources), chain(*targets), source_size, target_size)
 
 
 def _occurrences(lines: Lines, size: int) -> sparse.csr_array:
