@@ -52,7 +52,7 @@ case "$(cat "$stamp" 2>/dev/null)" in "" | "$PWD "*) ;; *) rm -rf .venv ;; esac
 
 echo "Installing torch into .venv."
 install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch
-install numpy cython setuptools wheel
+install numpy cython pybind11 setuptools wheel
 
 # fairseq's extensions are small, and compile sooner with these flags. try_install.sh uses the wheel too.
 echo "Installing fairseq and the rest. The first time, fairseq compiles for a few minutes."
