@@ -14,8 +14,10 @@ import numpy as np
 import torch
 from fairseq import checkpoint_utils, trainer, utils
 from fairseq.file_io import PathManager
-from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
+from fairseq.models import ARCH_CONFIG_REGISTRY, MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY, register_model_architecture
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf, open_dict
 
 from . import atomic
 
@@ -76,6 +78,8 @@ def restore_with(read: Callable[[Any, Path, bool], dict[str, Any]]) -> None:
     def load(self: Any, *args: Any, **options: Any) -> Any:
         if not hasattr(self.task, "dictionaries"):
             return stock_load(self, *args, **options)
+        # Or else rank 0 sends the others a pickle, which `torch.load` refuses.
+        self.cfg.checkpoint.load_checkpoint_on_all_dp_ranks = True
         afresh = signature(stock_load).bind(self, *args, **options).arguments.get("reset_lr_scheduler", False)
 
         def read_locally(path: str, **_: Any) -> dict[str, Any]:
@@ -118,9 +122,18 @@ def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -
         register_model_architecture(model, name)(apply)
 
 
-def load_checkpoints_on_every_rank(parser: argparse.ArgumentParser) -> None:
-    """Or else rank 0 sends the others a pickle of omegaconf objects, which `torch.load` refuses."""
-    parser.set_defaults(load_checkpoint_on_all_dp_ranks=True)
+def replace_flags(model: str, flags: type) -> None:
+    """Give a registered model another dataclass of options. fairseq keeps it in three places."""
+    MODEL_DATACLASS_REGISTRY[model] = flags
+    setattr(MODEL_REGISTRY[model], "__dataclass", flags)  # noqa: B010
+    ConfigStore.instance().store(name=model, group="model", node=flags(_name=model), provider="fairseq")
+
+
+def default_bpe(cfg: Any, bpe: dict[str, str] | None) -> None:
+    """Put `bpe` into fairseq's whole config, unless that names one already."""
+    if bpe and OmegaConf.is_config(cfg) and not cfg.get("bpe"):
+        with open_dict(cfg):
+            cfg.bpe = bpe
 
 
 def keep_last_batch(iterator_options: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,8 @@ UNFINISHED = "unfinished"
 RUN_ID = "id"
 # The SHA-256 of a run's training set.
 TRAINING_DIGEST = "training_checksum"
+# The flags that a run was started with after tuning, as against the "flags" that its user gave.
+SETTINGS = "settings"
 FORMAT_VERSIONS = {"data": 2, "run": 2, "model": 3}
 # Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
@@ -63,7 +65,7 @@ class Manifest:
 
     def is_same_work(self, wanted: "Manifest") -> bool:
         """Return whether this stored folder was begun with the data and settings of `wanted`, so can be resumed."""
-        ignored = [RUN_ID, FILE_DIGESTS, OWN_DIGEST, *([TRAINING_DIGEST] if self.version == 1 else [])]
+        ignored = [RUN_ID, SETTINGS, FILE_DIGESTS, OWN_DIGEST, *([TRAINING_DIGEST] if self.version == 1 else [])]
         return self.without(*ignored) == replace(wanted, version=self.version).without(*ignored)
 
     def is_sound(self) -> bool:

@@ -1,8 +1,13 @@
 """The architectures, as plain data: each is a model and the options that differ from its config."""
 
+import difflib
 from dataclasses import dataclass
 from typing import Any
 
+from .config import CONFIG_OF_MODEL, ModelConfig, has_right_type, options_of
+from .errors import require
+
+# Registering a head adds to this. The launcher reads it without importing torch.
 CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
 CROSS_ENTROPY = "label_smoothed_cross_entropy"
 _CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transformer": "dual_past_future"}
@@ -10,21 +15,40 @@ _CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transfor
 
 @dataclass(frozen=True)
 class Preset:
+    """A model, and those of its options that differ from the defaults. A wrong name or type is refused."""
+
     model: str
     options: dict[str, Any]
     # The launcher's training settings: a key of `training.recipes.RECIPES`.
     recipe: str = "base"
 
+    def __post_init__(self) -> None:
+        known = options_of(self.config)
+        for name, value in self.options.items():
+            advice = "".join(f"; try {close}" for close in difflib.get_close_matches(name, known, n=1))
+            require(name in known, f"{name} is no option of {self.model}{advice}")
+            kind = type(known[name].default).__name__
+            require(has_right_type(value, known[name]), f"the option {name} must be of type {kind}, not {value!r}")
+
+    @property
+    def config(self) -> type[ModelConfig]:
+        return CONFIG_OF_MODEL[self.model]
+
     def but(self, recipe: str | None = None, **options: Any) -> "Preset":
+        """Return a preset that differs from this one in these options, or in its recipe."""
         return Preset(self.model, self.options | options, recipe or self.recipe)
 
     def deeper(self, layers: int) -> "Preset":
-        """The paper's "+Layers"."""
+        """Return the paper's "+Layers" form, with this many more layers in each stack."""
         return self.but(encoder_layers=6 + layers, decoder_layers=6 + layers)
 
     @property
     def criterion(self) -> str:
-        return _CRITERION_OF_MODEL.get(self.model) or CRITERION_OF_HEAD[self.options["head"]]
+        return self.criterion_with(self.options.get("head", "ctc"))
+
+    def criterion_with(self, head: str) -> str:
+        """Return the criterion that trains this model with a `head`. An unknown one is refused when it is built."""
+        return _CRITERION_OF_MODEL.get(self.model) or CRITERION_OF_HEAD.get(head, "dual_elbo")
 
 
 # FullyNAT drops its KL budget between updates 9k and 18k of 300k; LaNMT over the second half.

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ..decoding.noise import SentenceNoise
-from ..models.nat import LadderModel, NatModel
+from ..models.nat import NatModel
 from ..nn.heads import masked_mean
 from ..nn.length import length_mask
-from ..nn.posteriors import Latent, no_noise
+from ..nn.posteriors import LadderPosterior, Latent, no_noise
 from .pairs import Pairs
 
 CHANGED_SUBWORDS = 3
@@ -22,7 +22,7 @@ ACTIVE_VARIANCE = 0.01
 def inferred_dims(model: NatModel) -> int:
     """The leading dimensions that the posterior infers from both sentences. The rest come from the source's prior."""
     cfg = model.cfg
-    return round(cfg.latent_dim * cfg.share_ratio) if isinstance(model, LadderModel) else cfg.latent_dim
+    return round(cfg.latent_dim * cfg.share_ratio) if isinstance(model.posterior, LadderPosterior) else cfg.latent_dim
 
 
 def unit_noise(like: Tensor, slots: Tensor) -> Tensor:

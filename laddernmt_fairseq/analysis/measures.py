@@ -13,7 +13,8 @@ import torch
 from .. import folders
 from ..checkpoints.runs import Run, open_run, task_for
 from ..errors import require
-from ..models.nat import LadderModel, NatModel
+from ..models.nat import NatModel
+from ..nn.posteriors import LadderPosterior
 from .latents import inferred_dims, latent_use, perturb, sensitivity, sentence_latents
 from .pairs import FITTED_ON, Pairs, has_split, read_pairs, require_same_text
 from .sharing import Paired, sharing
@@ -96,7 +97,7 @@ def analyze(run: Run, data: Path, split: str | None, sentences: int, device: str
         "langs": langs,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "latent_dim": model.cfg.latent_dim,
-        "shared_dims": inferred_dims(model) if isinstance(model, LadderModel) else 0,
+        "shared_dims": inferred_dims(model) if isinstance(model.posterior, LadderPosterior) else 0,
         "kl_weight": model.cfg.kl_weight,
         "scored_on": {"split": split, "pairs": len(scored)},
         "fitted_on": {"split": FITTED_ON[split], "pairs": len(fit)},

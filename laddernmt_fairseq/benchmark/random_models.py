@@ -15,9 +15,10 @@ from .. import folders, native
 from ..checkpoints.runs import task_for
 from ..decoding.ngrams import estimate
 from ..export.ctranslate_writer import convert
+from ..export.engines import ENGINES_OF_HEAD
 from ..export.onnx_writer import write_onnx
 from ..export.shortlist import Shortlist
-from ..nn.heads import MAX_LENGTH_OFFSET, LengthHead
+from ..nn.heads import HEADS, MAX_LENGTH_OFFSET, Head, LengthHead
 from ..presets import PRESETS
 from .plan import CTRANSLATE2, IN_ONNX, OURS
 from .system import System
@@ -50,7 +51,7 @@ class RandomModels:
         if key in IN_ONNX:
             return self._ours(IN_ONNX[key], "onnx")
         if key in OURS:
-            runs_natively = PRESETS[key].options["head"] == "ctc" and not native.why_missing()
+            runs_natively = "native" in ENGINES_OF_HEAD[_head_of(key)] and not native.why_missing()
             return self._ours(key, "torch" if device != "cpu" else "native" if runs_natively else "onnx")
         return self._ctranslate2(key) if key in CTRANSLATE2 else self._fairseq(device)
 
@@ -64,7 +65,7 @@ class RandomModels:
         return out
 
     def _ours(self, arch: str, engine: str) -> System:
-        refines = PRESETS[arch].options["head"] == "length"
+        refines = _head_of(arch).default_refinements > 0
         shortlist = engine != "torch" and arch.endswith("_fast")
         path = self.run(arch) if engine == "torch" else self._export(arch, engine, shortlist)
         name = arch + ", 3 refinements" * refines + ", shortlist" * shortlist + _ENGINE_NAMES[engine]
@@ -110,7 +111,7 @@ class RandomModels:
         model = self._task.build_model(args).eval()
         offset = round(fmean(map(len, self._corpus.targets)) - fmean(map(len, self._corpus.sources)))
         for head in model.modules():
-            if isinstance(head, LengthHead):
+            if getattr(head, "default_refinements", 0):
                 _write_full_drafts(head, offset)
         return model, args
 
@@ -124,6 +125,10 @@ class RandomModels:
         history = [dict(criterion_name="", lr_scheduler_state={}, num_updates=0)]
         training = dict(optimizer_history=history, extra_state={"train_iterator": {}})
         torch.save({"model": model.state_dict(), "cfg": {"model": args, "task": task}, **training}, path)
+
+
+def _head_of(arch: str) -> type[Head]:
+    return HEADS[PRESETS[arch].options["head"]]
 
 
 @torch.no_grad()

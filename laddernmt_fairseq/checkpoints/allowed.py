@@ -10,10 +10,10 @@ from typing import Any
 
 from fairseq.models import ARCH_MODEL_NAME_REGISTRY
 
+from ..config import CONFIG_OF_MODEL, ModelConfig, has_right_type, options_of
 from ..errors import require
-from ..presets import PRESETS
 
-OWN_MODELS = frozenset(preset.model for preset in PRESETS.values())
+OWN_MODELS = frozenset(CONFIG_OF_MODEL)
 # fairseq's autoregressive models for text that need no file but their checkpoint.
 STOCK_TEACHERS = frozenset(["transformer", "transformer_align", "bart", "lstm", "lightconv", "fconv", "fconv_self_att"])
 _OWN_TASKS = ("dual_translation", "bidirectional_kd")
@@ -34,7 +34,7 @@ _WORD = re.compile(r"[\w,-]*")
 _LITERAL = re.compile(r"(?:[0-9 \[\](),+]|\*(?!\*)|True|False)*")
 # The only options that may be strings, and the form that each must have.
 _STRING_OPTIONS = {
-    **dict.fromkeys(["head", "fusion", "tie_embeddings", "task", "criterion"], _WORD),
+    **dict.fromkeys(["task", "criterion"], _WORD),
     **dict.fromkeys(["activation_fn", "pooler_activation_fn", "conv_type", "layers_to_keep"], _WORD),
     **dict.fromkeys(["layers", "attention", "self_attention", "gated_attention"], _LITERAL),
     **dict.fromkeys(["project_input", "downsample", "adaptive_softmax_cutoff"], _LITERAL),
@@ -60,14 +60,25 @@ def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str
     arch = settings.get("_name") or settings.get("arch")
     require(
         isinstance(arch, str) and arch in ARCH_MODEL_NAME_REGISTRY,
-        f"{checkpoint} has an unknown architecture: upgrade laddernmt-fairseq",
+        f"{checkpoint} has an unknown architecture: upgrade laddernmt-fairseq, or name its package with --user-dir",
     )
     require(
         ARCH_MODEL_NAME_REGISTRY[arch] in models,
         f"{checkpoint} has the architecture {arch}, and this command builds only {', '.join(sorted(models))}",
     )
     _require_translation_task(state, checkpoint)
-    return Namespace(**_safe_options(settings, checkpoint), arch=arch, _name=arch)
+    config = CONFIG_OF_MODEL.get(ARCH_MODEL_NAME_REGISTRY[arch])
+    options = _own_options(settings, config, checkpoint) if config else _safe_options(settings, checkpoint)
+    return Namespace(**options, arch=arch, _name=arch)
+
+
+def _own_options(settings: dict[Any, Any], config: type[ModelConfig], checkpoint: Path) -> dict[str, Any]:
+    """Return the stored values of the options that one of our models has. None of them is evaluated or opened."""
+    known = options_of(config)
+    stored = {name: value for name, value in settings.items() if name in known and value is not None}
+    for name, value in stored.items():
+        require(has_right_type(value, known[name]), f"{checkpoint} is damaged: its option {name} has the wrong type")
+    return stored
 
 
 def _require_translation_task(state: dict[str, Any], checkpoint: Path) -> None:

@@ -3,14 +3,14 @@
 import json
 import math
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import __version__, folders
+from ..config import CONFIG_OF_MODEL, options_of
 from ..errors import UserError
 from ..info import PROVENANCE, without_paths
-from ..models.config import ModelConfig
 from .runs import TEXT_FILES_KEY, Run, State, read_state
 
 # The name under which a setting is shown, and its place in a checkpoint's config.
@@ -65,8 +65,8 @@ def _stored(value: Any, *keys: Any) -> Any:
 
 def _model_options(run: Run) -> dict[str, Any]:
     """Return the options of our own configs. fairseq stores every other flag among them."""
-    names = [field.name for config in (ModelConfig, *ModelConfig.__subclasses__()) for field in fields(config)]
-    options = {name: _stored(run.model.cfg, name) for name in names if not name.startswith("_")}
+    names = [name for config in CONFIG_OF_MODEL.values() for name in options_of(config)]
+    options = {name: _stored(run.model.cfg, name) for name in names}
     return {name: value for name, value in options.items() if value is not None}
 
 

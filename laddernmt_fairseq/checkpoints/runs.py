@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from fairseq import utils
-
 from .. import folders
 from ..corpus.binary import find_split, require_whole
 from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
 from ..tasks import origin
+from ..tasks.data_folder import shards_of
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from .allowed import OWN_MODELS, model_options, stored_settings
 from .state import State, read_state
@@ -52,7 +51,7 @@ def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
 def stored_data(state: State) -> Path | None:
     """Return the folder that a checkpoint says it was trained on."""
     data = stored_settings(state, "task").get("data")
-    return Path(utils.split_paths(data)[0]) if data and isinstance(data, str) else None
+    return shards_of(data)[0] if data and isinstance(data, str) else None
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
@@ -95,8 +94,10 @@ def open_run(path: Path) -> Iterator[Run]:
         try:
             task = task_for(folder, *manifest.langs)
             task.load_state_dict(state.get("task_state", {}))
-            model = task.build_model(options)
+            model = task.build_model(options, from_checkpoint=True)
             model.load_state_dict(state["model"])
+        except UserError as error:
+            raise UserError(f"{checkpoint}: {error}") from None
         except (RuntimeError, KeyError, TypeError) as error:
             raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
         yield Run(model.eval(), manifest, folder, stored_data(state))

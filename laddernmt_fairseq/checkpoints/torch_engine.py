@@ -77,7 +77,7 @@ def model_engine(
         if isinstance(model, DualTransformer):
             return BeamEngine(model, device)
         teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
-        static = Graphs(device) if graphs and device == "cuda" else None
+        static = Graphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
         return RefinementEngine(model, teachers, device, static, lm_searches)
 
 

@@ -9,7 +9,22 @@ from typing import NoReturn
 from .. import __version__
 from ..errors import UserError
 from ..installation import explain_missing
-from . import analyze, average, benchmark, demo, distill, export, heatmap, info, prepare, score, serve, train, translate
+from . import (
+    analyze,
+    average,
+    benchmark,
+    demo,
+    distill,
+    export,
+    extensions,
+    heatmap,
+    info,
+    prepare,
+    score,
+    serve,
+    train,
+    translate,
+)
 from .outputs import require_harmless_outputs
 
 COMMANDS = [demo, prepare, train, distill, average, export, translate, serve, info, score, analyze, heatmap, benchmark]
@@ -28,7 +43,9 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        if name in extensions.COMMANDS:
+            extensions.add_user_dir(command)
+        command.set_defaults(run=module.run, user_dir=None)
     args, args_left = parser.parse_known_args(argv)
     if args_left and args.run is not train.run:
         parser.error(f"unrecognized arguments: {' '.join(args_left)}")
@@ -52,6 +69,8 @@ def main(argv: list[str] | None = None) -> None:
     _log_to_stderr()
     try:
         require_harmless_outputs(args)
+        if args.user_dir:
+            extensions.import_extension(args.user_dir)
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -23,5 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..training.launch import train
 
-    precision = ["--precision", args.precision] if args.precision else []
-    train(args.data, args.arch, args.out, args.minutes, [*args.fairseq_flags, *precision])
+    ours = {"--precision": args.precision, "--user-dir": args.user_dir}
+    flags = [*args.fairseq_flags, *(f"{name}={value}" for name, value in ours.items() if value)]
+    train(args.data, args.arch, args.out, args.minutes, flags)

@@ -8,6 +8,8 @@ from fairseq.logging import metrics
 
 # What each figure is divided by, and its unit. Losses are in bits for each token, as in fairseq.
 _MEANS = {"loss": ("tokens", log(2)), "nll": ("tokens", log(2)), "kl": ("slots", 1), "dual": ("tokens", 1)}
+# Starts the name of each of --loss-terms. Those are logged for each token, before their weights.
+TERM_PREFIX = "term_"
 _FROM_FAIRSEQ = {"loss": "loss", "nll_loss": "nll", "ntokens": "tokens", "dual_loss": "dual"}
 
 
@@ -26,7 +28,8 @@ def log_directions(logging_outputs: list[dict[str, Any]]) -> None:
                 name, way = key.split("/")
                 sums[way][name] += float(value)
     for way, totals in sums.items():
-        for name, (count, unit) in _MEANS.items():
+        terms = {name: ("tokens", 1) for name in totals if name.startswith(TERM_PREFIX)}
+        for name, (count, unit) in (_MEANS | terms).items():
             if name in totals:
                 metrics.log_scalar(f"{name}_{way}", totals[name] / totals[count] / unit, totals[count], round=3)
         if "too_long" in totals:

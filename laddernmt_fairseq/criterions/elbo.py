@@ -7,12 +7,15 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.logging import metrics
 from torch import Tensor
 
+from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Reconstruction, masked_mean
 from ..nn.posteriors import Inference
 from ..optim.schedule import hold_then_fall
+from .directions import TERM_PREFIX
 from .smoothing import SmoothingConfig, require_usable
+from .terms import LOSS_TERMS, ForwardPass, weighted_terms
 
 
 class Elbo(FairseqCriterion):
@@ -30,9 +33,7 @@ class Elbo(FairseqCriterion):
     ) -> tuple[Tensor, int, dict[str, Any]]:
         x, y = self.task.read_pair(model, sample)
         loss, tokens, logs = x.tokens.new_zeros(()), 0, dict[str, Tensor]()
-        share = model.cfg.ngram_share
-        match_bigrams = model.training and share > 0 and self.task.progress >= 1 - share
-        outputs = model(x, y, sample.get("both_ways", True), match_bigrams)
+        outputs = model(x, y, sample.get("both_ways", True), self.task.progress)
         for output, source, target in zip(outputs, (x, y), (y, x), strict=False):
             way_loss, way_logs = self.direction(model, source, target, *output)
             loss, tokens, logs = loss + way_loss, tokens + int(target.lengths.sum()), logs | way_logs
@@ -52,7 +53,14 @@ class Elbo(FairseqCriterion):
             + parts.length_nll
             + model.cfg.kl_weight * self.pool_kl(kl, inference.kl_mask, target).sum()
         )
+        batch = ForwardPass(model, source, target, inference, parts, self.task.progress)
+        terms = {}
+        for name, weight in weighted_terms(model.cfg.loss_terms).items():
+            terms[f"{TERM_PREFIX}{name}"] = term = LOSS_TERMS[name](batch)
+            require(term.dim() == 0, f"the loss term {name} must sum over the batch, but has shape {list(term.shape)}")
+            loss = loss + weight * term
         sums = {
+            **terms,
             "loss": loss,
             "nll": parts.nll,
             "tokens": target.lengths.sum(),

@@ -1,7 +1,8 @@
 """Iterative refinement and latent search, behind fairseq's generator interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ from torch.nn.utils.rnn import pad_sequence
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..nn.heads import CtcHead, Head, Prediction
-from ..nn.posteriors import Latent, Noise, no_noise
+from ..nn.heads import Prediction, View
+from ..nn.posteriors import Noise, no_noise
 from ..text.symbols import EOS, PAD
 from .ctc_search import prefix_search
 from .noise import SentenceNoise
 from .options import DecodingOptions
+from .refinement import refine
+from .scorer import hypothesis
 from .teacher import FairseqTeacher, Teacher
 
 # Finds the best output of each row, given a CTC head's (B, L, V) log-probabilities and the rows' lengths.
@@ -60,13 +63,16 @@ class RefinementGenerator:
         retain_history: bool = False,
         rerank: bool = False,
         lm_search: CtcSearch | None = None,
+        setting: float | None = None,
     ) -> None:
+        """`setting` replaces the head's stored one, whatever that is called."""
         require(not rerank or options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
         self.rerank = rerank
         self.source_lang = source_lang
         self.options = options
         self.retain_history = retain_history
         self.lm_search = lm_search
+        self.setting = setting
 
     def generate(
         self, models: list[Any], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None
@@ -81,58 +87,65 @@ class RefinementGenerator:
             )
             reranker.eval()
             teacher = FairseqTeacher(reranker)
-        require(len(models) == 1, "these models do not decode as an ensemble: give --path one checkpoint")
         require(prefix_tokens is None, "--prefix-size needs an autoregressive model")
         require(constraints is None, "--constraints needs an autoregressive model")
-        (model,) = models
-        model.eval()
-        candidates = self.search(model, model.read(self.source_lang, sample["net_input"]["src_tokens"]), teacher)
+        require(all(isinstance(model, NatModel) for model in models), "an ensemble's models must all be parallel ones")
+        heads = sorted({model.cfg.head for model in models})
+        require(len(heads) == 1, f"an ensemble's models must have the same head, not {' and '.join(heads)}")
+        sources = [model.eval().read(self.source_lang, sample["net_input"]["src_tokens"]) for model in models]
+        candidates = self.search_together(models, sources, teacher)
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 
-    @torch.no_grad()
     def search(self, model: NatModel, source: Sentences, teacher: Teacher | None = None) -> list[list[list[Draft]]]:
-        """For each sentence and each of its latents, best first, the draft of every pass."""
-        count = self.options.candidates
-        rows = torch.arange(len(source.tokens) * count, device=source.tokens.device)
-        histories = self._refine(model, source.select(rows // count), draws=rows % count)
+        """Return the draft of every pass, for each sentence and each of its latents, the best latent first."""
+        return self.search_together([model], [source], teacher)
+
+    @torch.no_grad()
+    def search_together(
+        self, models: Sequence[NatModel], sources: Sequence[Sentences], teacher: Teacher | None = None
+    ) -> list[list[list[Draft]]]:
+        """Like `search`, for an ensemble. `sources` holds the same batch as each model reads it."""
+        count, tokens = self.options.candidates, sources[0].tokens
+        rows = torch.arange(len(tokens) * count, device=tokens.device)
+        histories = self._refine(models, [source.select(rows // count) for source in sources], draws=rows % count)
         if teacher is not None:
-            histories = rescore(teacher, source.tokens[rows // count], histories)
+            histories = rescore(teacher, tokens[rows // count], histories)
         return [
             sorted(histories[start : start + count], key=lambda history: -float(history[-1].score))
             for start in range(0, len(histories), count)
         ]
 
-    def _refine(self, model: NatModel, source: Sentences, draws: Tensor) -> list[list[Draft]]:
-        """Decode from the prior, then from the posterior given the last output, until it holds still."""
-        head = model.head_from(source.lang)
-        options = self.options
-        setting = options.setting(head.setting_name, float(head.setting))
-        latent = model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
-        histories = [[draft] for draft in self._predict(head, source, latent, setting)]
-        active = list(range(len(histories)))
-        refinements = head.default_refinements if options.refinements is None else options.refinements
-        for step in range(1, refinements + 1):
-            rows = draws.new_tensor(active)
-            unfinished = source.select(rows)
-            last = stack_tokens([histories[row][-1] for row in active])
-            noise = self._noise(unfinished, draws[rows], step, head.search_noise)
-            latent = model.posterior.infer(unfinished, model.read(model.other(source.lang), last), noise).latent
-            for row, draft in zip(active, self._predict(head, unfinished, latent, setting), strict=True):
-                histories[row].append(draft)
-            if options.stop_early:
-                active = [row for row in active if not histories[row][-1].tokens.equal(histories[row][-2].tokens)]
-            if not active:
-                break
-        return histories
+    def _refine(self, models: Sequence[NatModel], sources: Sequence[Sentences], draws: Tensor) -> list[list[Draft]]:
+        """Decode from the prior, and then from the posterior given the last output."""
+        heads, options = [model.head_from(self.source_lang) for model in models], self.options
+        stored = fmean(float(head.setting) for head in heads) if self.setting is None else self.setting
+        setting = options.setting(heads[0].setting_name, stored)
 
-    def _predict(self, head: Head, source: Sentences, latent: Latent, setting: float) -> list[Draft]:
-        if isinstance(head, CtcHead) and (self.lm_search or self.options.ctc_beam):
-            states, lengths = head.states(source, latent)
-            log_probs = head.output.log_probs(states)
-            if self.lm_search:
-                return to_drafts(self.lm_search(self.options, log_probs, lengths))
-            return to_drafts(prefix_search(log_probs, lengths, setting, self.options.ctc_beam or 1))
-        return to_drafts(head.predict(source, latent, setting))
+        def first_view(model: NatModel, source: Sentences) -> View:
+            head = model.head_from(source.lang)
+            return View(
+                head, source, model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
+            )
+
+        def next_pass(step: int, unfinished: list[int], drafts: list[Draft]) -> list[Draft]:
+            rows, views = draws.new_tensor(unfinished), []
+            for model, head, batch in zip(models, heads, sources, strict=True):
+                source, last = batch.select(rows), model.read(model.other(batch.lang), stack_tokens(drafts))
+                noise = self._noise(source, draws[rows], step, head.search_noise)
+                views.append(View(head, source, model.posterior.infer(source, last, noise).latent))
+            return self._predict(views, setting)
+
+        first_pass = self._predict(list(map(first_view, models, sources)), setting)
+        refinements = heads[0].default_refinements if options.refinements is None else options.refinements
+        return refine(first_pass, next_pass, refinements, options.stop_early, lambda a, b: a.tokens.equal(b.tokens))
+
+    def _predict(self, views: Sequence[View], setting: float) -> list[Draft]:
+        head, source, latent = views[0]
+        if self.lm_search:
+            return to_drafts(self.lm_search(self.options, *head.slot_log_probs(views)))
+        if self.options.ctc_beam:
+            return to_drafts(prefix_search(*head.slot_log_probs(views), setting, self.options.ctc_beam))
+        return to_drafts(head.predict_together(views, setting) if views[1:] else head.predict(source, latent, setting))
 
     def _noise(self, source: Sentences, draws: Tensor, step: int, search_noise: float) -> Noise:
         """Sampling draws at every pass. A search draws only its starting points, closer to the mean."""
@@ -145,16 +158,7 @@ class RefinementGenerator:
         )
 
     def _hypothesis(self, history: list[Draft]) -> dict[str, Any]:
-        final = history[-1]
-        hypothesis = {
-            "tokens": final.tokens,
-            "score": final.score,
-            # Merging repeats leaves no score that belongs to one token, so each gets the mean.
-            "positional_scores": final.score.repeat(len(final.tokens)),
-            "steps": len(history) - 1,
-            "attention": None,
-            "alignment": None,
-        }
+        found = hypothesis(history[-1].tokens, history[-1].score) | {"steps": len(history) - 1}
         if self.retain_history:
-            hypothesis["history"] = [{"tokens": draft.tokens} for draft in history]
-        return hypothesis
+            found["history"] = [{"tokens": draft.tokens} for draft in history]
+        return found

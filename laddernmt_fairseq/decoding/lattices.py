@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..inference.batching import batch_by_length
 from ..models.nat import NatModel
 from ..native import _engine
-from ..nn.heads import CtcHead, Prediction
+from ..nn.heads import Prediction, View
 from ..nn.posteriors import no_noise
 from ..text.symbols import BLANK, FIRST_WORD, PAD
 from .lm_search import LmSearch, learn_search
@@ -48,9 +48,8 @@ def learn_for_run(model: NatModel, lang: str, data: Path, bleu: "BleuCounter") -
 @torch.no_grad()
 def _first_pass(model: NatModel, lang: str, sources: list[list[int]]) -> list[_engine.Lattice]:
     head, lattices = model.head_from(lang), dict[int, _engine.Lattice]()
-    assert isinstance(head, CtcHead)
     for rows in batch_by_length(sources, len(sources), BATCH_TOKENS, padding=False):
         source = model.read(lang, torch.tensor([sources[row] for row in rows], device=head.setting.device))
-        states, lengths = head.states(source, model.posterior.draw_prior(source, no_noise))
-        lattices.update(zip(rows, to_lattices(head.output.log_probs(states), lengths), strict=True))
+        view = View(head, source, model.posterior.draw_prior(source, no_noise))
+        lattices.update(zip(rows, to_lattices(*head.slot_log_probs([view])), strict=True))
     return [lattices[row] for row in range(len(sources))]

@@ -60,7 +60,7 @@ class DecodingOptions:
     def setting(self, name: str, stored: float) -> float:
         """The value for the head whose setting is called `name`."""
         given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
-        value = given.pop(name)
+        value = given.pop(name, None)
         for other, other_value in given.items():
             require_option(other_value is None, f"`{other}` does not apply to this model's head")
         require_option(

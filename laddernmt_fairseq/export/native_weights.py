@@ -36,7 +36,7 @@ Tensors = dict[str, Any]
 def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
     encoder, head = model.encoder_from(lang), model.head_from(lang)
     assert isinstance(head, CtcHead)
-    tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.upsample)
+    tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token)
     parts = dict(
         embedding=embedding(encoder.table),
         encoder=stack(encoder.stack, ranges),

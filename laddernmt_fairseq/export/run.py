@@ -16,12 +16,12 @@ from ..corpus.binary import read_tokens, target_split
 from ..corpus.earlier import earlier_data
 from ..errors import UserError, require
 from ..inference.ctranslate_engine import require_ctranslate2
-from ..models.nat import NatModel
 from ..text.codec import Codec
 from ..text.lines import read_lines
 from ..text.vocabulary import Vocabulary
 from .check import TOLERANCE
-from .ctranslate_writer import is_convertible, write_ctranslate2
+from .ctranslate_writer import write_ctranslate2
+from .engines import engines_for
 from .onnx_writer import write_onnx
 from .shortlist import learn_from_corpora
 
@@ -84,18 +84,8 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
             {"onnx": write_onnx, "ctranslate2": write_ctranslate2}[engine](*arguments)
 
 
-def _engines_for(path: Path, run: Run) -> list[str]:
-    """Return the engines that can run the model, the best first."""
-    model, advice = run.model, "which does not export: translate with the run itself"
-    if isinstance(model, NatModel):
-        require(not model.cfg.layer_prediction, f"{path} has --layer-prediction, {advice}")
-        return {"ctc": ["native", "onnx"], "length": ["onnx"]}[model.cfg.head]
-    require(is_convertible(model.direction(model.langs[0])), f"{path} holds a {run.manifest.details['arch']}, {advice}")
-    return ["ctranslate2"]
-
-
 def _choose_engine(path: Path, run: Run, options: ExportOptions) -> str:
-    engines = _engines_for(path, run)
+    engines = engines_for(path, run)
     engine = options.engine or engines[0]
     holds = f"{path} holds a {run.manifest.details['arch']}"
     require(engine in engines, f"{holds}, which takes --engine {' or '.join(engines)}")

@@ -16,6 +16,7 @@ import onnxruntime
 
 from .. import folders, machine
 from ..decoding.options import DecodingOptions
+from ..decoding.refinement import refine
 from ..errors import UserError, require
 from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
@@ -157,13 +158,14 @@ class OnnxEngine:
 
         def run(batch: list[int]) -> list[tuple[int, list[list[int]]]]:
             values = graphs.encode(np.array([sources[row] for row in batch], dtype=np.int64))
-            histories = [[collapse(path)] for path in graphs.decode(values)[PATH].tolist()]
-            for _ in range(refinements):
-                (drafts,) = histories
-                refined = graphs.infer(values, np.array([[*drafts[-1], EOS]], dtype=np.int64))
-                drafts.append(collapse(graphs.decode(refined)[PATH][0].tolist()))
-                if options.stop_early and drafts[-1] == drafts[-2]:
-                    break
+
+            def decode(inputs: Values) -> list[list[int]]:
+                return list(map(collapse, graphs.decode(inputs)[PATH].tolist()))
+
+            def next_pass(step: int, rows: list[int], drafts: list[list[int]]) -> list[list[int]]:
+                return decode(graphs.infer(values, np.array([[*draft, EOS] for draft in drafts], dtype=np.int64)))
+
+            histories = refine(decode(values), next_pass, refinements, options.stop_early)
             return list(zip(batch, histories, strict=True))
 
         with ThreadPoolExecutor(workers) as pool:

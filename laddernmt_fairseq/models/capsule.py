@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.models import register_model
 from fairseq.models.transformer import (
     TransformerConfig,
     TransformerDecoderBase,
@@ -15,14 +14,14 @@ from fairseq.models.transformer import (
 )
 from torch import Tensor, nn
 
+from ..config import CapsuleConfig
 from ..errors import require
 from ..nn.fast import Dropout, Linear, Projection
 from ..nn.layers import BRANCH_GAIN
 from ..nn.routing import CapsuleShape, GuidedRouting, Routed, SourceTerms
 from ..presets import CROSS_ENTROPY
 from ..text.symbols import PAD
-from .config import CapsuleConfig
-from .dual import register_presets
+from .architectures import register_with_presets
 from .transformer import DualTransformer
 
 _CACHE = "source_terms"
@@ -114,7 +113,7 @@ def without_dropout(module: nn.Module) -> Iterator[None]:
         module.train(training)
 
 
-@register_model("dual_capsule_transformer", dataclass=CapsuleConfig)
+@register_with_presets("dual_capsule_transformer")
 class DualCapsuleTransformer(DualTransformer):
     cfg: CapsuleConfig
 
@@ -160,6 +159,3 @@ class DualCapsuleTransformer(DualTransformer):
         self, cfg: TransformerConfig, dictionary: Dictionary, table: nn.Embedding, output: Projection
     ) -> CapsuleDecoder:
         return CapsuleDecoder(Capsules(self.cfg), cfg, dictionary, table, output_projection=output)
-
-
-register_presets(CapsuleConfig(), "dual_capsule_transformer")

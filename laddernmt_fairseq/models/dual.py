@@ -1,7 +1,7 @@
 """What all our models share: both directions of one language pair in one checkpoint."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from fairseq.data import Dictionary
@@ -9,13 +9,11 @@ from fairseq.models import BaseFairseqModel
 from torch import nn
 
 from .. import compat
+from ..config import check_config
 from ..errors import require
 from ..nn.fast import Bf16Capable, Linear, Shortcut
 from ..nn.layers import LayerShape, embedding_table
 from ..optim.muon import assign_roles
-from ..presets import PRESETS, Preset
-from .config import ModelConfig, check_config
-from .stored import is_complete, restored_options
 
 # Gives the embedding table for a role ("input", "output", "posterior") in the direction from a language.
 Tables = Callable[[str, str], nn.Embedding]
@@ -28,6 +26,8 @@ class DualModel(BaseFairseqModel):
         super().__init__()
         self.cfg = cfg
         self.langs = sorted(dictionaries)
+        # The config of fairseq's `bpe` with which the model reads raw text, if its task has a tokeniser.
+        self.raw_text_bpe: dict[str, str] | None = None
         self.shape = LayerShape(cfg.embed_dim, cfg.ffn_dim, cfg.attention_heads, cfg.attention_head_dim, cfg.dropout)
 
     @classmethod
@@ -53,6 +53,11 @@ class DualModel(BaseFairseqModel):
         """The criterions that can train this model, the usual one first."""
         raise NotImplementedError
 
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        """Also give fairseq's hub the run's tokeniser. The hub asks the task for none, but builds `cfg.bpe` next."""
+        super().prepare_for_inference_(cfg)
+        compat.default_bpe(cfg, self.raw_text_bpe)
+
     def other(self, lang: str) -> str:
         return self.langs[1 - self.langs.index(lang)]
 
@@ -74,20 +79,3 @@ class DualModel(BaseFairseqModel):
             return table(owners[tie], len(dictionaries[lang]))
 
         return table_for
-
-
-def register_presets(defaults: ModelConfig, *models: str) -> None:
-    """Make each preset of the `models` an --arch, which fills in every option that the user did not give.
-
-    A new option's default must be the old behaviour, since that is what an old checkpoint gets.
-    """
-
-    def apply(preset: Preset, args: Any) -> None:
-        chosen = {} if is_complete(args) else restored_options(args, preset.options) or preset.options
-        for name, default in vars(defaults).items():
-            if not name.startswith("_") and getattr(args, name, None) is None:
-                setattr(args, name, chosen.get(name, default))
-
-    for name, preset in PRESETS.items():
-        if preset.model in models:
-            compat.register_architecture(preset.model, name, partial(apply, preset))

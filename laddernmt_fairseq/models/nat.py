@@ -1,41 +1,30 @@
-"""The four non-autoregressive systems: two heads crossed with two posteriors."""
+"""The non-autoregressive systems: any head, crossed with any posterior."""
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.models import register_model
 from torch import Tensor, nn
 
-from ..errors import require
+from ..config import NatConfig
 from ..nn.encoder import Encoder, Sentences
-from ..nn.heads import CtcHead, Head, LengthHead, Reconstruction
-from ..nn.length import pack_left
+from ..nn.heads import HEADS, Head, Reconstruction
+from ..nn.length import WidthOf, longest, pack_left
 from ..nn.output import OutputLayer
-from ..nn.posteriors import (
-    AuxiliaryPosterior,
-    Inference,
-    LadderPosterior,
-    Latent,
-    Posterior,
-    PosteriorNetwork,
-    no_noise,
-    standard_noise,
-)
-from ..presets import CRITERION_OF_HEAD
+from ..nn.posteriors import POSTERIORS, Inference, Latent, Surroundings, no_noise, standard_noise
 from ..text.symbols import PAD, count_words
-from .config import NatConfig
-from .dual import DualModel, Tables, register_presets
+from .architectures import register_with_presets
+from .dual import DualModel
 
 
 class NatModel(DualModel):
     cfg: NatConfig
-    heads_allowed: tuple[str, ...] = ("ctc", "length")
 
     def __init__(self, cfg: NatConfig, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__(cfg, dictionaries)
-        require(cfg.head in self.heads_allowed, f"--head {cfg.head} does not fit this model: choose another --arch")
+        posterior = POSTERIORS[cfg.posterior or self.own_posterior]
         self.shape = replace(self.shape, neighbours=bool(cfg.mix_neighbours))
         tables = self._tables(dictionaries)
         self.encoders, self.heads = nn.ModuleDict(), nn.ModuleDict()
@@ -44,29 +33,37 @@ class NatModel(DualModel):
             output.samples = cfg.softmax_samples
             self.heads[f"from_{lang}"] = self._build_head(output)
             self.encoders[f"from_{lang}"] = Encoder(
-                tables("input", lang), self.shape, cfg.encoder_layers, cfg.latent_dim, self.slotted_prior
+                tables("input", lang), self.shape, cfg.encoder_layers, cfg.latent_dim, posterior.stretches_prior
             )
-        self.posterior = self._build_posterior(tables)
+        slots = self.head_from(self.langs[0]).slots_per_token
+        self.posterior = posterior.build(Surroundings(cfg, self.shape, slots, self.langs, partial(tables, "posterior")))
+
+    @property
+    def own_posterior(self) -> str:
+        """The name of the posterior that this model has unless --posterior names another."""
+        return "ladder"
 
     @property
     def criterions(self) -> tuple[str, ...]:
-        return (CRITERION_OF_HEAD[self.cfg.head],)
+        return (HEADS[self.cfg.head].criterion,)
 
     @property
-    def slotted_prior(self) -> bool:
-        return True
+    def has_static_shapes(self) -> bool:
+        """Whether a CUDA graph can capture a pass. A subclass's new code may not be fit for that, so it must say so."""
+        parts = type(self.head_from(self.langs[0])), type(self.posterior)
+        return all(vars(part).get("has_static_shapes") for part in parts)
 
     def forward(
-        self, x: Sentences, y: Sentences, both_ways: bool = True, match_bigrams: bool = False
+        self, x: Sentences, y: Sentences, both_ways: bool = True, progress: float = 0.0
     ) -> list[tuple[Inference, Reconstruction]]:
-        """Figure 2, left: infer Z from the pair, then decode Y from X and, if `both_ways`, X from Y."""
+        """Infer Z from the pair, then decode Y from X and, if `both_ways`, X from Y (Figure 2, left)."""
         noise = standard_noise if self.training else no_noise
         inferences = self.posterior(x, y, noise) if both_ways else [self.posterior.infer(x, y, noise)]
         results = []
         for inference, source, target in zip(inferences, (x, y), (y, x), strict=False):
-            head = self.head_from(source.lang)
-            loss = head.match_bigrams if match_bigrams and isinstance(head, CtcHead) else head.reconstruct
-            results.append((inference, loss(source, self._mix_in_prior(source, inference.latent), target)))
+            head, latent = self.head_from(source.lang), self._mix_in_prior(source, inference.latent)
+            loss = partial(head.training_loss, progress=progress) if self.training else head.reconstruct
+            results.append((inference, loss(source, latent, target)))
         return results
 
     def _mix_in_prior(self, source: Sentences, latent: Latent) -> Latent:
@@ -87,9 +84,9 @@ class NatModel(DualModel):
     def head_from(self, lang: str) -> Head:
         return cast(Head, self.heads[f"from_{lang}"])
 
-    def read(self, lang: str, tokens: Tensor) -> Sentences:
-        """Take (B, S) tokens, padded on either side."""
-        return Sentences(lang, pack_left(tokens, tokens != PAD, PAD), self.encoder_from(lang))
+    def read(self, lang: str, tokens: Tensor, width_of: WidthOf = longest) -> Sentences:
+        """Wrap (B, S) tokens, padded on either side, for this model's encoder of `lang`."""
+        return Sentences(lang, pack_left(tokens, tokens != PAD, PAD, width_of), self.encoder_from(lang), width_of)
 
     def _build_head(self, output: OutputLayer) -> Head:
         cfg = self.cfg
@@ -99,53 +96,23 @@ class NatModel(DualModel):
             heads=cfg.decoder_attention_heads or cfg.attention_heads,
             cross_attention=bool(cfg.cross_attention),
         )
-        if cfg.head == "ctc":
-            layers = cfg.decoder_layers
-            return CtcHead(
-                output, shape, layers, cfg.latent_dim, cfg.upsample, cfg.glancing, bool(cfg.layer_prediction)
-            )
-        for name in "glancing", "layer_prediction", "ngram_share":
-            require(not getattr(cfg, name), f"--{name.replace('_', '-')} needs a CTC head, as in ladder_fullynat")
-        require(cfg.cross_attention or cfg.copy_source, "with a length head, --cross-attention 0 needs --copy-source 1")
-        return LengthHead(output, shape, cfg.decoder_layers, cfg.latent_dim, bool(cfg.copy_source))
-
-    def _build_posterior(self, tables: Tables) -> Posterior:
-        raise NotImplementedError
+        return HEADS[cfg.head](cfg, shape, output)
 
 
-class LadderModel(NatModel):
-    def _build_posterior(self, tables: Tables) -> Posterior:
-        cfg = self.cfg
-        upsample = cfg.upsample if cfg.head == "ctc" else 1
-        return LadderPosterior(round(cfg.latent_dim * cfg.share_ratio), cfg.latent_slots, upsample, cfg.fusion)
+@register_with_presets("ladder_fullynat")
+class LadderFullyNat(NatModel):
+    """Ladder inference; its presets have the CTC head."""
 
 
-@register_model("ladder_fullynat", dataclass=NatConfig)
-class LadderFullyNat(LadderModel):
-    heads_allowed = ("ctc",)
+@register_with_presets("ladder_lanmt")
+class LadderLaNmt(NatModel):
+    """Ladder inference; its presets have the length head."""
 
 
-@register_model("ladder_lanmt", dataclass=NatConfig)
-class LadderLaNmt(LadderModel):
-    heads_allowed = ("length",)
-
-
-@register_model("vnmt_nat", dataclass=NatConfig)
+@register_with_presets("vnmt_nat")
 class VnmtNat(NatModel):
+    """The baseline, whose posterior is a network of its own."""
+
     @property
-    def slotted_prior(self) -> bool:
-        return self.cfg.latent_dim == 0
-
-    def _build_posterior(self, tables: Tables) -> Posterior:
-        cfg = self.cfg
-        if cfg.latent_dim == 0:
-            # With nothing to infer, the control should not pay for a posterior network.
-            return LadderPosterior(shared_dims=0, fixed_slots=0, upsample=1, fusion=cfg.fusion)
-        networks = {
-            lang: PosteriorNetwork(tables("posterior", lang), self.shape, cfg.posterior_layers, cfg.latent_dim)
-            for lang in self.langs
-        }
-        return AuxiliaryPosterior(networks)
-
-
-register_presets(NatConfig(), "ladder_fullynat", "ladder_lanmt", "vnmt_nat")
+    def own_posterior(self) -> str:
+        return "network" if self.cfg.latent_dim else "none"

@@ -4,7 +4,6 @@ from argparse import Namespace
 from typing import Any
 
 from fairseq.data import Dictionary
-from fairseq.models import register_model
 from fairseq.models.transformer import (
     TransformerConfig,
     TransformerDecoderBase,
@@ -14,12 +13,13 @@ from fairseq.models.transformer import (
 from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
 
+from ..config import ModelConfig
 from ..nn.fast import Dropout, Linear, Projection
 from ..nn.layers import BRANCH_GAIN, LayerShape
 from ..presets import CROSS_ENTROPY
 from ..text.symbols import PAD
-from .config import ModelConfig
-from .dual import DualModel, Tables, register_presets
+from .architectures import register_with_presets
+from .dual import DualModel, Tables
 
 MAX_POSITIONS = 1024
 
@@ -64,7 +64,7 @@ def _refit_attention(attention: MultiheadAttention, shape: LayerShape) -> None:
     attention.skip_embed_dim_check = True
 
 
-@register_model("dual_transformer", dataclass=ModelConfig)
+@register_with_presets("dual_transformer")
 class DualTransformer(DualModel):
     def __init__(self, cfg: ModelConfig, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__(cfg, dictionaries)
@@ -107,6 +107,3 @@ class DualTransformer(DualModel):
         self, cfg: TransformerConfig, dictionary: Dictionary, table: nn.Embedding, output: Projection
     ) -> TransformerDecoderBase:
         return TransformerDecoderBase(cfg, dictionary, table, output_projection=output)
-
-
-register_presets(ModelConfig(), "dual_transformer")

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..text.symbols import BLANK, PAD
-from .length import length_mask, pack_left
+from .length import WidthOf, length_mask, longest, pack_left
 
 # Log-probabilities times this leave all the weight on the best path.
 VITERBI_SHARPNESS = 1e4
@@ -85,9 +85,9 @@ def bigram_f1(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
     return 2 * matches / ((written - 1).relu() + real[:, 1:].sum(1)).clamp(min=1)
 
 
-def collapse(paths: Tensor, mask: Tensor) -> Tensor:
+def collapse(paths: Tensor, mask: Tensor, width_of: WidthOf = longest) -> Tensor:
     """Merge repeats, then drop blanks: (B, L) paths to padded tokens."""
-    return pack_left(paths, mask & starts_run(paths) & (paths != BLANK), PAD)
+    return pack_left(paths, mask & starts_run(paths) & (paths != BLANK), PAD, width_of)
 
 
 def best_path(blank: Tensor, best_word: Tensor, words: Tensor, blank_penalty: Tensor | float) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from ..text.symbols import PAD
 from .fast import Linear
 from .gaussian import Gaussian
 from .layers import LayerShape, Stack, embed
-from .length import LengthTransform
+from .length import LengthTransform, WidthOf, longest
 
 
 class Encoder(nn.Module):
@@ -31,6 +31,7 @@ class Sentences:
     lang: str
     tokens: Tensor  # (B, S), each ending in EOS
     encoder: Encoder
+    width_of: WidthOf = longest  # for every tensor that is made from these sentences
 
     @cached_property
     def mask(self) -> Tensor:
@@ -54,7 +55,7 @@ class Sentences:
         prior, to_slots = self.token_prior, self.encoder.to_slots
         if to_slots is None:
             return prior
-        return Gaussian(to_slots(prior.mean, self.lengths, slots), to_slots(prior.std, self.lengths, slots))
+        return Gaussian(*(to_slots(part, self.lengths, slots, self.width_of) for part in prior))
 
     def select(self, rows: Tensor) -> "Sentences":
         """Some of the sentences, with their encoder states kept."""

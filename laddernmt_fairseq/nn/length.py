@@ -1,8 +1,6 @@
 """Masks and shifts of padded rows, and the length transform that turns n vectors into any other number."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -12,42 +10,24 @@ from ..text.symbols import EOS, PAD
 
 MIN_SPREAD = 0.05
 
-_fixed: ContextVar[tuple[int, list[Tensor]] | None] = ContextVar("fixed_width", default=None)
+# Gives the width of a tensor whose rows have these (B,) lengths. A CUDA graph passes one that is fixed.
+WidthOf = Callable[[Tensor], int]
 
 
 def longest(lengths: Tensor) -> int:
-    """The width of a tensor whose rows have these (B,) lengths."""
-    if (fixed := _fixed.get()) is None:
-        return int(lengths.max())
-    width, asked = fixed
-    asked.append(lengths)
-    return width
+    return int(lengths.max())
 
 
-@contextmanager
-def fixed_width(width: int) -> Iterator[list[Tensor]]:
-    """Make `longest` give `width` in this thread, so that no shape depends on the data and nothing waits for a GPU.
-
-    Longer rows are cut. So this collects the lengths that were asked about, for the caller to check afterwards.
-    """
-    asked: list[Tensor] = []
-    token = _fixed.set((width, asked))
-    try:
-        yield asked
-    finally:
-        _fixed.reset(token)
+def length_mask(lengths: Tensor, width_of: WidthOf = longest) -> Tensor:
+    """Turn (B,) lengths into a (B, width) mask."""
+    return torch.arange(width_of(lengths), device=lengths.device) < lengths[:, None]
 
 
-def length_mask(lengths: Tensor) -> Tensor:
-    """(B,) lengths to a (B, longest) mask."""
-    return torch.arange(longest(lengths), device=lengths.device) < lengths[:, None]
-
-
-def pack_left(values: Tensor, keep: Tensor, pad: int) -> Tensor:
+def pack_left(values: Tensor, keep: Tensor, pad: int, width_of: WidthOf = longest) -> Tensor:
     """Move each row's kept values to its start, in order, and pad the rest. Both are (B, T)."""
     # Column 0 takes all that is dropped.
     packed = values.new_full((len(values), 1 + values.size(1)), pad).scatter(1, keep.cumsum(1) * keep, values)
-    return packed[:, 1 : 1 + longest(keep.sum(1))].contiguous()
+    return packed[:, 1 : 1 + width_of(keep.sum(1))].contiguous()
 
 
 def shift_right(targets: Tensor) -> Tensor:
@@ -55,13 +35,15 @@ def shift_right(targets: Tensor) -> Tensor:
     return F.pad(targets[:, :-1], (1, 0), value=EOS).masked_fill(targets == PAD, PAD)
 
 
-def transform_length(x: Tensor, lengths: Tensor, new_lengths: Tensor, spread: Tensor | float) -> Tensor:
+def transform_length(
+    x: Tensor, lengths: Tensor, new_lengths: Tensor, spread: Tensor | float, width_of: WidthOf = longest
+) -> Tensor:
     """LT of section 3.2.1: each output averages the inputs near its own relative position.
 
     `x` is (B, n, d) and the result (B, longest new length, d), in fp32.
     """
     old = torch.arange(x.size(1), device=x.device)
-    new = torch.arange(longest(new_lengths), device=x.device)
+    new = torch.arange(width_of(new_lengths), device=x.device)
     centres = (new + 0.5) * (lengths / new_lengths)[:, None] - 0.5
     logits = -(old - centres[..., None]).square() / (2 * spread**2)
     padding = old >= lengths[:, None, None]
@@ -79,5 +61,5 @@ class LengthTransform(nn.Module):
     def spread(self) -> Tensor:
         return self.raw_spread.float().clamp(min=MIN_SPREAD)
 
-    def forward(self, x: Tensor, lengths: Tensor, new_lengths: Tensor) -> Tensor:
-        return transform_length(x, lengths, new_lengths, self.spread)
+    def forward(self, x: Tensor, lengths: Tensor, new_lengths: Tensor, width_of: WidthOf = longest) -> Tensor:
+        return transform_length(x, lengths, new_lengths, self.spread, width_of)

@@ -1,12 +1,14 @@
-"""Two ways to infer the latent from a pair: ladder inference, and a network of its own."""
+"""Ways to infer the latent from a pair: ladder inference, and a network of its own."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from ..config import NatConfig
+from ..registry import Registry
 from .encoder import Sentences
 from .fast import Linear
 from .gaussian import FUSIONS, KL_FLOORS, Gaussian, kl_divergence
@@ -46,7 +48,33 @@ def draw(gaussian: Gaussian, slots: Tensor, noise: Noise) -> Tensor:
     return gaussian.sample(noise(gaussian.mean, slots))
 
 
+class Surroundings(NamedTuple):
+    """What a posterior is built from."""
+
+    cfg: NatConfig
+    shape: LayerShape
+    slots_per_token: int  # the head's
+    langs: list[str]
+    # Gives an embedding table for reading the targets of the direction from a language.
+    target_table: Callable[[str], nn.Embedding]
+
+
+POSTERIORS = Registry[type["Posterior"]]("posterior")
+register_posterior = POSTERIORS.register
+
+
 class Posterior(nn.Module):
+    """Infers the latent from a pair, for both directions. A new one defines `slots` and `infer`."""
+
+    # Whether the prior is stretched to the number of `slots`. Otherwise it has one for each source token.
+    stretches_prior: ClassVar[bool] = True
+    # Whether it takes every width from `source.width_of`, so that a CUDA graph can capture it.
+    has_static_shapes: ClassVar[bool] = False
+
+    @classmethod
+    def build(cls, model: Surroundings) -> "Posterior":
+        return cls()
+
     def slots(self, source: Sentences) -> Tensor:
         """The number of latent vectors that a decoder gets. It depends on the source alone."""
         raise NotImplementedError
@@ -64,11 +92,14 @@ class Posterior(nn.Module):
         return Latent(draw(source.prior(slots), slots, noise), slots)
 
 
+@register_posterior("ladder")
 class LadderPosterior(Posterior):
     """Sections 3.2.2 and 3.3: fuse the two priors in the first `shared_dims` dimensions.
 
     T_z is `fixed_slots`, or U(T_x + T_y)/2 if that is 0.
     """
+
+    has_static_shapes = True
 
     def __init__(self, shared_dims: int, fixed_slots: int, upsample: int, fusion: str) -> None:
         super().__init__()
@@ -77,6 +108,11 @@ class LadderPosterior(Posterior):
         self.upsample = upsample
         self.fuse = FUSIONS[fusion]
         self.kl_floor = KL_FLOORS[fusion]
+
+    @classmethod
+    def build(cls, model: Surroundings) -> Posterior:
+        cfg = model.cfg
+        return cls(round(cfg.latent_dim * cfg.share_ratio), cfg.latent_slots, model.slots_per_token, cfg.fusion)
 
     def slots(self, source: Sentences) -> Tensor:
         if self.fixed_slots:
@@ -96,16 +132,29 @@ class LadderPosterior(Posterior):
 
         def for_side(source: Sentences, prior: Gaussian) -> Inference:
             kl = (kl_divergence(posterior, prior) - self.kl_floor).sum(-1)
-            return Inference(self._complete(shared, source, noise), kl, length_mask(slots))
+            return Inference(self._complete(shared, source, noise), kl, length_mask(slots, x.width_of))
 
         return for_side(x, prior_x), for_side(y, prior_y)
 
     def _complete(self, shared: Latent, source: Sentences, noise: Noise) -> Latent:
         """Move to the source's own grid, which hides T_y, and add its non-shared dimensions."""
         slots = self.slots(source)
-        z = shared.z if self.fixed_slots else transform_length(shared.z, shared.slots, slots, RESAMPLING_SPREAD)
+        z = shared.z
+        if not self.fixed_slots:
+            z = transform_length(z, shared.slots, slots, RESAMPLING_SPREAD, source.width_of)
         private = draw(source.prior(slots).dims(self.private), slots, noise)
         return Latent(torch.cat([z, private], dim=-1), slots)
+
+
+@register_posterior("none")
+class NoPosterior(LadderPosterior):
+    """The baseline with --latent-dim 0. It has nothing to infer, so it should not pay for a network."""
+
+    has_static_shapes = True
+
+    @classmethod
+    def build(cls, model: Surroundings) -> Posterior:
+        return cls(shared_dims=0, fixed_slots=0, upsample=1, fusion=model.cfg.fusion)
 
 
 class PosteriorNetwork(nn.Module):
@@ -124,12 +173,21 @@ class PosteriorNetwork(nn.Module):
         return Gaussian.from_projection(self.project(states))
 
 
+@register_posterior("network")
 class AuxiliaryPosterior(Posterior):
     """The baseline: each direction has its own network, and a latent for each source token."""
+
+    stretches_prior = False
+    has_static_shapes = True
 
     def __init__(self, by_source_lang: dict[str, PosteriorNetwork]) -> None:
         super().__init__()
         self.networks = nn.ModuleDict({f"from_{lang}": network for lang, network in by_source_lang.items()})
+
+    @classmethod
+    def build(cls, model: Surroundings) -> Posterior:
+        sizes = model.shape, model.cfg.posterior_layers, model.cfg.latent_dim
+        return cls({lang: PosteriorNetwork(model.target_table(lang), *sizes) for lang in model.langs})
 
     def slots(self, source: Sentences) -> Tensor:
         return source.lengths

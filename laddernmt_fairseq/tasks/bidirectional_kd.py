@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fairseq import utils
 from fairseq.data import Dictionary, LanguagePairDataset, RoundRobinZipDatasets
 from fairseq.tasks import register_task
 from torch import Tensor
 
 from .. import compat
+from ..config import option
 from ..corpus.binary import DISTILLED_SPLIT, read_split
 from ..errors import require
-from ..models.config import option
 from ..models.dual import DualModel
+from .data_folder import shards_of
 from .dual_translation import DualTranslationConfig, DualTranslationTask
 from .samples import Result, Sample, add_up, oriented
 
@@ -57,8 +57,8 @@ class BidirectionalKdTask(DualTranslationTask):
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
         if split != self.cfg.train_subset or not compat.is_for_trainer(options):
             return super().load_dataset(split, epoch, combine, **options)
-        shards = utils.split_paths(self.cfg.data)
-        folder = Path(shards[(epoch - 1) % len(shards)])
+        shards = shards_of(self.cfg.data)
+        folder = shards[(epoch - 1) % len(shards)]
         self.datasets[split] = RoundRobinZipDatasets(
             {lang: self._corpus(folder, split, lang) for lang in sorted(self.dictionaries)}
         )

@@ -5,11 +5,9 @@ import json
 import logging
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, Optional
 
 import torch
-from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.logging import metrics
 from fairseq.models import FairseqEncoderDecoderModel
@@ -19,22 +17,29 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
 from .. import compat, native
+from ..config import option
 from ..corpus.binary import require_whole
 from ..criterions.directions import log_directions, with_direction
-from ..decoding.generator import CtcSearch, RefinementGenerator
-from ..decoding.options import DecodingOptions
+from ..decoding.generator import CtcSearch
+from ..decoding.scorer import ReferenceScorer
 from ..errors import require
-from ..models.config import option
+from ..models.architectures import complete_options
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
+from ..nn.heads import HEADS
 from ..optim.clock import Clock
-from ..text.codec import CODES_FILE, Codec
+from ..text.codec import Codec, stored_tokenizer
 from ..text.symbols import PAD
+from ..text.vocabulary import dictionary_file
 from . import origin, validation
 from .bleu import BleuCounter
+from .data_folder import choose_direction, shards_of
+from .generation import parallel_generator
+from .raw_text import BPE_NAME
 from .samples import Result, Sample, add_up, emptied, oriented
+from .trainer_patches import patch_fairseq_for_training
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +57,9 @@ class DualTranslationConfig(TranslationConfig):
     max_update: int = II("optimization.max_update")
     max_epoch: int = II("optimization.max_epoch")
     stop_time_hours: float = II("optimization.stop_time_hours")
+    save_dir: str = II("checkpoint.save_dir")
+    restore_file: str = II("checkpoint.restore_file")
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
 
 
 @register_task("dual_translation", dataclass=DualTranslationConfig)
@@ -62,7 +70,7 @@ class DualTranslationTask(TranslationTask):
 
     def __init__(self, cfg: DualTranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        require(cfg.source_lang != cfg.target_lang, f"-s and -t are both {cfg.source_lang}")
+        self.folder = shards_of(cfg.data)[0]
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
         self.updates, self.progress = 0, 0.0
         self._model: DualModel | None = None
@@ -76,20 +84,31 @@ class DualTranslationTask(TranslationTask):
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
         super().add_args(parser)
-        compat.load_checkpoints_on_every_rank(parser)
         compat.let_model_choose_refinements(parser)
 
+    @classmethod
+    def setup_task(cls, cfg: DualTranslationConfig, **_: Any) -> "DualTranslationTask":
+        folder = shards_of(cfg.data)[0]
+        langs = cfg.source_lang, cfg.target_lang = choose_direction(folder, cfg.source_lang, cfg.target_lang)
+        return cls(cfg, *(cls.load_dictionary(str(folder / dictionary_file(lang))) for lang in langs))
+
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        complete_options(cfg, self.cfg, from_checkpoint)
         # Skip the translation task's own BLEU set-up, which serves one direction only.
         model = super(TranslationTask, self).build_model(cfg, from_checkpoint)
         if from_checkpoint and isinstance(model, FairseqEncoderDecoderModel):
             compat.drop_fused_copies(model)
             return model  # A stock model may be a reranker.
         require(isinstance(model, DualModel), "this --task needs a two-way --arch, such as ladder_fullynat")
+        if stored_tokenizer(self.folder):
+            bpe = dict(_name=BPE_NAME, tokenizer_folder=str(self.folder), tokenizer_lang=self.cfg.source_lang)
+            model.raw_text_bpe = bpe
         self._model = model
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        # Of the task's methods that only training and validation call, this is the first.
+        patch_fairseq_for_training()
         if self._model is not None:
             usable = self._model.criterions
             given = getattr(cfg, "_name", None) or cfg.criterion
@@ -100,13 +119,13 @@ class DualTranslationTask(TranslationTask):
         return super().state_dict() | origin.describe_dictionaries(self.dictionaries)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        origin.require_same_dictionaries(state_dict, self.dictionaries, utils.split_paths(self.cfg.data)[0])
+        origin.require_same_dictionaries(state_dict, self.dictionaries, self.folder)
         super().load_state_dict(state_dict)
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
         if not self.datasets:
-            for folder in utils.split_paths(self.cfg.data):
-                require_whole(Path(folder))
+            for folder in shards_of(self.cfg.data):
+                require_whole(folder)
         super().load_dataset(split, epoch, combine, **options)
 
     def filter_indices_by_size(self, indices: Any, dataset: Any, max_positions: Any = None, *args: Any) -> Any:
@@ -209,13 +228,13 @@ class DualTranslationTask(TranslationTask):
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **options: Any) -> Any:
         if any(isinstance(model, NatModel) for model in models):
-            return self._refinement_generator(models[0], args)
+            return parallel_generator(self.cfg, args, partial(self.learn_lm_search, models[0]))
         require(not self.cfg.lm, "--lm needs a model with a CTC head")
         return super().build_generator(self._one_way(models), args, *more, **options)
 
     def inference_step(self, generator: Any, models: list[Any], sample: Sample, *args: Any, **options: Any) -> Any:
         found = super().inference_step(generator, self._one_way(models), sample, *args, **options)
-        if isinstance(generator, SequenceScorer):
+        if isinstance(generator, SequenceScorer | ReferenceScorer):
             return found
         # No model has trained on a blank line, so it would make something up.
         is_blank = (sample["net_input"]["src_tokens"] != PAD).sum(1).le(1).tolist()
@@ -225,39 +244,15 @@ class DualTranslationTask(TranslationTask):
         lang = self.cfg.source_lang
         return [model.direction(lang) if isinstance(model, DualTransformer) else model for model in models]
 
-    def _refinement_generator(self, model: NatModel, args: Any) -> RefinementGenerator:
-        def flag(name: str, default: Any = False) -> Any:
-            return getattr(args, name, default)
-
-        for name in "score_reference", "sampling", "print_alignment":
-            require(not flag(name), f"--{name.replace('_', '-')} does not work with this model")
-        refinements = flag("iter_decode_max_iter", compat.MODEL_DECIDES)
-        options = DecodingOptions(
-            refinements=None if refinements == compat.MODEL_DECIDES else refinements,
-            stop_early=not flag("iter_decode_force_max_iter"),
-            candidates=flag("iter_decode_with_beam", 1),
-            sample=self.cfg.sample_latent,
-            noise=self.cfg.latent_noise,
-            seed=self.cfg.seed,
-            blank_penalty=self.cfg.blank_penalty,
-            length_scale=self.cfg.length_scale,
-            ctc_beam=self.cfg.ctc_beam,
-            lm=self.cfg.lm,
-        )
-        nbest = flag("nbest", 1)
-        require(nbest <= options.candidates, f"--nbest {nbest} needs --iter-decode-with-beam {nbest} or more")
-        rerank = flag("iter_decode_with_external_reranker")
-        lm_search = self.learn_lm_search(model) if options.lm else None
-        return RefinementGenerator(self.cfg.source_lang, options, flag("retain_iter_history"), rerank, lm_search)
-
     def learn_lm_search(self, model: NatModel) -> CtcSearch:
         """Learn a language model from this task's data, and tune the search with it for this direction."""
-        require(isinstance(model, NatModel) and model.cfg.head == "ctc", "--lm does not apply to this model's head")
+        has_slots = isinstance(model, NatModel) and HEADS[model.cfg.head].has_ctc_slots
+        require(has_slots, "--lm does not apply to this model's head")
         native.require_built("--lm searches in C++", "install a compiler, and then this package again")
         from ..decoding import lattices
 
-        data, bleu = Path(utils.split_paths(self.cfg.data)[0]), self.bleu_counters[self.cfg.target_lang]
-        return partial(lattices.predict, lattices.learn_for_run(model, self.cfg.source_lang, data, bleu))
+        bleu = self.bleu_counters[self.cfg.target_lang]
+        return partial(lattices.predict, lattices.learn_for_run(model, self.cfg.source_lang, self.folder, bleu))
 
     def build_bpe(self, args: Any) -> Any:
         """With a folder from `laddernmt prepare`, the stock tools read and write raw text."""
@@ -265,8 +260,7 @@ class DualTranslationTask(TranslationTask):
 
     @cached_property
     def _codec(self) -> Codec | None:
-        folder = Path(utils.split_paths(self.cfg.data)[0])
-        return Codec.load(folder, self.cfg.source_lang) if (folder / CODES_FILE).exists() else None
+        return Codec.load(self.folder, self.cfg.source_lang) if stored_tokenizer(self.folder) else None
 
     @cached_property
     def bleu_counters(self) -> dict[str, BleuCounter]:

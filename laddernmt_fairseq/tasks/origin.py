@@ -7,7 +7,7 @@ from typing import Any
 
 from fairseq.data import Dictionary
 
-from .. import folders
+from .. import compat, folders
 from ..errors import UserError, require
 from ..text.symbols import count_words
 from ..text.vocabulary import dictionary_file
@@ -21,18 +21,18 @@ def describe_dictionaries(dictionaries: dict[str, Dictionary]) -> dict[str, dict
     return {DICTIONARIES_KEY: {lang: _digest(dictionary.symbols) for lang, dictionary in dictionaries.items()}}
 
 
-def require_same_dictionaries(task_state: dict[str, Any], dictionaries: dict[str, Dictionary], folder: str) -> None:
+def require_same_dictionaries(task_state: dict[str, Any], dictionaries: dict[str, Dictionary], folder: Path) -> None:
     for lang, digest in task_state.get(DICTIONARIES_KEY, {}).items():
         require(
             lang not in dictionaries or digest == _digest(dictionaries[lang].symbols),
-            f"{Path(folder, dictionary_file(lang))} is not the dictionary that the checkpoint was trained with",
+            f"{folder / dictionary_file(lang)} is not the dictionary that the checkpoint was trained with",
         )
 
 
 def check_restored(task: Any, extra_state: dict[str, Any], afresh: bool) -> None:
     """Starting afresh with other dictionaries is a known way of transfer learning, so it only gets a warning."""
     try:
-        require_same_dictionaries(extra_state, task.dictionaries, task.cfg.data)
+        require_same_dictionaries(extra_state, task.dictionaries, task.folder)
     except UserError as error:
         if not afresh:
             raise
@@ -40,6 +40,10 @@ def check_restored(task: Any, extra_state: dict[str, Any], afresh: bool) -> None
 
 
 def sign(state: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    """Return the state that is to be saved as `checkpoint`, with its run's id and its dictionaries' checksums."""
+    # Under Hydra this holds fairseq's default, which the hub would take for a wish.
+    if generation := state.get("cfg", {}).get("generation"):
+        generation["iter_decode_max_iter"] = compat.MODEL_DECIDES
     if digests := state.get("task_state", {}).get(DICTIONARIES_KEY):
         state["extra_state"][DICTIONARIES_KEY] = digests  # The trainer hands on nothing else.
     try:

@@ -11,7 +11,6 @@ from ..decoding.beam import beam_search
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
-from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
 from .bleu import bleu_from_counts
 
@@ -22,10 +21,10 @@ def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: i
         return [beam_search(model.direction(lang), tokens, beam)]
     source, head = model.read(lang, tokens), model.head_from(lang)
     values = head.setting_values if tune else [float(head.setting)]
-    if isinstance(head, CtcHead):
+    if not head.default_refinements:
         latent = model.posterior.draw_prior(source, no_noise)
         return [list(prediction.tokens) for prediction in head.predict_each(source, latent, values)]
-    generators = [RefinementGenerator(source.lang, DecodingOptions(length_scale=value)) for value in values]
+    generators = [RefinementGenerator(source.lang, DecodingOptions(), setting=value) for value in values]
     return [[found[0][-1].tokens for found in generator.search(model, source)] for generator in generators]
 
 

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 from .. import machine
+from ..config import NatConfig
 from ..errors import require
-from ..presets import CROSS_ENTROPY, PRESETS
+from ..presets import CROSS_ENTROPY, PRESETS, Preset
 from .precision import PRECISION_FLAG, precision_flags
 from .recipes import RECIPES, Recipe
 
@@ -22,6 +23,16 @@ SHORT_RUN_CHECKPOINTS, MIN_SAVE_INTERVAL = 7, 50
 WARMUP_SHARE, DUAL_WARMUP_SHARE = 0.2, 0.5
 # A cautious guess, used only to fit inverse_sqrt's warm-up into a time limit.
 GPU_UPDATES_PER_MINUTE = 200
+# What a recipe says about the objective and the optimiser. Warm-ups are not here, as they follow the run's limit.
+TUNED_SETTINGS = (
+    "--criterion",
+    "--label-smoothing",
+    "--optimizer",
+    "--adam-betas",
+    "--weight-decay",
+    "--lr",
+    "--clip-norm",
+)
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
@@ -61,6 +72,11 @@ def experiment_flags(given: Flags) -> Flags:
     return {name: values for name, values in given.items() if not _CIRCUMSTANCES.match(name)}
 
 
+def tuned_settings(flags: Flags) -> Flags:
+    """Return the flags that a run stores and resumes with, however a later release tunes its architecture."""
+    return {name: values for name, values in flags.items() if name in TUNED_SETTINGS}
+
+
 def choose_ranks(arch: str, given: Flags, gpus: int) -> int:
     if "--distributed-world-size" in given:
         size = "".join(given["--distributed-world-size"])
@@ -90,24 +106,26 @@ def choose_flags(
     preset = PRESETS[arch]
     recipe = RECIPES[preset.recipe]
     task = "bidirectional_kd" if distilled else "dual_translation"
+    samples_softmax = preset.config is NatConfig and not gpus
     tuned = parse_flags(
         [
             *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", langs[0], "-t", langs[1]),
-            *("--arch", arch, *_criterion(preset.criterion, recipe, given)),
+            *("--arch", arch, *_criterion(preset, recipe, given)),
             *_optimizer(recipe, given),
             *_schedule(recipe, minutes, given, _expected_updates(recipe, minutes, given, gpus, epoch_tokens)),
             *_batches(recipe, ranks, given),
             *_checkpoints(recipe, None if gpus else minutes or recipe.default_minutes, given),
             *("--distributed-world-size", str(ranks), *([] if gpus else ["--cpu"])),
             *precision_flags(given, gpus),
-            *(["--softmax-samples", str(recipe.cpu_softmax_samples)] if "head" in preset.options and not gpus else []),
+            *(["--softmax-samples", str(recipe.cpu_softmax_samples)] if samples_softmax else []),
             *("--log-format", "json", "--log-interval", "25"),
         ]
     )
     return {name: values for name, values in (tuned | given).items() if name != PRECISION_FLAG}
 
 
-def _criterion(usual: str, recipe: Recipe, given: Flags) -> list[str]:
+def _criterion(preset: Preset, recipe: Recipe, given: Flags) -> list[str]:
+    usual = preset.criterion_with("".join(given["--head"])) if "--head" in given else preset.criterion
     name = "".join(given.get("--criterion", [usual]))
     dual_warmup = ["--dual-warmup-updates", str(max(200, recipe.warmup_updates))]
     if "--dual-warmup-updates" not in given:

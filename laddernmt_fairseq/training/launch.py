@@ -14,7 +14,7 @@ from .. import folders, machine
 from ..corpus.binary import DISTILLED_SPLIT, require_whole
 from ..errors import UserError, require
 from ..presets import PRESETS
-from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags
+from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags, tuned_settings
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
 from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint, resumed_flags
@@ -111,6 +111,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         langs,
         arch=arch,
         flags=experiment_flags(given),
+        **{folders.SETTINGS: tuned_settings(flags)},
         lr_scheduler=flags["--lr-scheduler"],
         tokenizer=details["tokenizer"],
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),

@@ -16,7 +16,7 @@ from ..errors import UserError, require
 from ..inference.batching import batch_by_length
 from ..models.nat import NatModel
 from ..models.transformer import MAX_POSITIONS
-from ..nn.heads import CtcHead, LengthHead
+from ..nn.heads import HEADS
 from ..tasks.bleu import BleuCounter, bleu_from_counts
 from ..tasks.validation import candidate_outputs
 from ..text.symbols import PAD
@@ -24,14 +24,14 @@ from ..text.symbols import PAD
 logger = logging.getLogger(__name__)
 
 BATCH_TOKENS = 1024
-_SETTINGS = (f".{CtcHead.setting_name}", f".{LengthHead.setting_name}")
 
 
 def retune_heads(
     checkpoint: Path, average: State, fallback: dict[str, Tensor], run: folders.Manifest | None, data: Path | None
 ) -> dict[str, Tensor]:
     """Return the heads' settings that give the `average` its best BLEU on `valid`. Without data, the `fallback`'s."""
-    kept = {name: value for name, value in fallback.items() if name.endswith(_SETTINGS)}
+    settings = tuple(f".{head.setting_name}" for head in HEADS.values())
+    kept = {name: value for name, value in fallback.items() if name.endswith(settings)}
     if not kept:
         return {}
     options = model_options(average, checkpoint, OWN_MODELS)
@@ -45,7 +45,7 @@ def retune_heads(
             raise
         logger.warning("The average keeps the length setting of %s. To tune it, give --data: %s", checkpoint, error)
         return kept
-    model = task.build_model(options).eval()
+    model = task.build_model(options, from_checkpoint=True).eval()
     model.load_state_dict(average["model"])
     for lang in langs:
         other = model.other(lang)

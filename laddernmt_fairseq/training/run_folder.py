@@ -1,5 +1,6 @@
 """Set up a run folder, or check that it can be resumed."""
 
+import re
 import shlex
 import shutil
 import uuid
@@ -11,7 +12,7 @@ from typing import TextIO
 
 from .. import atomic, folders
 from ..errors import UserError, require
-from .flags import Flags, spell_flags
+from .flags import TUNED_SETTINGS, Flags, spell_flags
 from .ranks import LOG_FILE, open_log
 
 LAST_CHECKPOINT = "checkpoint_last.pt"
@@ -94,22 +95,37 @@ def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
 
 
 def resumed_flags(run: Path) -> Flags:
-    """Return the flags with which a run keeps its learning rate, however a later release tunes its architecture."""
+    """Return the flags with which a run keeps its settings, however a later release tunes its architecture."""
     last = run / LAST_CHECKPOINT
     if not last.exists():
         return {}
+    settings = folders.read_manifest(run, "run").details.get(folders.SETTINGS) or _settings_in(last)
+    # A run may be a stranger's, and fairseq evaluates some of these.
+    is_sound = isinstance(settings, dict) and all(_is_plain(name, values) for name, values in settings.items())
+    require(is_sound, f"{run / folders.MANIFEST_FILE} is damaged")
+    return settings
+
+
+def _is_plain(name: str, values: object) -> bool:
+    """Return whether a stored setting is a tuned one, and holds only numbers or a registered name."""
+    form = r"\w+" if name in ("--criterion", "--optimizer") else r"[-+\d.eE,()\[\] ]+"
+    if name not in (*TUNED_SETTINGS, "--warmup-updates") or not isinstance(values, list):
+        return False
+    return all(isinstance(value, str) and re.fullmatch(form, value) for value in values)
+
+
+def _settings_in(checkpoint: Path) -> Flags:
+    """Return the learning rate and the warm-up of a run whose manifest stores no settings."""
     from ..checkpoints.state import read_state
 
-    state, version = read_state(last), folders.read_manifest(run, "run").version
+    state = read_state(checkpoint)
     try:
         cfg = state["cfg"]
-        # fairseq evaluates --lr, so only numbers may get there.
         flags = {"--lr": [",".join(str(float(rate)) for rate in cfg["optimization"]["lr"])]}
-        # In format 1, a warm-up did not depend on the run's length.
-        if version == 1 and "warmup_updates" in cfg["lr_scheduler"]:
+        if "warmup_updates" in cfg["lr_scheduler"]:
             flags["--warmup-updates"] = [str(int(cfg["lr_scheduler"]["warmup_updates"]))]
     except (KeyError, TypeError, ValueError):
-        raise UserError(f"{last} is damaged: it holds no learning rate") from None
+        raise UserError(f"{checkpoint} is damaged: it holds no learning rate") from None
     return flags
 
 

@@ -30,8 +30,8 @@ def decoder_graph(head: Head, ranges: Ranges, shortlist: Shortlist | None) -> on
 def ctc_head(
     g: Graph, head: CtcHead, memory: Value, latent: Value | None, shortlist: Shortlist | None
 ) -> dict[str, Value]:
-    length = g.op("Mul", g.size(memory, 1), head.upsample)
-    copied = g.op("Gather", memory, g.op("Div", g.op("Range", 0, length, 1), head.upsample), axis=1)
+    length = g.op("Mul", g.size(memory, 1), head.slots_per_token)
+    copied = g.op("Gather", memory, g.op("Div", g.op("Range", 0, length, 1), head.slots_per_token), axis=1)
     states = decode(g, head, memory, latent, length, copied)
     words, scores = best_words(g, head, states, shortlist, also=[])
     blank = g.op("MatMul", states, head.output.table.weight[BLANK])

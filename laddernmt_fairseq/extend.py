@@ -1,0 +1,53 @@
+"""All that an extension needs. Importing this also registers the plugin's own tasks and models with fairseq."""
+
+from .criterions.terms import ForwardPass, register_loss_term
+from .models import capsule as _capsule  # noqa: F401
+from .models.architectures import register_option, register_preset
+from .nn.encoder import Sentences
+from .nn.gaussian import Gaussian, kl_divergence
+from .nn.heads import CtcHead, Head, LengthHead, Prediction, Reconstruction, masked_mean, register_head
+from .nn.length import length_mask, pack_left
+from .nn.posteriors import (
+    Inference,
+    LadderPosterior,
+    Latent,
+    Noise,
+    Posterior,
+    Surroundings,
+    no_noise,
+    register_posterior,
+)
+from .presets import PRESETS
+from .tasks import bidirectional_kd as _bidirectional_kd  # noqa: F401
+from .text.symbols import EOS, FIRST_WORD, PAD
+
+__all__ = [
+    "EOS",
+    "FIRST_WORD",
+    "PAD",
+    "PRESETS",
+    "CtcHead",
+    "ForwardPass",
+    "Gaussian",
+    "Head",
+    "Inference",
+    "LadderPosterior",
+    "Latent",
+    "LengthHead",
+    "Noise",
+    "Posterior",
+    "Prediction",
+    "Reconstruction",
+    "Sentences",
+    "Surroundings",
+    "kl_divergence",
+    "length_mask",
+    "masked_mean",
+    "no_noise",
+    "pack_left",
+    "register_head",
+    "register_loss_term",
+    "register_option",
+    "register_posterior",
+    "register_preset",
+]

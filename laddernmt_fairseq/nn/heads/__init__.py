@@ -1,0 +1,18 @@
+"""The parallel decoders for p(Y|Z,X): the interface in `base`, and one file for each head."""
+
+from .base import HEADS, Head, Prediction, Reconstruction, View, masked_mean, register_head
+from .ctc_head import CtcHead
+from .length_head import MAX_LENGTH_OFFSET, LengthHead
+
+__all__ = [
+    "HEADS",
+    "MAX_LENGTH_OFFSET",
+    "CtcHead",
+    "Head",
+    "LengthHead",
+    "Prediction",
+    "Reconstruction",
+    "View",
+    "masked_mean",
+    "register_head",
+]

@@ -1,0 +1,91 @@
+"""LaNMT's head: predict the length, and then a word at each position."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...config import NatConfig
+from ...errors import require
+from ...text.symbols import FIRST_WORD, PAD
+from ..ctc import starts_run
+from ..encoder import Sentences
+from ..fast import Linear
+from ..layers import LayerShape
+from ..length import LengthTransform, length_mask, pack_left
+from ..output import OutputLayer
+from ..posteriors import Latent
+from .base import Head, Prediction, Reconstruction, View, masked_mean, mean_probability, register_head
+
+MAX_LENGTH_OFFSET = 50
+# In a CUDA graph the output must fit in the padded source, so the source gets this much room.
+ROOM_RATIO, ROOM_TOKENS = 1.25, 4
+
+
+@register_head("length")
+class LengthHead(Head):
+    default_refinements = 3
+    # Merging repeated words leaves the output too short, so the predicted length is scaled up.
+    setting_name = "length_scale"
+    setting_values = (1.0, 1.06, 1.12)
+    has_static_shapes = True
+
+    def __init__(self, cfg: NatConfig, shape: LayerShape, output: OutputLayer) -> None:
+        super().__init__(cfg, shape, output)
+        self.offset = Linear(shape.dim, 2 * MAX_LENGTH_OFFSET)
+        self.from_source = LengthTransform() if cfg.copy_source else None
+
+    def check_options(self) -> None:
+        super().check_options()
+        sees_source = self.cfg.cross_attention or self.cfg.copy_source
+        require(sees_source, "with a length head, --cross-attention 0 needs --copy-source 1")
+
+    def offset_logits(self, source: Sentences, latent: Latent) -> Tensor:
+        """Return scores for T_y - T_x from -50 to 49: (B, 100)."""
+        z = self.project(masked_mean(latent.z, length_mask(latent.slots, source.width_of)))
+        return self.offset(z + masked_mean(source.states, source.mask)).float()
+
+    def states(self, source: Sentences, latent: Latent, lengths: Tensor) -> Tensor:
+        """Return TD(Z, H) of section 3.2.3, on `lengths` positions: (B, L, D)."""
+        x = self.latent_input(source, latent, lengths)
+        if self.from_source is not None:
+            x = x + self.from_source(source.states, source.lengths, lengths, source.width_of).to(x.dtype)
+        return self.stack(x, length_mask(lengths, source.width_of), source.states, source.mask)
+
+    def reconstruct(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
+        states = self.states(source, latent, target.lengths)
+        log_partition = self.output.log_partition(states, target.mask, target.tokens)
+        return Reconstruction(
+            nll=((log_partition - self.output.logit_at(states, target.tokens)) * target.mask).sum(),
+            uniform_nll=((log_partition - self.output.mean_logit(states)) * target.mask).sum(),
+            length_nll=self._length_nll(source, latent, target).sum(),
+        )
+
+    def log_likelihood(self, source: Sentences, latent: Latent, target: Sentences) -> Tensor:
+        """Return the log-probability of the target's length, plus that of its words at that length."""
+        states = self.states(source, latent, target.lengths)
+        words = self.output.logit_at(states, target.tokens) - self.output.log_partition(states, target.mask)
+        return (words * target.mask).sum(1) - self._length_nll(source, latent, target)
+
+    def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
+        return self.predict_together([View(self, source, latent)], setting)
+
+    def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
+        """The models first agree on a length, and then on the word at each position."""
+        members = [(cast(LengthHead, head), source, latent) for head, source, latent in views]
+        source = views[0].source
+        offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in members])
+        lengths = ((source.lengths + offsets.argmax(-1) - MAX_LENGTH_OFFSET) * setting).round().long().clamp(min=1)
+        mask = length_mask(lengths, source.width_of)
+        log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in members]
+        scores, tokens = mean_probability(log_probs).max(-1)
+        keep = mask & starts_run(tokens) & (tokens >= FIRST_WORD)
+        return Prediction(pack_left(tokens, keep, PAD, source.width_of), masked_mean(scores, mask))
+
+    def columns_for(self, source_length: int) -> int:
+        return int(ROOM_RATIO * source_length) + ROOM_TOKENS
+
+    def _length_nll(self, source: Sentences, latent: Latent, target: Sentences) -> Tensor:
+        offsets = (target.lengths - source.lengths + MAX_LENGTH_OFFSET).clamp(0, 2 * MAX_LENGTH_OFFSET - 1)
+        return F.cross_entropy(self.offset_logits(source, latent), offsets, reduction="none")

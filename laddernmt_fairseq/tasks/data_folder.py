@@ -1,0 +1,37 @@
+"""Finding a task's data, and the direction in which it is to translate."""
+
+import logging
+import os
+from pathlib import Path
+
+from fairseq import utils
+
+from .. import folders
+from ..errors import require
+
+logger = logging.getLogger(__name__)
+
+
+def shards_of(data: str) -> list[Path]:
+    """Return the folders that fairseq's DATA names. Colons separate them, unless the whole is one folder's name."""
+    return [Path(data)] if os.path.isdir(data) else list(map(Path, utils.split_paths(data)))
+
+
+def choose_direction(folder: Path, source: str | None, target: str | None) -> tuple[str, str]:
+    """Return the source and the target language. One implies the other; the default is the folder's order."""
+    if source and target and source != target:
+        return source, target
+    has_manifest = (folder / folders.MANIFEST_FILE).exists()
+    manifest = folders.read_manifest(folder, "data", "run") if has_manifest else None
+    langs = manifest.langs if manifest else folders.describe_data(folder)[0]
+    if source and source == target:
+        # The hub replaces one of a checkpoint's two languages, and so gives the same one twice.
+        require(manifest and manifest.kind == "run", f"-s and -t are both {source}")
+        assert manifest
+        trained_from = manifest.details["flags"].get("--source-lang", langs)[0]
+        source, target = (None, target) if source == trained_from else (source, None)
+        logger.warning("One language was given twice; taking it as the %s.", "source" if source else "target")
+    for lang in filter(None, (source, target)):
+        require(lang in langs, f"{folder} holds {' and '.join(langs)}, not '{lang}'")
+    first, second = langs
+    return (second, first) if source == second or target == first else (first, second)
