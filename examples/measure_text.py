@@ -22,7 +22,8 @@ from laddernmt_fairseq.text.lines import read_lines
 
 DIRECTIONS = ("en", "de"), ("de", "en")
 UNALTERED = dict(split=False, protect=False)
-SPANS = "2005 3.5 €20 12:45 https://example.org/a?b=1 info@example.org {name} %s ${user} 🐕 東京".split()
+SPANS = ["2005", "3.5", "€20", "12:45", "https://example.org/a?b=1", "info@example.org", "{name}", "%s", "${user}"]
+SPANS += ["🐕", "東京"]
 # Made-up sentences with a place for a span. Each has the translations of the two words beside that place.
 FRAMES = {
     "A player with the number _ is running.": "nummer zahl läuft rennt",

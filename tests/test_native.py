@@ -140,6 +140,21 @@ def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, a
         assert engine.translate(SOURCES, SEARCH, 0, True, 3) == drafts
 
 
+@pytest.mark.parametrize("search", [SEARCH, Search(), Search(None, 0, 3)])
+def test_a_pinned_word_is_written_exactly_once(converted, search):
+    engine = engine_of(converted("ladder_fullynat")[1])
+    free = [drafts[0] for drafts in engine.translate(SOURCES, search, 0, True, 64)]
+    # A word that the model writes most often, and one that it does not write.
+    wanted = [{*sorted(words, key=words.count)[-1:], max(set(range(FIRST_WORD, SIZE)) - set(words))} for words in free]
+    pins = [[(word, len(source) // 2) for word in words] for source, words in zip(SOURCES, wanted, strict=True)]
+    for words, drafts in zip(wanted, engine.translate(SOURCES, search, 1, False, 64, pins), strict=True):
+        assert all(draft.count(word) == 1 for draft in drafts for word in words)
+    assert engine.translate(SOURCES, search, 0, True, 64, [[]] * len(SOURCES)) == [[words] for words in free]
+    for wrong in [[(SIZE, 0)]], [[(EOS, 0)]], [[(FIRST_WORD, 1)]], [[], []]:
+        with pytest.raises(ValueError, match="pin"):
+            engine.translate([[EOS]], search, 0, True, 1, wrong)
+
+
 def test_each_refinement_reads_the_last_draft(converted):
     engine = engine_of(converted("ladder_fullynat")[1])
     forced, stopped = (engine.translate(SOURCES, SEARCH, 4, stop_early, 64) for stop_early in (False, True))

@@ -9,7 +9,8 @@ from .direction import Direction
 # A model that does not know a word writes a common one, such as an article. A true translation's rank in the
 # vocabulary is seldom this many times smaller than the word's.
 MAX_RANK_RATIO = 20
-_CACHED_WORDS = 100_000
+_CACHED_WORDS, _MAX_GLOSSES = 100_000, 6
+_WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 
 
 class Lexicon:
@@ -22,7 +23,9 @@ class Lexicon:
         cache, words = self._glosses, dict.fromkeys(words)
         found = {word: cache[word] for word in words if word in cache}
         new = [word for word in words if word not in found]
-        for word, text in zip(new, self._direction.translate(new) if new else [], strict=True):
+        # For a word alone, a model tends to write the start of a sentence and no more.
+        texts = self._direction.translate(f"{word}, {word}." for word in new) if new else []
+        for word, text in zip(new, texts, strict=True):
             found[word] = self._plausible(word, text)
         if len(cache) > _CACHED_WORDS:
             cache = self._glosses = {}
@@ -32,8 +35,5 @@ class Lexicon:
     def _plausible(self, word: str, text: str) -> list[str]:
         source, target = self._direction.source, self._direction.target
         least = max(source.ids(word), default=0) / MAX_RANK_RATIO
-        return [
-            gloss
-            for gloss in regex.findall(r"\p{Han}|[^\W\p{Han}]+", text)[:4]
-            if max(target.ids(gloss), default=0) >= least
-        ]
+        glosses = dict.fromkeys(_WORD.findall(text)[:_MAX_GLOSSES])
+        return [gloss for gloss in glosses if max(target.ids(gloss), default=0) >= least]

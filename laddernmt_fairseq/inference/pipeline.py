@@ -213,6 +213,6 @@ def _write(part: str | _Text, step: int) -> str:
 def _gap(first: _Sentence, second: _Sentence, before: str, after: str) -> str:
     """Return the space between two sentences' translations: the script's, or the source's beside what is copied."""
     if not (first.masked and second.masked):
-        return " " * (first.end < second.start or before[-1:].isalnum() and after[:1].isalnum())
+        return " " * (first.end < second.start)
     before, after = before[-10:], after[:10]
     return " " * (len(join_pieces([before, after])) > len(before + after))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -14,6 +14,8 @@ DISTANCE_COST, THRESHOLD = 0.7, 0.3
 GUESSED = 0.2
 # The weight of the direction in which two words are less alike.
 BOTH_WAYS = 0.25
+# In words.
+TAKEN_COST = 2
 
 # For each word, the words that the model writes when it translates that one alone.
 Glosses = Mapping[str, Sequence[str]]
@@ -59,8 +61,8 @@ def _likenesses(words: Sequence[str], glosses: Glosses, others: Sequence[str]) -
 
 def match_words(
     source: Sequence[str], target: Sequence[str], glosses: Glosses, back_glosses: Glosses, known: dict[int, int]
-) -> list[Match]:
-    """Return each target word's source word.
+) -> dict[int, Match]:
+    """Return the source word for the place of each target word. A punctuation mark may have none.
 
     The likest words are paired first, each only once, after the `known` pairs. A word that is left goes where its
     place between the paired ones suggests.
@@ -81,18 +83,21 @@ def match_words(
             matches[place] = Match(origin, alike)
             taken.add(origin)
     anchors = [(0.0, 0.0), *((there[place], here[matches[place].source]) for place in sorted(matches)), (1.0, 1.0)]
-    free = [origin for origin in range(len(source)) if origin not in taken] or range(len(source))
-    for place in range(len(target)):
-        if place not in matches:
+    # A word that has its pair is as if it stood this much further away.
+    extra = {
+        origin: TAKEN_COST / len(source) * (origin in taken) for origin, word in enumerate(source) if word[0].isalnum()
+    }
+    for place, word in enumerate(target):
+        if place not in matches and extra and word[0].isalnum():
             after = bisect_right(anchors, (there[place], 0.0))
             (left, low), (right, high) = anchors[after - 1 : after + 1]
             expected = low + (high - low) * (there[place] - left) / (right - left)
-            matches[place] = Match(_nearest(free, here, expected), 0)
-    return [matches[place] for place in range(len(target))]
+            matches[place] = Match(_nearest(extra, here, expected), 0)
+    return matches
 
 
-def _nearest(origins: Iterable[int], positions: list[float], expected: float) -> int:
-    return min(origins, key=lambda origin: abs(positions[origin] - expected))
+def _nearest(extra: dict[int, float], positions: list[float], expected: float) -> int:
+    return min(extra, key=lambda origin: abs(positions[origin] - expected) + extra[origin])
 
 
 def _positions(words: Sequence[str]) -> list[float]:

@@ -36,6 +36,7 @@ _INLINE = _names(
     "sup time tt u var wbr "
     "bpt bx ec ept ex g it mrk pc ph sc sm x"
 )
+_WITHIN_TEXT = _INLINE - {"a", "br", "img", "span"}
 _VOID = _names("area base br col embed hr img input link meta source track wbr")
 # XLIFF's elements for the start and the end of another format's tag. They take no word's place.
 _CODES = _names("bpt ept it")
@@ -166,14 +167,14 @@ def _mark_blocks(items: list[_Item]) -> None:
         parents.append(stack[-1])
         if item.kind == "start" and item.partner:
             stack.append(place)
-        elif item.kind == "text" and item.raw.strip():
-            with_text.add(stack[-1])
+        if (item.kind == "text" and item.raw.strip()) or (item.kind == "start" and item.name in _WITHIN_TEXT):
+            with_text.add(parents[-1])
     for place in reversed(range(len(items))):
         item, parent = items[place], parents[place]
         if item.kind == "end" and item.partner is not None:
             continue
         # Links with no text between them are a menu.
-        beside_text = parent in with_text or (parent >= 0 and items[parent].name in _INLINE - {"span"})
+        beside_text = parent in with_text or (parent >= 0 and items[parent].name in _WITHIN_TEXT)
         item.block |= item.name in _BLOCKS or (item.name not in _INLINE - {"a"} and bool(item.name) and not beside_text)
         if (
             item.name == "br"
@@ -194,7 +195,7 @@ class _Element:
     start: int
     end: int
     closing: str = ""
-    leads: bool = False  # A point that goes with the next word, not with the last.
+    opens: bool = False  # It is a start tag, or XLIFF's mark for one.
     children: list["_Element"] = field(default_factory=list)
 
 
@@ -216,8 +217,8 @@ class Passage:
                 closed = stack.pop()
                 closed.closing, closed.end = item.raw, self._length
             else:
-                leads = item.kind == "start" or item.name in _OPENERS
-                stack[-1].children.append(_Element(item.raw, self._length, self._length, leads=leads))
+                opens = item.kind == "start" or item.name in _OPENERS
+                stack[-1].children.append(_Element(item.raw, self._length, self._length, opens=opens))
                 if item.kind == "start" and item.partner and len(stack) <= MAX_DEPTH:
                     stack.append(stack[-1].children[-1])
                 elif item.partner is not None:
@@ -254,7 +255,7 @@ class Passage:
                 first = last = alignment.project(child.start, child.end)[0]
             else:
                 # Points keep their order, since two of them may be the ends of something.
-                first = last = last_point = max(last_point, alignment.point(child.start, child.leads))
+                first = last = last_point = max(last_point, alignment.point(child.start, self._leads(child)))
             places.append((min(max(first, start), end), min(max(last, start), end), child))
         for first, last, child in _untangled(places):
             yield _escaped(text[start:first])
@@ -262,7 +263,13 @@ class Passage:
             yield from self._render(child, first, last, text, alignment)
             yield child.closing
             start = last
+            if child.start == child.end and _between_spaces(self.text, child.start) and text[last - 1 : last] == " ":
+                yield " "
         yield _escaped(text[start:end])
+
+    def _leads(self, point: _Element) -> bool:
+        """Return whether a point goes with the next word: it opens something, or a space parts it from the last."""
+        return point.opens or self.text[point.start - 1 : point.start].isspace()
 
     def tag_offsets(self) -> list[int]:
         """Return where tags stand in the text, in order."""
@@ -287,6 +294,10 @@ def _untangled(places: list[tuple[int, int, _Element]]) -> Iterator[tuple[int, i
         first = max(first, reached)
         reached = max(first, last)
         yield first, reached, element
+
+
+def _between_spaces(text: str, offset: int) -> bool:
+    return 0 < offset < len(text) and text[offset - 1 : offset + 1].isspace()
 
 
 def _escaped(text: str) -> str:

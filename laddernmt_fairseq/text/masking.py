@@ -21,6 +21,7 @@ class Masked:
     # By the span's place among the tokens: a number that the model sees instead, and that shows where it belongs.
     stand_ins: dict[int, str] = field(default_factory=dict)
     text: str = ""
+    protected: bool = True
 
     def terms(self) -> list[int]:
         return [place for place, token in enumerate(self.tokens) if token.kind is Kind.TERM]
@@ -31,7 +32,7 @@ def unprotected(tokens: list[Token]) -> Masked:
     for token in tokens:
         if not token.is_term:
             token.kind, token.shown = (Kind.DECORATION, "") if token.text == OBJECT else (Kind.WORD, token.text)
-    return _write(Masked(tokens))
+    return _write(Masked(tokens, protected=False))
 
 
 class Masker:
@@ -56,7 +57,7 @@ class Masker:
         for place in places:
             tokens[place] = replace(tokens[place], kind=Kind.SPAN, shown="")
         kept = {place: number for place, number in masked.stand_ins.items() if place not in places}
-        return self._with_stand_ins(Masked(tokens, masked.capitals, kept), failed=masked.stand_ins.values())
+        return self._with_stand_ins(replace(masked, tokens=tokens, stand_ins=kept), failed=masked.stand_ins.values())
 
     def _with_stand_ins(self, masked: Masked, failed: Collection[str]) -> Masked:
         """A number that is one token stands for itself. When the stand-ins run out, a span is left out instead."""
@@ -71,12 +72,15 @@ class Masker:
 
 
 def _merge_spans(line: str, tokens: list[Token]) -> list[Token]:
+    """Make one token of neighbouring spans, and of decorations that touch."""
     merged: list[Token] = []
     for token in tokens:
         first = len(merged) - 1 - (len(merged) > 1 and merged[-1].text in _BETWEEN_SPANS)
         if merged and all(each.kind is Kind.SPAN and not each.is_term for each in (merged[first], token)):
             start = merged[first].start
             merged[first:] = [Token(start, token.end, line[start : token.end], Kind.SPAN)]
+        elif merged and merged[-1].end == token.start and merged[-1].kind is token.kind is Kind.DECORATION:
+            merged[-1] = replace(merged[-1], end=token.end, text=merged[-1].text + token.text)
         else:
             merged.append(token)
     return merged

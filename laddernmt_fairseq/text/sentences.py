@@ -15,24 +15,22 @@ MAX_TOKENS = 200
 # The languages that write "3rd" as "3.".
 DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "sk", "sl", "sr", "tr"}
 
-_MAY_END_EARLY = regex.compile(r"[\p{Sentence_Terminal}…\u037e]\P{L}{0,40}+.", regex.DOTALL)
-_LIST_MARKER = regex.compile(r"(?:\(\w{1,4}\)|\w{1,2}\)|\d{1,2}(?:\.\d{1,2}){0,4}\.(?=\s)|[-–—•·](?=\s))")
-_CLAUSE_ENDS = {",", ";", ":", "，", "；", "、"}
+_MAY_END_EARLY = regex.compile(r"[\p{Sentence_Terminal}…]\P{L}{0,40}?[\p{L}\p{N}\p{S}]")
+_LIST_MARKER = regex.compile(r"\(\w{1,4}\)|\w{1,2}\)|\d{1,2}(?:\.\d{1,2}){0,4}\.(?=\s)|[-–—•·](?=\s)")
+_CLAUSE_ENDS = set(",;:，；、")
+_QUOTES, _BRACKETS = set('"“”„«»「」『』'), set("()")
+_ENCLOSING = _QUOTES | _BRACKETS
+# As a string of a program spells it.
+_LINE_BREAK = r"\n"
 
 
 def split_sentences(text: str, tokens: list[Token], lang: str, split: bool) -> Iterator[list[Token]]:
     """Yield the tokens of each sentence. Unless `split`, only a text that is too long is cut."""
-    lang, cuts = bare_language(lang), {0, len(tokens)}
+    cuts = {0, len(tokens)}
+    if split and _LINE_BREAK in text:
+        cuts.update(place + side for place, token in enumerate(tokens) if token.text == _LINE_BREAK for side in (0, 1))
     if (split or len(tokens) > MAX_TOKENS) and _MAY_END_EARLY.search(text):
-        starts = [token.start for token in tokens]
-        for end in _sentence_ends(_masked(text, tokens), lang):
-            cut = bisect_left(starts, end)
-            # A closing tag stays with the sentence that it touches.
-            while 0 < cut < len(tokens) and tokens[cut].kind is Kind.DECORATION and starts[cut] == tokens[cut - 1].end:
-                cut += 1
-            cuts.add(cut)
-        if lang in DOTTED_ORDINALS:
-            cuts = {cut for cut in cuts if not _follows_ordinal(tokens, cut)}
+        cuts.update(_sentence_starts(text, tokens, bare_language(lang)))
     for start, end in pairwise(sorted(cuts)):
         while end - start > MAX_TOKENS:
             limit = start + MAX_TOKENS
@@ -43,7 +41,7 @@ def split_sentences(text: str, tokens: list[Token], lang: str, split: bool) -> I
 
 
 def split_margins(text: str, tokens: list[Token]) -> tuple[list[Token], list[Token], list[Token]]:
-    """Cut off a sentence's list marker and the decorations at its ends, which stay where they are."""
+    """Cut off what stays at a sentence's ends: a list marker, loose decorations, and marks round all of it."""
     start, end = 0, len(tokens)
     if marker := _LIST_MARKER.match(text, tokens[0].start):
         start = sum(token.end <= marker.end() for token in tokens)
@@ -51,37 +49,58 @@ def split_margins(text: str, tokens: list[Token]) -> tuple[list[Token], list[Tok
         start += 1
     while end - 1 > start and tokens[end - 1].kind is Kind.DECORATION and tokens[end - 2].end < tokens[end - 1].start:
         end -= 1
+    for marks in _QUOTES, _BRACKETS:
+        places = {place for place in range(start, end) if tokens[place].text in marks}
+        if places <= {start, end - 1} and end - start > 2:
+            start, end = start + (start in places), end - (end - 1 in places)
     return tokens[:start], tokens[start:end], tokens[end:]
+
+
+def _sentence_starts(text: str, tokens: list[Token], lang: str) -> Iterator[int]:
+    try:
+        import sentencex
+    except ImportError:
+        raise UserError("splitting sentences needs a package that is missing: pip install sentencex") from None
+    starts = [token.start for token in tokens]
+    for sentence in sentencex.get_sentence_boundaries(lang, _masked(text, tokens))[:-1]:
+        first = cut = bisect_left(starts, sentence["start_index"] + len(sentence["text"].rstrip()))
+        while 0 < cut < len(tokens) and starts[cut] == tokens[cut - 1].end and _may_close(tokens, cut):
+            cut += 1
+        if 0 < cut < len(tokens):
+            # As in: "Stop!" he said.
+            goes_on = tokens[cut].text[0].islower() and (cut > first or tokens[first - 1].text in "!?")
+            if not (goes_on or (lang in DOTTED_ORDINALS and _follows_ordinal(tokens, cut))):
+                yield cut
+
+
+def _may_close(tokens: list[Token], place: int) -> bool:
+    """Return whether a token that touches a sentence's end belongs to it, as a closing quote or tag does."""
+    token = tokens[place]
+    if token.text in "“「『(" and place + 1 < len(tokens) and token.end == tokens[place + 1].start:
+        return False
+    return token.kind is Kind.DECORATION or token.text in _ENCLOSING
 
 
 def _follows_ordinal(tokens: list[Token], cut: int) -> bool:
     """Tell "der 2. Hund" from "mit der Nummer 2. Er", by the article or preposition before the number."""
-    if not 3 <= cut < len(tokens):
+    if cut < 3:
         return False
     word, number, dot = (token.text for token in tokens[cut - 3 : cut])
-    return dot == "." and number.isdecimal() and len(number) <= 2 and (word.islower() or len(word) <= 3)
+    short = word.isalpha() and (word.islower() or len(word) <= 3)
+    return short and dot == "." and number.isdecimal() and len(number) <= 2
 
 
 def _masked(text: str, tokens: list[Token]) -> str:
-    """Return a text of the same length in which no span can end a sentence."""
+    """Return a text of the same length, in which no span can end a sentence and no quotation can hide an end."""
     parts, end = [], 0
     for token in tokens:
         shown = token.text
-        if token.kind is Kind.DECORATION:
-            shown = " " * len(shown)
-        elif token.is_term:
+        if token.is_term:
             shown = regex.sub(r"\W", "x", text[token.start : token.end])
+        elif token.kind is Kind.DECORATION or shown in _ENCLOSING:
+            shown = " " * len(shown)
         elif token.kind is Kind.SPAN and not shown.isdecimal():
             shown = "0" * len(shown)
         parts += [" " * (token.start - end), shown]
         end = token.end
     return "".join(parts)
-
-
-def _sentence_ends(text: str, lang: str) -> Iterator[int]:
-    try:
-        import sentencex
-    except ImportError:
-        raise UserError("splitting sentences needs a package that is missing: pip install sentencex") from None
-    for sentence in sentencex.get_sentence_boundaries(lang, text)[:-1]:
-        yield sentence["start_index"] + len(sentence["text"].rstrip())

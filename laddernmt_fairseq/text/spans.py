@@ -61,7 +61,7 @@ _PLACEHOLDER = [
     r"%(?:\d+\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z@]",
     r"%L?\d+|%%",
     r"(?<![\w:]):[a-z_]\w+:?",
-    r"(?<![\w-])--[a-z][\w-]*",
+    r"(?<![\w-])--[a-z][\w-]*|(?i:ctrl|strg|alt|shift|cmd)(?:\+\w+)+",
     rf"_{{0,2}}{_ALNUM}{{1,60}}+(?:_{{1,2}}{_ALNUM}+)+_*|__\w{{1,60}}?__",
 ]
 # Braces nest three deep, as in a plural of ICU's messages.
@@ -70,7 +70,7 @@ _NUMBER = [
     # An ending such as that of "3rd" or "10km" belongs to the number, while "jährig" in "10jährig" is a word.
     rf"(?:(?<![\w)])[-+−±~≈<>≤≥])?(?:(?:[A-Z]{{1,3}}(?=\p{{Sc}}))?[\p{{Sc}}§#№]\s?)?(?:(?<![\w.])\.)?"
     rf"(?:{_LETTER}{{1,30}}+|\p{{Lu}}{{1,10}}-)?\p{{N}}+(?:(?:[-.,:/'’–]|{_LETTER}{{1,8}})\p{{N}}+)*"
-    rf"(?:{_LETTER}{{1,3}}+(?!{_LETTER})|\s?[%‰]|\s?°[CF]?|\s?\p{{Sc}}(?![\w{{(])|\+)?",
+    rf"(?:{_LETTER}{{1,3}}+(?!{_LETTER})|%(?![sd]\b)|\s%(?![.#+<-]?[\w({{@%])|\s?‰|\s?°[CF]?|\s?\p{{Sc}}(?![\w{{(])|\+)?",
     rf"{_LETTER}{{1,3}}(?:\+\+|#)(?!\w)|{OBJECT}",
 ]
 _DECORATION = [
@@ -108,4 +108,4 @@ def needs_space(before: str, after: str) -> bool:
 
 def find_tokens(text: str) -> list[Token]:
     """Return all of the text but its spaces and invisible characters. Without spaces, each letter is a word."""
-    return [Token(*found.span(), found[0], _KINDS[found.lastgroup]) for found in _pattern().finditer(text)]
+    return [Token(found.start(), found.end(), found[0], _KINDS[found.lastgroup]) for found in _pattern().finditer(text)]

@@ -13,17 +13,20 @@ _PLAIN_MARKS = (
     dict.fromkeys("‘’‚‛‹›´ʼ", "'")
     | dict.fromkeys("“”„‟«»", '"')
     | dict.fromkeys("‐‑‒–—―", "-")
-    | {"。": ".", "、": ","}
+    | dict.fromkeys("。।॥۔։።", ".")
+    | {"、": ",", "،": ",", "؟": "?"}
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))
-# Chinese and Japanese text has marks of its own, which are the plain ones there.
-_OWN_MARKS = {"zh", "zho", "cmn", "yue", "ja", "jpn"}
+# Text in these languages has marks of its own, which are the plain ones there.
+_OWN_MARKS = {"am", "ar", "bn", "cmn", "fa", "hi", "hy", "ja", "jpn", "ne", "pa", "ps", "ur", "yue", "zh", "zho"}
 _CAPITAL_NOUNS = {"de", "deu", "ger", "lb"}
 # In a title, words shorter than this may stay in lower case. In running text, such capitals are an acronym.
 _SHORT = 4
 # In a language with capital nouns, a word that is this common in lower case is taken for no noun.
 _FUNCTION_WORDS = 60
 _CACHED_WORDS = 50_000
+# Up to this many words without a full stop are a heading or a label, and the translation gets none either.
+LABEL_WORDS = 5
 
 
 class Spelling:
@@ -40,6 +43,8 @@ class Spelling:
         """Return whether a line is surely one sentence with no span, in the usual case and typography. It is quick."""
         body = line.removesuffix(".")
         if not (self._ordinary.issuperset(body) and body[:1].isupper()) or "--" in body:
+            return False
+        if body == line and len(line.split()) <= LABEL_WORDS:
             return False
         if body[1:].islower():
             return True
@@ -88,13 +93,15 @@ class Spelling:
         return capitalised > max(1, 2 * len(lower)) and all(len(word) <= longest for word in lower)
 
     def _lower_emphasis(self, words: list[Token]) -> None:
-        """Lower the capitals of known words, if they are long or stand beside other capitals."""
+        """Lower the capitals of known words, if they are long or stand beside other capitals. Keep rare acronyms."""
         upper = [False, *(len(word.shown) > 1 and word.shown.isupper() for word in words), False]
         for place, word in enumerate(words, start=1):
             if upper[place] and (len(word.shown) >= _SHORT or upper[place - 1] or upper[place + 1]):
                 usual = self._usual(word.shown, keep_names=False)
                 if usual != word.shown and self._cost(usual)[1] <= 1 + len(usual) // 6:
                     word.shown, word.capitals = usual, True
+            if upper[place] and not word.capitals and self._cost(word.shown)[1] > 1:
+                word.kind, word.shown = Kind.SPAN, ""
 
     def _usual(self, word: str, keep_names: bool) -> str:
         """Return the case in which the vocabulary cuts a word into the fewest pieces."""

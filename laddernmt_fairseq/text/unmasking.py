@@ -8,7 +8,7 @@ from .alignment import GUESSED, Glosses, Link, match_words
 from .masking import Masked
 from .sentences import DOTTED_ORDINALS
 from .spans import UNSPACED, Kind, Token
-from .spelling import upper_case
+from .spelling import LABEL_WORDS, upper_case
 
 # A word of the output is the model's own word for a term if it is this like the term's gloss.
 SAME_WORD = 0.6
@@ -16,6 +16,7 @@ SAME_WORD = 0.6
 _WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]+|\S\p{{M}}*)", regex.VERSION1)
 _ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
+_QUOTES = set('"“”„«»')
 _OPENS, _CLOSES = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
 
 
@@ -37,6 +38,10 @@ class Output:
         self._placed: set[int] = set()
         for place, number in masked.stand_ins.items():
             self._claim_stand_in(place, number)
+        if masked.stand_ins and _QUOTES.isdisjoint(masked.text):
+            self._drop_lone_quote()
+        if masked.protected:
+            self._end_as_the_source()
         for place in masked.terms():
             self._claim_term(place, self._tokens[place].text)
 
@@ -59,8 +64,8 @@ class Output:
         source = [tokens[place].shown or self._masked.stand_ins[place] for place in seen]
         known = {at: seen.index(word.origin) for at, word in enumerate(words) if word.origin is not None}
         matches = match_words(source, [word.text for word in words], glosses, back_glosses, known)
-        for word, match in zip(words, matches, strict=True):
-            word.origin, word.likeness = seen[match.source], match.likeness
+        for at, match in matches.items():
+            words[at].origin, words[at].likeness = seen[match.source], match.likeness
         for place in set(self._masked.terms()) - self._placed:
             own = [at for at, word in enumerate(words) if word.origin == place and word.likeness >= SAME_WORD]
             if own and tokens[place].shown.isalpha() and len(words[own[0]].text) > 1:
@@ -109,6 +114,23 @@ class Output:
         if found := [at for at, key in enumerate(keys) if key == wanted[0] and keys[at : at + len(wanted)] == wanted]:
             best = self._nearest(place, found)
             self._fix(place, best, best + len(wanted))
+
+    def _drop_lone_quote(self) -> None:
+        """A model may take a stand-in for a quotation, and then write only one of the marks."""
+        quotes = [at for at, word in enumerate(self._words) if word.text in _QUOTES]
+        if len(quotes) == 1:
+            quote = self._words.pop(quotes[0])
+            for word in self._words[quotes[0] : quotes[0] + 1]:
+                word.spaced |= quote.spaced
+
+    def _end_as_the_source(self) -> None:
+        """A model that only saw statements puts a full stop after questions and headings too."""
+        source, words = self._masked.text, self._words
+        if len(words) > 1 and words[-1].text == "." and not words[-1].fixed:
+            if source.endswith(("?", "!")):
+                words[-1].text = source[-1]
+            elif source[-1:].isalnum() and len(source.split()) <= LABEL_WORDS and not _UNSPACED.match(source[-1]):
+                words.pop()
 
     def _nearest(self, place: int, found: list[int]) -> int:
         expected = (place + 0.5) / len(self._tokens) * len(self._words) - 0.5
@@ -181,7 +203,9 @@ class Output:
             text = word.text[0].upper() + word.text[1:] if opens else word.text
             return upper_case(text, self._lang) if self._masked.capitals else text
         ordinal = self._lang in DOTTED_ORDINALS and _ORDINAL.fullmatch(word.text)
-        return f"{ordinal[1]}." if ordinal and word not in self._words[-2:] else word.text
+        if not ordinal:
+            return word.text
+        return ordinal[1] if [word, "."] == [*self._words[-2:-1], self._words[-1].text] else f"{ordinal[1]}."
 
 
 def _words(text: str) -> list[_Word]:
