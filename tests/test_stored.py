@@ -12,7 +12,7 @@ from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_split
 from laddernmt_fairseq.presets import PRESETS
-from laddernmt_fairseq.training.run_folder import resumed_flags
+from laddernmt_fairseq.training.flags import spell_flags
 
 STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
@@ -27,7 +27,7 @@ def assert_exact_output(model):
 MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model", "ctranslate2_model"]
 
 
-@pytest.mark.parametrize("name", ["run", "capsule_average.pt", *MODELS])
+@pytest.mark.parametrize("name", ["run", "checked_run", "capsule_average.pt", *MODELS])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
 
@@ -50,6 +50,14 @@ def test_stored_data_works_in_the_stock_tools():
     assert best(done.stdout) == TEXT["en"]
 
 
+def test_stored_data_of_format_2_matches_its_checksums_and_its_run(tmp_path):
+    run = shutil.copytree(STORED / "checked_run", tmp_path / "run")
+    flags = spell_flags(folders.read_manifest(run, "run").details["flags"])
+    flags += ["--arch=ladder_fullynat_tiny", "--max-update=701", "--distributed-world-size=1", "--cpu"]
+    main(["train", str(STORED / "checked_data"), *flags, "--out", str(run)])
+    assert "@ 700 updates)" in (run / "train.log").read_text()
+
+
 def test_stored_distilled_data_opens():
     assert folders.describe_data(STORED / "distilled")[0] == LANGS
     for lang in LANGS:
@@ -57,19 +65,19 @@ def test_stored_distilled_data_opens():
         assert len(taught) == len(real) and all(taught[line].equal(real[line]) for line in range(len(real)))
 
 
-def test_a_stored_run_resumes_even_with_larger_batches(tmp_path):
+def test_a_stored_run_resumes_with_its_learning_rate_even_with_larger_batches(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # Many of fairseq's users have it set.
     run = shutil.copytree(STORED / "run", tmp_path / "run")
-    flags = folders.read_manifest(run, "run").details["flags"]
+    manifest = folders.read_manifest(run, "run")
+    flags = manifest.details["flags"]
+    del flags["--lr"]  # As if it had been the tuned rate of the day.
+    folders.write_manifest(manifest, run)
     flags = [word for name, values in flags.items() for word in (name, *values)]
     flags += ["--arch=ladder_fullynat_tiny", "--max-update=1001", "--distributed-world-size=1", "--cpu"]
     main(["train", str(STORED / "data"), *flags, "--out", str(run)])
     assert "@ 1000 updates)" in (run / "train.log").read_text()
-    assert torch.load(run / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 1001
-
-
-def test_a_stored_run_keeps_its_learning_rate():
-    stored = torch.load(STORED / "run" / "checkpoint_last.pt")["cfg"]["optimization"]["lr"]
-    assert resumed_flags(STORED / "run") == {"--lr": list(map(str, stored))}
+    state = torch.load(run / "checkpoint_last.pt", weights_only=True)
+    assert state["optimizer_history"][-1]["num_updates"] == 1001 and state["cfg"]["optimization"]["lr"] == [0.01]
 
 
 @pytest.mark.parametrize("kind", ["data", "run", "model"])
