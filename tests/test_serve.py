@@ -110,6 +110,14 @@ def test_html_is_translated_whole(server, translator):
     assert answer["detectedLanguage"]["language"] == "de" and answer["alternatives"] == []
 
 
+@pytest.mark.parametrize(
+    "text", ["<![x", "&#" + "9" * 5000 + ";", "<a " * 5000, "\0\u202e <b"], ids=lambda text: text[:4]
+)
+@pytest.mark.parametrize("form", ["text", "html"])
+def test_odd_text_is_answered(server, text, form):
+    assert server.translate(text, "auto", format=form)["detectedLanguage"]["language"] in ("en", "de")
+
+
 def test_each_text_of_a_list_is_detected(server):
     answer = server.translate([DE[0], EN[1], DE[2], "7"], "auto", "en")
     assert answer["translatedText"][:3] == EN[:3]

@@ -1,12 +1,12 @@
 """The names of the served languages, and detection among them."""
 
 from dataclasses import dataclass
-from html.parser import HTMLParser
 
 from iso639 import Language, LanguageNotFoundError
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from ..errors import require
+from ..text import markup
 from ..text.languages import bare_language
 
 # More text takes longer, and adds no certainty.
@@ -78,28 +78,5 @@ class Detector:
 
 
 def _visible_text(html: str) -> str:
-    parser = _TextCollector()
-    parser.feed(html.replace("<![", "<!"))  # The parser raises on marked sections that it does not know.
-    parser.close()
-    return " ".join(parser.texts)
-
-
-class _TextCollector(HTMLParser):
-    """Collects a page's text, without its code, which would pass for English."""
-
-    _CODE = ("script", "style", "code", "pre")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.texts: list[str] = []
-        self._code_depth = 0
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._code_depth += tag in self._CODE
-
-    def handle_endtag(self, tag: str) -> None:
-        self._code_depth = max(0, self._code_depth - (tag in self._CODE))
-
-    def handle_data(self, data: str) -> None:
-        if not self._code_depth:
-            self.texts.append(data)
+    """Return the text that would be translated. Tags and code would pass for English."""
+    return " ".join(part.text for part in markup.parse(html) if isinstance(part, markup.Passage))
