@@ -1,5 +1,6 @@
 """What a data folder, a run or an export is. Only a run's checkpoint needs torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ def describe(path: Path) -> Facts:
     """Return the facts of a folder, or of a checkpoint or an average."""
     require(path.exists(), f"{path}: no such folder")
     if path.is_file():
-        if path.suffix != ".pt" and (path.parent / folders.MANIFEST_FILE).exists():
-            return describe(path.parent)
+        if path.suffix != ".pt" and (folders.folder_of(path) / folders.MANIFEST_FILE).exists():
+            return describe(folders.folder_of(path))
         return _describe_checkpoint(path)
     if not (path / folders.MANIFEST_FILE).exists() and any(path.glob("train.*.idx")):
         langs, details = folders.describe_data(path)  # Straight from fairseq-preprocess.
@@ -61,8 +62,9 @@ def _describe_data(folder: Path, manifest: folders.Manifest) -> Facts:
 
 def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
     details = manifest.details
-    for name in details.get(folders.FILE_DIGESTS, {}):
-        folders.checked_file(folder, manifest, name)
+    digests = _section(details, folders.FILE_DIGESTS) | _section(details, "graphs")  # ONNX has a list of its own.
+    for name in digests:
+        folders.checked_file(folder, replace(manifest, details={folders.FILE_DIGESTS: digests}), name)
     export = {
         "language_model": bool(details.get("lm_search_from")),
         "shortlist": bool(details.get("shortlist")),

@@ -19,6 +19,8 @@ else:
     import tomli as tomllib
 
 ROOT, PACKAGE = Path(__file__).resolve().parents[1], "laddernmt_fairseq"
+if not (ROOT / PACKAGE).is_dir():
+    sys.exit("The light distribution needs the whole source around it: in a clone, run `pip wheel --no-deps ./light`.")
 WHOLE = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 INSTALLATION = run_path(str(ROOT / PACKAGE / "installation.py"))
 FOLDER = INSTALLATION["LIGHT_FOLDER"]

@@ -15,7 +15,7 @@ unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 "$root/.venv/bin/python" -m build --no-isolation --outdir dist "$root" >build.log 2>&1 || { cat build.log >&2 && exit 1; }
 if grep -E '\.(cpp|h):[0-9:]+ (warning|error)' build.log >&2; then exit 1; fi
 tar -xf dist/*.tar.gz --one-top-level=source --strip-components=1
-# wheel FOLDER SOURCE builds a wheel with no compiler at hand.
+# wheel FOLDER SOURCE: build a wheel as if there were no compiler.
 wheel() { CC=false CXX=false "$root/.venv/bin/pip" wheel --quiet --no-cache-dir --no-deps --no-build-isolation -w "$@"; }
 case $1 in
   wheel)

@@ -61,9 +61,8 @@ def test_an_export_names_no_path(tmp_path, engine):
     copy = shutil.copytree(STORED / "run", tmp_path / "run")
     manifest = folders.read_manifest(copy, "run")
     paths = {"--finetune-from-model": ["/home/someone/first.pt"], "--user-dir": ["someone\\plugin"]}
-    details = {name: value for name, value in manifest.details.items() if name != folders.OWN_DIGEST}
-    details["flags"] = details["flags"] | paths
-    folders.write_manifest(folders.describe(copy, "run", manifest.langs, **details), copy)
+    details = manifest.details | {"flags": manifest.details["flags"] | paths}
+    folders.write_manifest(replace(manifest, details=details), copy)
     main(["export", str(copy), "--out", str(tmp_path / "model"), "--engine", engine])
     text = (tmp_path / "model" / folders.MANIFEST_FILE).read_text()
     assert "--finetune-from-model" in text and not re.search(r"someone|/|\\", text)
@@ -98,6 +97,7 @@ def test_other_things_are_refused(tmp_path, refused):
     assert "no such folder" in refused("info", tmp_path / "none")
     assert "has no laddernmt.json" in refused("info", tmp_path)
     assert "text.en is damaged" in refused("info", STORED / "text.en")
-    copy = shutil.copytree(STORED / "native_model", tmp_path / "model")
-    (copy / "de.ngrams").write_bytes(b"")
-    assert "de.ngrams is damaged" in refused("info", copy)
+    for model, file in ("native_model", "de.ngrams"), ("ctc_model", "de-en.decoder.onnx"):
+        copy = shutil.copytree(STORED / model, tmp_path / model)
+        (copy / file).write_bytes(b"")
+        assert f"{file} is damaged" in refused("info", copy)

@@ -7,7 +7,6 @@ from pathlib import Path
 from runpy import run_path
 
 import pytest
-import tomllib
 from helpers import run
 
 from laddernmt_fairseq import installation
@@ -15,8 +14,8 @@ from laddernmt_fairseq.cli import info
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LIGHT = run_path(str(ROOT / "light" / "setup.py"))
+PROJECT = LIGHT["WHOLE"]["project"]
 
 
 @pytest.mark.parametrize(

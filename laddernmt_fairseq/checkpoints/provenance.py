@@ -11,7 +11,8 @@ from .. import __version__, folders
 from ..errors import UserError
 from ..info import PROVENANCE, without_paths
 from ..models.config import ModelConfig
-from .runs import TEXT_FILES_KEY, Run, State, read_state
+from .runs import TEXT_FILES_KEY, Run
+from .state import State, read_state
 
 # The name under which a setting is shown, and its place in a checkpoint's config.
 _TRAINING_SETTINGS = {
@@ -47,7 +48,7 @@ def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> 
         },
         "pairs": _count_pairs(run, data or run.stored_data),
         # An average repeats the score of one of its checkpoints, which is not its own.
-        "validation": None if averaged else _validation_scores(state, checkpoint.parent, updates),
+        "validation": None if averaged else _validation_scores(state, run.text_folder, updates),
     }
     details = run.manifest.details | {"flags": without_paths(run.manifest.details["flags"]), PROVENANCE: provenance}
     return replace(run.manifest, details=details)
