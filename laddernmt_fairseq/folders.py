@@ -22,6 +22,8 @@ RUN_ID = "id"
 TRAINING_DIGEST = "training_checksum"
 # The flags that a run was started with after tuning, as against the "flags" that its user gave.
 SETTINGS = "settings"
+# The languages that a model translates from, if not both.
+SOURCE_LANGS = "source_langs"
 FORMAT_VERSIONS = {"data": 2, "run": 2, "model": 3}
 # Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
@@ -50,6 +52,13 @@ class Manifest:
     def engine(self) -> str:
         """The engine that runs an export."""
         return "onnx" if self.version < 3 else str(self.details.get("engine"))
+
+    @property
+    def directions(self) -> list[tuple[str, str]]:
+        """The source and target language of each way that the model translates. A stock model has only one."""
+        first, second = self.langs
+        both = [(first, second), (second, first)]
+        return both[:1] if self.details.get(SOURCE_LANGS) == [first] else both
 
     def without(self, *keys: str) -> "Manifest":
         """Return a copy that lacks these details."""
@@ -192,6 +201,8 @@ def find_export(path: Path) -> Path | None:
     folder = folder_of(path) if path.is_file() else path
     if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
         return None
+    if not (folder / MANIFEST_FILE).exists() and any(folder.glob("checkpoint_*.pt")):
+        return None  # A --save-dir of fairseq-train.
     return folder if read_manifest(folder, "run", "model").kind == "model" else None
 
 

@@ -324,7 +324,7 @@ def test_a_run_tells_distillations_apart_and_from_raw_data(data, launch, tmp_pat
         return found
 
     raw = details()
-    assert set(raw) == {"arch", "flags", "lr_scheduler", "tokenizer", "training_bytes", "training_checksum"}
+    assert set(raw) == {"arch", "flags", "lr_scheduler", "tokenizer", "training_bytes", "training_checksum", "settings"}
     (copy / "distilled.en-de.de.bin").write_bytes(b"one")
     first = details()
     (copy / "distilled.en-de.de.bin").write_bytes(b"two")

@@ -17,6 +17,7 @@ from fairseq import checkpoint_utils
 from helpers import PYTHON, SMALL_FLAGS, TOY_TRAINING, contents, lines_of, plugin, write_lines
 
 from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.tasks.trainer_patches import patch_fairseq_for_training
 
 STORED = Path(__file__).parent / "stored"
 TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=12", "--save-interval-updates=4"]
@@ -129,6 +130,7 @@ def test_a_stopped_command_removes_its_temporary_files(tmp_path, command, number
 
 
 def test_a_failed_copy_leaves_the_last_checkpoint_whole(tmp_path):
+    patch_fairseq_for_training()
     new, last = write_lines(tmp_path / "new.pt", ["new"] * 999), write_lines(tmp_path / "last.pt", ["good"])
     with pytest.raises(ValueError, match="cannot write .*last.pt"), room_for(100):
         checkpoint_utils.PathManager.copy(str(new), str(last), overwrite=True)

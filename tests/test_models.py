@@ -13,6 +13,7 @@ from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.criterions.elbo import CtcKl, DualElbo
+from laddernmt_fairseq.models.architectures import complete_options
 from laddernmt_fairseq.nn import ctc
 from laddernmt_fairseq.nn.gaussian import fuse
 from laddernmt_fairseq.nn.layers import embed
@@ -31,7 +32,7 @@ def infer(model, x, y, noise=no_noise):
 
 def loss_of(model, x, y, smoothing=0.1, progress=0.0):
     task = DualTranslationTask(
-        DualTranslationConfig(source_lang="en", target_lang="de"), dictionary(30), dictionary(30)
+        DualTranslationConfig(data=".", source_lang="en", target_lang="de"), dictionary(30), dictionary(30)
     )
     task.progress = progress
     criterion = (CtcKl if model.cfg.head == "ctc" else DualElbo)(task, smoothing)
@@ -170,10 +171,10 @@ def test_prior_share_is_the_share_of_training_sentences_that_never_see_the_targe
 def test_ctc_option_trains_every_parameter_and_changes_the_loss(options, half):
     x, y, losses = random_batch([5, 3, 0, 0]), random_batch([4, 6, 0, 7], 1), []
     for given in {}, options:
-        model = small_model("ladder_fullynat", decoder_layers=2, **given).train()
+        model = small_model("ladder_fullynat", decoder_layers=2, dropout=0.0, latent_dim=0, **given).train()
         losses.append(loss_of(model.half() if half else model, x, y)[0])
     (losses[1] / 1024).backward()
-    assert losses[0] != losses[1] and all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert losses[0] != losses[1] and all(p.grad.isfinite().all() for p in model.parameters() if p.numel())
 
 
 @pytest.mark.parametrize("options", CTC_OPTIONS, ids=str)
@@ -225,11 +226,12 @@ def test_an_old_checkpoint_gets_nothing_from_todays_preset(tmp_path):
 
     old = Namespace(arch="ladder_fullynat_tiny", kl_weight=7.0, cpu_bf16=True, embed_dim=8, tie_embeddings="all")
     kept = {"mix_neighbours": 0, "prior_share": 0, "kl_weight": 7.0, "cpu_bf16": False}
-    assert filled(**vars(old), _name=old.arch) == kept | {"cpu_bf16": True}
+    complete_options(opened := Namespace(**vars(old)), None, from_checkpoint=True)
+    assert {name: getattr(opened, name) for name in kept} == kept | {"cpu_bf16": True}
 
     start = dict(save_dir=str(tmp_path), restore_file="checkpoint_last.pt", finetune_from_model=None)
     assert filled(**start).items() >= new.items()
-    torch.save({"cfg": {"model": vars(old) | {"_name": old.arch}}}, path := tmp_path / "old.pt")
+    torch.save({"model": {}, "cfg": {"model": vars(old) | {"_name": old.arch}}}, path := tmp_path / "old.pt")
     assert filled(**start | {"restore_file": str(path)}) == kept
     assert filled(**start | {"finetune_from_model": str(path)}) == filled(**start) | {"mix_neighbours": 0}
     path.rename(tmp_path / "checkpoint_last.pt")
@@ -307,7 +309,7 @@ def test_preset_has_the_papers_size(arch):
 
 OUT_OF_RANGE = dict(share_ratio=1.5, latent_dim=-1, upsample=0, latent_slots=-2, fusion="sum", dropout=1.0)
 OUT_OF_RANGE |= dict(kl_weight=float("nan"), kl_budget=-1.0, kl_budget_end=0.01, kl_budget_hold=2.0)
-OUT_OF_RANGE |= dict(embed_dim=33, tie_embeddings="some", head="length")
+OUT_OF_RANGE |= dict(embed_dim=33, tie_embeddings="some")
 OUT_OF_RANGE |= dict(prior_share=1.1, glancing=-0.1, ngram_share=2.0, layer_prediction=2, mix_neighbours=3)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from argparse import Namespace
+from dataclasses import replace
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.compat import FUSED_COPIES
 from laddernmt_fairseq.optim import clock
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
+from laddernmt_fairseq.training.recipes import RECIPES
 
 TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=2"]
 
@@ -52,6 +54,18 @@ def test_a_transformer_resumes_from_the_layers_of_fairseq_0_12_2(short, tmp_path
     resumed = sorted(state["last_optimizer_state"]["state"].items())
     assert [each.get("momentum", each.get("exp_avg")).shape for _, each in resumed] == shapes
     assert list(state["model"]) == names and steps_of_adam(state) == {3}
+
+
+def test_a_run_keeps_its_settings_when_its_recipe_changes(short, tmp_path, monkeypatch):
+    def settings(updates):
+        flags = [*SMALL_FLAGS, "--arch=ladder_fullynat_tiny", "--cpu", "--distributed-world-size=1"]
+        main(["train", str(short), *flags, f"--max-update={updates}", "--out", str(tmp_path)])
+        cfg = torch.load(tmp_path / "checkpoint_last.pt")["cfg"]
+        return cfg["optimization"]["lr"], cfg["optimizer"]["_name"], cfg["optimizer"]["weight_decay"]
+
+    first = settings(1)
+    monkeypatch.setitem(RECIPES, "tiny_ctc", replace(RECIPES["tiny_ctc"], optimizer="adam", lr=1.0, weight_decay=0.5))
+    assert settings(2) == first == ([8e-3], "muon", 0.1)
 
 
 def test_a_run_refuses_its_corpus_in_another_order(corpus, tmp_path, refused):

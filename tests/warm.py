@@ -14,7 +14,7 @@ from contextlib import suppress
 
 BIN = os.path.dirname(sys.executable)
 TOOLS = ["python", "laddernmt", "torchrun", "sacrebleu"]
-TOOLS += [f"fairseq-{name}" for name in ("preprocess", "train", "validate", "generate", "interactive")]
+TOOLS += [f"fairseq-{name}" for name in ("preprocess", "train", "hydra-train", "validate", "generate", "interactive")]
 
 
 def call(address, tool, args):

@@ -42,9 +42,9 @@ class _CountingEngine:
 
 
 class _CountingTranslator(Translator):
-    def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
+    def __init__(self, folder: Path, langs: list[str], engine: Engine, one_way: bool = False) -> None:
         self.counter = _CountingEngine(engine)
-        super().__init__(folder, langs, cast(Engine, self.counter))
+        super().__init__(folder, langs, cast(Engine, self.counter), one_way)
 
 
 class Session:

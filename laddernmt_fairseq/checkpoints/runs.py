@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from .. import folders
 from ..corpus.binary import find_split, require_whole
 from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
-from ..models.dual import DualModel
 from ..tasks import origin
 from ..tasks.data_folder import shards_of
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
@@ -62,7 +62,7 @@ def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslatio
 
 @dataclass(frozen=True)
 class Run:
-    model: DualModel
+    model: Any  # A `DualModel`, or the `OneWayModel` around a stock one.
     manifest: folders.Manifest
     text_folder: Path  # May vanish when the run is closed.
     stored_data: Path | None  # Where it was trained. Use `training_data`, which checks it.

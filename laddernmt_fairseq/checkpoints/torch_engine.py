@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,6 @@ from ..inference.batching import batch_by_length
 from ..inference.forks import inherited_torch
 from ..models.dual import DualModel
 from ..models.nat import NatModel
-from ..models.transformer import DualTransformer
 from ..text.symbols import PAD
 from .cuda import Graphs, gpu_turn
 from .runs import Run, task_for
@@ -74,7 +73,7 @@ def model_engine(
     require_option(device == "cpu" or torch.cuda.is_available(), "`device` cuda: torch finds no GPU")
     with _turn(device):
         model = _place(model, device, fp32)
-        if isinstance(model, DualTransformer):
+        if not isinstance(model, NatModel):
             return BeamEngine(model, device)
         teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
         static = Graphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
@@ -142,7 +141,7 @@ class RefinementEngine:
 
 
 class BeamEngine:
-    def __init__(self, model: DualTransformer, device: str) -> None:
+    def __init__(self, model: Any, device: str) -> None:
         self._model, self._device = model, device
 
     def check(self, options: DecodingOptions) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 
 from .. import atomic
 from ..decoding.option_errors import naming_options
-from ..errors import require
 from ..inference.arguments import FORMATS
 from ..inference.direction import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
@@ -33,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
+    parser.add_argument("--data", type=Path, help="the `prepare` folder of a stock checkpoint, or of a run for --lm")
     parser.add_argument("--json", action="store_true", help="write each line's text, score and drafts as JSON")
     text = parser.add_argument_group("the text")
     text.add_argument("--format", choices=FORMATS, default="text", help="html keeps the tags of HTML, XML and XLIFF")
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _translate(args: argparse.Namespace) -> None:
     translator = Translator.load(
-        args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32
+        args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32, data=args.data
     )
     options: dict[str, Any] = dict(
         source_lang=args.source_lang,
@@ -105,9 +105,6 @@ def _translate(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         output = sys.stdout.buffer
         if args.output:
-            require(
-                not (args.input and args.output.resolve() == args.input.resolve()), "--output would overwrite --input"
-            )
             output = stack.enter_context(open(stack.enter_context(atomic.new_file(args.output)), "wb"))
         progress = None
         if sys.stderr.isatty() and not (typed or output.isatty()):

@@ -33,7 +33,7 @@ def write_ctranslate2(
     tolerance: float = TOLERANCE,
 ) -> None:
     """Write an int8 model for each direction, and check it against torch."""
-    directions = [(lang, model.other(lang)) for lang in model.langs]
+    directions = manifest.directions
     with folders.new_folder(out) as folder:
         for langs in directions:
             convert(model.direction(langs[0]), folder / direction_folder(langs), (shortlists or {}).get(langs[0]))

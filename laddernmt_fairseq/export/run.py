@@ -11,7 +11,8 @@ import numpy as np
 
 from .. import atomic, native
 from ..checkpoints.provenance import manifest_with_provenance
-from ..checkpoints.runs import Run, open_run, task_for
+from ..checkpoints.runs import Run, task_for
+from ..checkpoints.stock import open_run_or_stock
 from ..corpus.binary import read_tokens, target_split
 from ..corpus.earlier import earlier_data
 from ..errors import UserError, require
@@ -56,7 +57,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
     options = options or ExportOptions()
     require(not (options.lm is False and options.lm_texts), "--lm-text is for the language model: leave out --no-lm")
     atomic.require_vacant(out)
-    with open_run(path) as run:
+    with open_run_or_stock(path, options.data) as run:
         details = run.manifest.details
         require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
         engine = _choose_engine(path, run, options)
@@ -70,7 +71,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         for folder, split in list(corpora.items())[1:]:
             texts += [(lang, read_tokens(folder, split, run.manifest.langs, lang)) for lang in run.manifest.langs]
 
-        directions = {lang: (lang, run.model.other(lang)) for lang in run.manifest.langs}
+        directions = {langs[0]: langs for langs in run.manifest.directions}
         shortlists = None
         if data and shortlist:
             shortlists = {lang: learn_from_corpora(corpora, langs) for lang, langs in directions.items()}

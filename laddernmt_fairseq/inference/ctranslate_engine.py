@@ -114,9 +114,7 @@ def _start_workers(path: Path, threads: int) -> Any:
 
 class CTranslateEngine:
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        first, second = manifest.langs
-        directions = (first, second), (second, first)
-        self._models = {langs: CTranslateModel(folder, manifest, langs, threads) for langs in directions}
+        self._models = {langs: CTranslateModel(folder, manifest, langs, threads) for langs in manifest.directions}
 
     def check(self, options: DecodingOptions) -> None:
         options.require_autoregressive()

@@ -77,9 +77,9 @@ class Line:
 class Pipeline:
     """Translates in one direction. Threads may share it."""
 
-    def __init__(self, direction: Direction) -> None:
+    def __init__(self, direction: Direction, one_way: bool = False) -> None:
         self.direction, self.reverse = direction, Direction(direction.engine, direction.target, direction.source)
-        self._lexicon, self._back_lexicon = Lexicon(direction), Lexicon(self.reverse)
+        self._lexicon, self._back_lexicon = Lexicon(direction), Lexicon(None if one_way else self.reverse)
         self._spelling = Spelling(direction.source.codec, direction.source.vocabulary, direction.source.code)
         # Plain sentences never need it.
         self._masker = ProcessLocal(lambda: Masker(self._spelling, direction.whole_numbers()))

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -35,15 +36,17 @@ class Translator:
     # The arguments of `load`, which are all that a pickle needs.
     _origin: dict[str, Any]
 
-    def __init__(self, folder: Path, langs: list[str], engine: Engine) -> None:
+    def __init__(self, folder: Path, langs: list[str], engine: Engine, one_way: bool = False) -> None:
         self.languages = tuple(langs)
+        self.source_languages = self.languages[:1] if one_way else self.languages
         first, second = (Language.load(folder, lang) for lang in langs)
-        pipelines = {pair[0].code: Pipeline(Direction(engine, *pair)) for pair in ((first, second), (second, first))}
+        pairs = [(first, second), (second, first)][: len(self.source_languages)]
+        pipelines = {pair[0].code: Pipeline(Direction(engine, *pair), one_way) for pair in pairs}
         # By the source language.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"languages": self.languages, "_origin": self._origin}
+        return {name: getattr(self, name) for name in ("languages", "source_languages", "_origin")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open the model at its first use, since a pool waits for ever for a worker that fails to unpickle."""
@@ -59,26 +62,31 @@ class Translator:
         device: str = "cpu",
         reranker: StrPath | None = None,
         fp32: bool = False,
+        data: StrPath | None = None,
         **unknown: NoReturn,
     ) -> "Translator":
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
+        A checkpoint of stock fairseq opens too, one way, with the `prepare` folder that it was trained on as `data`.
         A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         with naming_options(in_python=True):
-            refuse_unknown(unknown, ["threads", "device", "reranker", "fp32"])
+            refuse_unknown(unknown, ["threads", "device", "reranker", "fp32", "data"])
             path, reranker = as_path("path", path), as_path("reranker", reranker) if reranker else None
+            data = as_path("data", data) if data else None
             threads = None if threads is None else as_count("threads", threads)
             require_option(device in ("cpu", "cuda"), f"`device` must be cpu or cuda, not {device}")
             require(path.exists(), f"{path}: no such run or model")
-            translator = cls._open(path, threads, device, reranker, fp32)
-        paths = dict(path=path.absolute(), reranker=reranker and reranker.absolute())
+            translator = cls._open(path, threads, device, reranker, fp32, data)
+        paths = dict(path=path.absolute(), reranker=reranker and reranker.absolute(), data=data and data.absolute())
         translator._origin = dict(paths, threads=threads, device=device, fp32=fp32)
         return translator
 
     @classmethod
-    def _open(cls, path: Path, threads: int | None, device: str, reranker: Path | None, fp32: bool) -> "Translator":
+    def _open(
+        cls, path: Path, threads: int | None, device: str, reranker: Path | None, fp32: bool, data: Path | None
+    ) -> "Translator":
         if export := folders.find_export(path):
             require_option(
                 device == "cpu", f"{export} is an export, which runs on the CPU; give its run for `device` cuda"
@@ -89,18 +97,19 @@ class Translator:
             manifest = folders.read_manifest(export, "model")
             # Its files are opened when they are needed, and the program may have changed its folder by then.
             engine = open_export(export.absolute(), manifest, threads or machine.core_count())
-            return cls(export, manifest.langs, engine)
+            return cls(export, manifest.langs, engine, len(manifest.directions) == 1)
         with _root_logger_kept():
-            from ..checkpoints.runs import open_run
+            from ..checkpoints.stock import open_run_or_stock
             from ..checkpoints.torch_engine import set_threads, torch_engine
 
         set_threads()
-        with open_run(path) as run:
+        with open_run_or_stock(path, data) as run:
             require(
                 run.manifest.details["tokenizer"],
                 f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
             )
-            return cls(run.text_folder, run.manifest.langs, torch_engine(run, reranker, threads, device, fp32))
+            in_torch = torch_engine(replace(run, stored_data=data or run.stored_data), reranker, threads, device, fp32)
+            return cls(run.text_folder, run.manifest.langs, in_torch, len(run.manifest.directions) == 1)
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
         """Return one translation for each line, in order. A blank line stays blank.
@@ -131,14 +140,17 @@ class Translator:
 
     def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
         """Like `translate`, but return each line's text, score and drafts. The score takes a second translation."""
+        require(len(self.source_languages) == 2, "a score translates the output back, but this model goes only one way")
         translated = self._translate(lines, source_lang, options)
         with naming_options(in_python=True):
             return with_scores(translated, self._pipelines()[source_lang].reverse)
 
     def _translate(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Line]:
         first, second = self.languages
-        if source_lang not in self.languages:
-            raise UserError(f"this model translates from {first} or {second}, not from '{source_lang}'")
+        if source_lang not in self.source_languages:
+            raise UserError(
+                f"this model translates from {' or '.join(self.source_languages)}, not from '{source_lang}'"
+            )
         pipeline = self._pipelines()[source_lang]
         with naming_options(in_python=True):
             request = as_request(options, (first, second), source_lang)

@@ -24,12 +24,13 @@ class Models:
         self._translators: dict[tuple[str, str], Translator] = {}
         for path in paths:
             translator = Translator.load(path, threads=threads)
-            for source, target in translator.languages, translator.languages[::-1]:
+            for source in translator.source_languages:
+                (target,) = set(translator.languages) - {source}
                 require((source, target) not in self._translators, f"{path} is a second model for {source}-{target}")
                 # An engine opens its files late. A damaged one should stop the start, and not a request.
                 translator.translate(["a"], source)
                 self._translators[source, target] = translator
-        self.languages = list(dict.fromkeys(source for source, _ in self._translators))
+        self.languages = list(dict.fromkeys(lang for pair in self._translators for lang in pair))
         self._other_decodings = {pair: _other_decodings(self._translators[pair]) for pair in self._translators}
 
     def served_code(self, code: str) -> str:
