@@ -2,6 +2,8 @@
 
 from .errors import UserError
 from .inference.translator import Translator
+from .user_dir import PackagePath
 
 __all__ = ["Translator", "UserError"]
 __version__ = "0.1.0"
+__path__ = PackagePath(__path__)

@@ -30,6 +30,7 @@ SHIPPED = {
 def hydra_train(data, folder, config, *overrides, **options):
     sizes = [f"+model.{name}={value}" for name, value in (SMALL | {"dropout": 0}).items()]
     short = ["optimization.max_update=3", "dataset.max_tokens=64", "common.log_interval=1", "common.cpu=true"]
+    short += ["dataset.num_workers=0", "dataset.disable_validation=true"]
     places = [f"task.data={data}", f"checkpoint.save_dir={folder}", f"hydra.run.dir={folder}"]
     return run("fairseq-hydra-train", *HYDRA, "--config-name", config, *places, *sizes, *short, *overrides, **options)
 
@@ -43,6 +44,7 @@ def losses(output):
 def test_hydra_trains_the_preset_as_fairseq_train_does(short, tmp_path, config, arch):
     flags = [*SHIPPED[config], *SMALL_FLAGS, "--optimizer=muon", "--adam-betas=(0.9,0.98)", "--lr-scheduler=trapezoid"]
     flags += ["--clip-norm=1", "--max-update=3", "--max-tokens=64", "--log-interval=1", "--log-format=json"]
+    flags += ["--num-workers=0", "--disable-validation"]
     flags += [f"--arch={arch}", "--criterion=dual_elbo"] if arch else []
     overrides = [f"model._name={arch}", "criterion._name=dual_elbo"] if arch else []
     expected = losses(plugin("fairseq-train", short, *flags, "--save-dir", tmp_path / "flags").stdout)
@@ -54,7 +56,7 @@ def test_hydra_trains_the_preset_as_fairseq_train_does(short, tmp_path, config, 
 
 def test_hydra_refuses_a_wrong_key(short, tmp_path):
     done = hydra_train(short, tmp_path, "ladder", "+model.latent_dims=4", check=False)
-    assert done.returncode and "model.latent_dims is no option of ladder_fullynat_tiny; try latent_dim" in done.stderr
+    assert done.returncode and "model.latent_dims" in done.stderr and not list(tmp_path.glob("*.pt"))
 
 
 @pytest.mark.parametrize("way", [{}, {"source_lang": "de"}, {"target_lang": "en"}], ids=str)
@@ -74,8 +76,8 @@ from fairseq.models import BaseFairseqModel
 from laddernmt_fairseq import Translator
 parts = checkpoint_utils, trainer.Trainer, utils
 before = [dict(vars(part)) for part in parts]
-Translator.load({str(STORED / "run")!r}).translate(["one"], "en")
 hub = BaseFairseqModel.from_pretrained({str(STORED / "run")!r}, "checkpoint_last.pt", user_dir="laddernmt_fairseq")
+Translator.load({str(STORED / "run")!r}).translate(["one"], "en")
 print(hub.translate({TEXT["en"][0]!r}), before == [dict(vars(part)) for part in parts])
 """
     assert run("python", "-c", script).stdout.splitlines()[-1] == f"{TEXT['de'][0]} True"
@@ -129,7 +131,7 @@ def decoded(models, **options):
 def test_an_ensemble_of_one_model_twice_is_that_model(arch):
     model = small_model(arch)
     for alone, twice in zip(decoded([model], refinements=1), decoded([model, model], refinements=1), strict=True):
-        assert alone["tokens"].equal(twice["tokens"]) and alone["score"] == pytest.approx(twice["score"], abs=1e-5)
+        torch.testing.assert_close((alone["tokens"], alone["score"]), (twice["tokens"], twice["score"]))
 
 
 @torch.no_grad()

@@ -92,7 +92,9 @@ class RefinementGenerator:
         require(all(isinstance(model, NatModel) for model in models), "an ensemble's models must all be parallel ones")
         heads = sorted({model.cfg.head for model in models})
         require(len(heads) == 1, f"an ensemble's models must have the same head, not {' and '.join(heads)}")
-        sources = [model.eval().read(self.source_lang, sample["net_input"]["src_tokens"]) for model in models]
+        for model in models:
+            model.eval()
+        sources = [model.read(self.source_lang, sample["net_input"]["src_tokens"]) for model in models]
         candidates = self.search_together(models, sources, teacher)
         return [[self._hypothesis(history) for history in histories] for histories in candidates]
 

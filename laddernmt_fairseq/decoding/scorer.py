@@ -23,7 +23,8 @@ class ReferenceScorer:
         """fairseq's entry point: for each sentence, its reference as the only hypothesis."""
         require(len(models) == 1, "--score-reference takes one parallel model, not an ensemble")
         require(sample.get("target") is not None, "--score-reference needs references: use fairseq-generate")
-        model = models[0].eval()
+        (model,) = models
+        model.eval()
         source = model.read(self.source_lang, sample["net_input"]["src_tokens"])
         target = model.read(model.other(self.source_lang), sample["target"])
         latent = model.posterior.draw_prior(source, no_noise)
