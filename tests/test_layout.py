@@ -16,12 +16,12 @@ MODULES = {
 # From the bottom up. A single module may stand lower than its folder. Other modules of the top folder come first.
 LAYERS = [
     "text native",
-    "inference decoding.options decoding.option_errors decoding.refinement corpus",
+    "inference decoding.options decoding.option_errors decoding.refinement corpus info",
     "nn optim compat checkpoints.state checkpoints.allowed",
     "models criterions decoding tasks",
     "checkpoints",
     "export",
-    "training distillation evaluation analysis benchmark serving info extend",
+    "training distillation evaluation analysis benchmark serving extend",
     "cli __main__",
 ]
 LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
