@@ -1,12 +1,14 @@
 """Folders that earlier releases wrote. Never write them again: a new format gets a new folder."""
 
 import json
+import platform
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import best, lines_of, plugin, run
+from helpers import PYTHON, best, lines_of, plugin, run
 
 from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
@@ -30,6 +32,17 @@ MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model
 @pytest.mark.parametrize("name", ["run", "checked_run", "capsule_average.pt", *MODELS])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
+
+
+@pytest.mark.skipif(not shutil.which("qemu-x86_64") or platform.machine() != "x86_64", reason="needs qemu-user")
+def test_format_1_opens_on_a_processor_without_vnni():
+    script = f"""
+from laddernmt_fairseq import Translator, machine
+machine.has_vnni = lambda: False  # The emulator shows the host's /proc/cpuinfo.
+print(*Translator.load({str(STORED / "model")!r}, threads=1).translate([{TEXT["en"][0]!r}], "en"))
+"""
+    done = subprocess.run(["qemu-x86_64", "-cpu", "Haswell", PYTHON, "-c", script], capture_output=True, text=True)
+    assert done.stdout == f"{TEXT['de'][0]}\n", done.stderr
 
 
 def test_a_new_process_knows_every_architecture():

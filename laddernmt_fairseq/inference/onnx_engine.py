@@ -41,9 +41,9 @@ def graph_file(langs: tuple[str, str], part: str = "") -> str:
 class Session:
     """One graph. Threads may share it."""
 
-    def __init__(self, path: Path, settings: onnxruntime.SessionOptions) -> None:
+    def __init__(self, path: Path, settings: onnxruntime.SessionOptions, graph: bytes | None = None) -> None:
         try:
-            self._session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph or path, settings, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no common base class.
             raise UserError(f"{path} cannot be loaded: {error}") from error
         self.inputs = [value.name for value in self._session.get_inputs()]
@@ -74,7 +74,8 @@ class Sessions:
         path, digest = self.folder / name, self._digests.get(name)
         require(path.exists(), f"{path} is missing")
         require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
-        return Session(path, self._settings(threads))
+        would_abort = self.single and not machine.has_vnni() and _runtime_version() < (1, 30)
+        return Session(path, self._settings(threads), _with_zero_point_inputs(path) if would_abort else None)
 
     def _settings(self, threads: int) -> onnxruntime.SessionOptions:
         settings = onnxruntime.SessionOptions()
@@ -91,6 +92,27 @@ class Sessions:
             # Format 1 has 8-bit weights, on which such an x86's fastest kernel can overflow.
             settings.add_session_config_entry("session.x64quantprecision", "1")
         return settings
+
+
+def _runtime_version() -> tuple[int, ...]:
+    return tuple(map(int, onnxruntime.__version__.split(".")[:2]))
+
+
+def _with_zero_point_inputs(path: Path) -> bytes:
+    """Return a graph of format 1 in which each product names its optional zero point, as an empty input.
+
+    Without that, ONNX Runtime before 1.30 aborts when it guards against overflow. Python 3.10 has no newer one.
+    """
+    import onnx
+
+    try:
+        model = onnx.load(path)
+    except Exception as error:  # Whatever protobuf makes of a damaged byte.
+        raise UserError(f"{path} cannot be loaded: {error}") from error
+    for node in model.graph.node:
+        if node.op_type == "MatMulIntegerToFloat" and len(node.input) == 5:
+            node.input.append("")
+    return model.SerializeToString()
 
 
 @dataclass(frozen=True)
