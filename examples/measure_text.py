@@ -7,10 +7,8 @@ import argparse
 import html
 import random
 import re
-import statistics
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
@@ -251,22 +249,6 @@ def glossary(translator: Translator, test: Corpus) -> None:
             report(f"glossary from {source}, {name}", **counts)
 
 
-def speed(translator: Translator, test: Corpus) -> None:
-    """This uses no new option, so it also runs with an older release."""
-    lines = test["en"]
-    calls: dict[str, Callable[[], object]] = {
-        "batched": lambda: translator.translate(lines, "en"),
-        "one at a time": lambda: [translator.translate([line], "en") for line in lines],
-    }
-    for name, call in calls.items():
-        times = []
-        for _ in range(8):
-            start = time.perf_counter()
-            call()
-            times.append(1e6 * (time.perf_counter() - start) / len(lines))
-        report(f"µs a line, {name}", first=times[0], median=statistics.median(times[1:]), least=min(times))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="between English and German")
@@ -276,10 +258,8 @@ def main() -> None:
     )
     parser.add_argument("--news", metavar="P", help="text with numbers")
     parser.add_argument("--markup", metavar="P", nargs="+", help="text with XLIFF's inline tags")
-    parser.add_argument("--speed", metavar="P", help="text to time")
-    parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
-    translator = Translator.load(args.model, threads=args.threads)
+    translator = Translator.load(args.model, threads=1)
     if args.test:
         test = read_corpus([args.test])
         sentences_and_capitals(translator, test)
@@ -293,8 +273,6 @@ def main() -> None:
         numbers(translator, read_corpus([args.news]))
     if args.markup:
         markup(translator, read_corpus(args.markup), "markup", DIRECTIONS[:1])
-    if args.speed:
-        speed(translator, read_corpus([args.speed]))
 
 
 if __name__ == "__main__":

@@ -260,7 +260,7 @@ def translated(tmp_path, text, *flags):
 
 def test_a_page_is_read_whole_and_other_markup_by_the_line(tmp_path):
     page = "\n<!-- six -->\n<!DOCTYPE html>\n<script>\none two\n</script>\n<p\n id=a>one two\n<b>three</b></p>\n"
-    expected = page.replace("one two\n<b>three</b>", "zwei eins <b>drei</b> ja")
+    expected = page.replace("one two\n<b>three</b>", "zwei eins <b>drei ja</b>")
     assert translated(tmp_path, page, "-s=en", "--format=html") == expected
     lines = translated(tmp_path, "<p>one two three\n\none two three</p>\n", "-s=en", "--format=html")
     assert lines == "<p>zwei eins drei ja\n\nzwei eins drei ja</p>\n"

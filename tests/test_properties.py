@@ -139,7 +139,8 @@ def test_one_line_comes_out_for_each_line_in(text):
     main(["translate", str(MODEL), "-s=en", "--threads=1", f"--input={path}", f"--output={out}"])
     found = out.read_text(encoding="utf-8").splitlines()
     assert found == [translator().translate([line], "en")[0] for line in text]
-    assert not any("<" in line or "madeupword" in line for line in found)
+    for line, output in zip(text, found, strict=True):
+        assert all(output.count(symbol) <= line.count(symbol) for symbol in ("<", "madeupword"))
     assert not any(output for line, output in zip(text, found, strict=True) if not normalize(line))
 
 

@@ -40,8 +40,12 @@ class NativeEngine:
         self._has_lm = bool(manifest.details.get(LM_SEARCHES))
         self._open = cache(self._map)
         self._prepared = lru_cache(self._prepare)
+        self._checked = lru_cache(self._check)
 
     def check(self, options: DecodingOptions) -> None:
+        self._checked(options)
+
+    def _check(self, options: DecodingOptions) -> None:
         require_option(
             self._has_lm or not options.lm,
             f"{self._folder} has no language model, which `lm` needs: export its run again with one",
@@ -107,7 +111,6 @@ class NativeEngine:
             raise UserError(f"{path} is damaged: {error}") from None
 
 
-@lru_cache
 def _is_supported(options: DecodingOptions) -> bool:
     others = replace(options, refinements=None, stop_early=True, blank_penalty=None, ctc_beam=None, lm=None)
     return others == DecodingOptions(seed=options.seed)

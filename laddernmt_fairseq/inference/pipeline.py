@@ -18,10 +18,11 @@ from ..text.spelling import Spelling
 from ..text.symbols import UNK
 from ..text.unmasking import Output
 from .batching import join_pieces
-from .direction import Decoding, Direction, at_pass
+from .direction import Decoding, Direction, Encoded, at_pass
 from .forks import ProcessLocal
 from .lexicon import Lexicon
 
+_LONGEST_PLAIN = 1000
 # Each becomes a space, so that a translation is one line, and offsets stay as they are.
 _BREAKS = regex.compile(r"[\p{Cc}\p{Cs}\u2028\u2029--[\t]]", regex.VERSION1)
 
@@ -81,25 +82,37 @@ class Pipeline:
         self.direction, self.reverse = direction, Direction(direction.engine, direction.target, direction.source)
         self._lexicon, self._back_lexicon = Lexicon(direction), Lexicon(self.reverse)
         self._spelling = Spelling(direction.source.codec, direction.source.vocabulary, direction.source.code)
-        # Plain sentences never need it.
+        # Each is made at its first use, for a quick start.
+        self._ordinary = ProcessLocal(self._spelling.ordinary_sentence)
         self._masker = ProcessLocal(lambda: Masker(self._spelling, direction.whole_numbers()))
 
     def translate(self, lines: list[str], request: Request) -> list[Line]:
-        """Most lines are one plain sentence, and go straight to the engine."""
-        results, plain = {}, {}
-        if not (request.html or request.glossary):
-            untouched = not (request.protect or request.split)
-            for row, line in enumerate(lines):
-                if untouched or self._spelling.is_ordinary(line):
-                    pieces = self.direction.encode(line)
-                    if untouched or (len(pieces) == 1 and UNK not in pieces[0]):
-                        plain[row] = pieces
-        if plain:
-            for row, drafts in zip(plain, self.direction.drafts(list(plain.values()), request.decoding), strict=True):
-                results[row] = Line(drafts, [(lines[row], drafts[-1])])
-        if others := [row for row in range(len(lines)) if row not in plain]:
-            results.update(zip(others, self._translate_any([lines[row] for row in others], request), strict=True))
-        return [results[row] for row in range(len(lines))]
+        plain = self._encode_plain(lines, request)
+        found = self.direction.drafts(list(plain.values()), request.decoding) if plain else []
+        quick = [Line(drafts, [(lines[row], drafts[-1])]) for row, drafts in zip(plain, found, strict=True)]
+        if len(quick) == len(lines):
+            return quick
+        others = self._translate_any([line for row, line in enumerate(lines) if row not in plain], request)
+        either = iter(others), iter(quick)
+        return [next(either[row in plain]) for row in range(len(lines))]
+
+    def _encode_plain(self, lines: list[str], request: Request) -> dict[int, Encoded]:
+        """Return the tokens of the rows that can go straight to the engine. In most text, most can."""
+        if request.html or request.glossary:
+            return {}
+        encode = self.direction.encode
+        if not (request.protect or request.split):
+            return dict(enumerate(map(encode, lines)))
+        is_ordinary, plain = self._ordinary().fullmatch, {}
+        for row, line in enumerate(lines):
+            if (
+                len(line) <= _LONGEST_PLAIN
+                and is_ordinary(line)
+                and len(pieces := encode(line)) == 1
+                and UNK not in pieces[0]
+            ):
+                plain[row] = pieces
+        return plain
 
     def _translate_any(self, lines: list[str], request: Request) -> list[Line]:
         parse = self._parse_markup if request.html else self._parse_text

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import folders, machine
-from ..decoding.option_errors import naming_options, require_option
+from ..decoding.option_errors import OptionError, naming_options, require_option
 from ..errors import UserError, require
 from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
 from .direction import Direction, Language
@@ -140,7 +140,10 @@ class Translator:
         if source_lang not in self.languages:
             raise UserError(f"this model translates from {first} or {second}, not from '{source_lang}'")
         pipeline = self._pipelines()[source_lang]
-        with naming_options(in_python=True):
+        try:
             request = as_request(options, (first, second), source_lang)
             pipeline.direction.engine.check(request.decoding.options)
             return pipeline.translate(as_lines(lines), request)
+        except OptionError as error:
+            error.in_python = True
+            raise

@@ -1,5 +1,6 @@
 """Cutting text into words, punctuation, and the spans that must come out of a translation unchanged."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
@@ -82,7 +83,6 @@ _DECORATION = [
 ]
 _TOKEN = "|".join(
     [
-        # Most tokens are ordinary words, and this spares them the other patterns.
         rf"(?P<WORD>{_LETTER}++(?=[.,]?(?:\s|$))(?<!\ufe0f))",
         f"(?P<DECORATION>{'|'.join(_DECORATION)})",
         f"(?P<SPAN>{'|'.join(_ADDRESS + _PLACEHOLDER + _NUMBER)})",
@@ -91,6 +91,8 @@ _TOKEN = "|".join(
         r"(?P<PUNCTUATION>[^\s\p{Cc}\p{Cs}\u00ad\u200b\u2060\ufeff])",
     ]
 )
+# Most tokens are found far sooner by this.
+_COMMONEST = re.compile(r" ?(?:(?P<WORD>[A-Za-zÀ-ÖØ-öø-ž]+)(?=[.,;:!?]?(?:\s|$))|(?P<PUNCTUATION>[.,;:!?])(?=\s|$))")
 _SPACED_PAIR = regex.compile(f"{_ALNUM}{{2}}", regex.VERSION1)
 _KINDS = {kind.name: kind for kind in Kind}
 
@@ -108,4 +110,8 @@ def needs_space(before: str, after: str) -> bool:
 
 def find_tokens(text: str) -> list[Token]:
     """Return all of the text but its spaces and invisible characters. Without spaces, each letter is a word."""
-    return [Token(found.start(), found.end(), found[0], _KINDS[found.lastgroup]) for found in _pattern().finditer(text)]
+    tokens, end = [], 0
+    while found := _COMMONEST.match(text, end) or _pattern().search(text, end):
+        name, end = found.lastgroup or "", found.end()
+        tokens.append(Token(found.start(name), end, found[name], _KINDS[name]))
+    return tokens

@@ -1,5 +1,6 @@
 """Rewriting capitals and typography in the plain form that a model trained on."""
 
+import re
 import unicodedata
 from functools import lru_cache
 
@@ -20,7 +21,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))
 # Text in these languages has marks of its own, which are the plain ones there.
 _OWN_MARKS = {"am", "ar", "bn", "cmn", "fa", "hi", "hy", "ja", "jpn", "ne", "pa", "ps", "ur", "yue", "zh", "zho"}
 _CAPITAL_NOUNS = {"de", "deu", "ger", "lb"}
-# In a title, words shorter than this may stay in lower case. In running text, such capitals are an acronym.
+# In running text, a shorter word in capitals is an acronym.
 _SHORT = 4
 # In a language with capital nouns, a word that is this common in lower case is taken for no noun.
 _FUNCTION_WORDS = 60
@@ -35,22 +36,24 @@ class Spelling:
     def __init__(self, codec: Codec, vocabulary: Vocabulary, lang: str) -> None:
         self._codec, self._vocabulary, self._lang = codec, vocabulary, bare_language(lang)
         self._alphabet = frozenset("".join(vocabulary.to_text(range(FIRST_WORD, len(vocabulary.symbols)))))
-        letters = (char for char in self._alphabet if char.isalpha() and char == self.plain(char))
-        self._ordinary = frozenset(letters) | (self._alphabet & set(",'-")) | {" "}
         self._cost = lru_cache(_CACHED_WORDS)(self._count_pieces)
+        # In a title, words up to this long may stay in lower case.
+        self._minor_word = 1 if self._lang in _CAPITAL_NOUNS else 4
 
-    def is_ordinary(self, line: str) -> bool:
-        """Return whether a line is surely one sentence with no span, in the usual case and typography. It is quick."""
-        body = line.removesuffix(".")
-        if not (self._ordinary.issuperset(body) and body[:1].isupper()) or "--" in body:
-            return False
-        if body == line and len(line.split()) <= LABEL_WORDS:
-            return False
-        if body[1:].islower():
-            return True
-        words = body.split()
-        in_lower_case = max(map(len, filter(str.islower, words)), default=0)
-        return in_lower_case >= _SHORT + 2 and max(map(len, filter(str.isupper, words)), default=0) <= 1
+    def ordinary_sentence(self) -> re.Pattern[str]:
+        """Return a quick test for lines that `show` would not change: one sentence in plain spelling, with no span."""
+        letters = {char for char in self._alphabet if char.isalpha() and char == self.plain(char)}
+        upper, lower = set(filter(str.isupper, letters)), set(filter(str.islower, letters))
+        marks = {mark for mark in self._alphabet & set(",';，、") if mark == self.plain(mark)}
+        small, capital = _any_of(letters - upper | marks | {" "}), _any_of(upper)
+        # A stretch without capitals. Two hyphens may begin a command's flag.
+        stretch = f"{small}+(?:-{small}+)*" if "-" in self._alphabet else f"{small}+"
+        no_title = f"(?=.*? {_any_of(lower)}{{{self._minor_word + 1}}})"
+        hyphen = "-?" * ("-" in self._alphabet)
+        more_capitals = f"{no_title}(?:{hyphen}(?:{capital}(?:-{capital})?{hyphen}){stretch})+"
+        stop = _any_of({mark for mark in self._alphabet & set(".。") if mark == self.plain(mark)})
+        no_label = rf"(?:.*{stop}$|(?:\S+ +){{{LABEL_WORDS}}}\S)"
+        return re.compile(f"(?={no_label})(?:{_any_of(letters - lower)}{stretch}|{more_capitals}){stop}?")
 
     def plain(self, text: str) -> str:
         """Return a word or a mark without ligatures, curls and the like."""
@@ -88,9 +91,8 @@ class Spelling:
 
     def _is_title(self, words: list[str]) -> bool:
         lower = [word for word in words if word[0].islower()]
-        longest = 1 if self._lang in _CAPITAL_NOUNS else _SHORT
         capitalised = sum(word[0].isupper() for word in words)
-        return capitalised > max(1, 2 * len(lower)) and all(len(word) <= longest for word in lower)
+        return capitalised > max(1, 2 * len(lower)) and all(len(word) <= self._minor_word for word in lower)
 
     def _lower_emphasis(self, words: list[Token]) -> None:
         """Lower the capitals of known words, if they are long or stand beside other capitals. Keep rare acronyms."""
@@ -144,3 +146,7 @@ def upper_case(text: str, lang: str) -> str:
 def _is_fancy(text: str) -> bool:
     """Ligatures and wide letters are, but not what other scripts are usually written in, such as Thai's "ำ"."""
     return text in _PLAIN_MARKS or any(char >= "\ufb00" or char == "…" for char in text)
+
+
+def _any_of(characters: set[str]) -> str:
+    return f"[{re.escape(''.join(sorted(characters)))}]" if characters else r"[^\s\S]"
