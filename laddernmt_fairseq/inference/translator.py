@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import folders, machine
-from ..decoding.option_errors import naming_options, require_option
+from ..decoding.option_errors import OptionError, naming_options, require_option
 from ..errors import UserError, require
 from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
 from .direction import Direction, Language
@@ -152,7 +152,10 @@ class Translator:
                 f"this model translates from {' or '.join(self.source_languages)}, not from '{source_lang}'"
             )
         pipeline = self._pipelines()[source_lang]
-        with naming_options(in_python=True):
+        try:
             request = as_request(options, (first, second), source_lang)
             pipeline.direction.engine.check(request.decoding.options)
             return pipeline.translate(as_lines(lines), request)
+        except OptionError as error:
+            error.in_python = True
+            raise
