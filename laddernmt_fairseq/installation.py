@@ -20,19 +20,7 @@ EXTRAS = {
 # The same for the light distribution, which always has `serve`.
 LIGHT_EXTRAS = {"ctranslate2": "ctranslate2", "onnxruntime": "onnx"}
 # The dependencies that the light distribution leaves out.
-WHOLE_ONLY = {
-    "fairseq",
-    "fairseq-fixed",
-    "langcodes",
-    "omegaconf",
-    "onnx",
-    "polib",
-    "rapidfuzz",
-    "sacrebleu",
-    "sacremoses",
-    "scipy",
-    "torch",
-}
+WHOLE_ONLY = {"babel", "fairseq", "fairseq-fixed", "onnx", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
 
 
 def is_light() -> bool:
