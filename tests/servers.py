@@ -12,6 +12,8 @@ from pathlib import Path
 
 from helpers import PYTHON
 
+from laddernmt_fairseq.installation import LIGHT_EXTRAS, WHOLE_ONLY
+
 MODEL = Path(__file__).parent / "stored" / "native_model"
 JSON = {"Content-Type": "application/json"}
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -57,8 +59,9 @@ def receive(connection):
 
 
 @contextmanager
-def serving(*args, without=("torch", "fairseq", "fcntl"), **variables):
-    """The server runs as if the modules in `without` were not installed."""
+def serving(*args, **variables):
+    """The server runs without the modules that a light install or Windows lacks."""
+    without = [*WHOLE_ONLY, *LIGHT_EXTRAS, "fcntl"]
     script = f"import sys; sys.modules.update(dict.fromkeys({without})); from laddernmt_fairseq.cli import main; main()"
     env = {name: value for name, value in os.environ.items() if name != "LADDERNMT_API_KEYS"} | variables
     command = [PYTHON, "-c", script, "serve", *map(str, args), "--port=0"]
