@@ -10,7 +10,7 @@ from typing import Any
 
 from . import atomic
 from .errors import UserError, require
-from .text.codec import CODES_FILE
+from .text.codec import DEFAULT_TOKENIZER, TOKENIZERS, stored_tokenizer
 from .text.vocabulary import dictionary_file
 
 MANIFEST_FILE = "laddernmt.json"
@@ -20,7 +20,9 @@ UNFINISHED = "unfinished"
 RUN_ID = "id"
 # The SHA-256 of a run's training set.
 TRAINING_DIGEST = "training_checksum"
-FORMAT_VERSIONS = {"data": 2, "run": 2, "model": 3}
+FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
+# Those differ from these only in having another tokeniser, so a folder with the default one keeps the older number.
+_DEFAULT_TOKENIZER_VERSIONS = {"data": 2, "run": 2, "model": 3}
 # Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
 # The version from which each kind must have those checksums.
@@ -40,7 +42,7 @@ class Manifest:
     kind: str
     version: int
     langs: list[str]
-    # SHA-256 of the dictionaries and the BPE codes: with other ones, a model writes nonsense.
+    # SHA-256 of the dictionaries and the tokeniser's file: with other ones, a model writes nonsense.
     text_files: dict[str, str]
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -48,6 +50,12 @@ class Manifest:
     def engine(self) -> str:
         """The engine that runs an export."""
         return "onnx" if self.version < 3 else str(self.details.get("engine"))
+
+    @property
+    def tokenizer(self) -> str:
+        """The name of the tokeniser whose file the folder may hold."""
+        name = self.details.get("tokenizer")
+        return name if isinstance(name, str) and name in TOKENIZERS else DEFAULT_TOKENIZER
 
     def without(self, *keys: str) -> "Manifest":
         """Return a copy that lacks these details."""
@@ -72,7 +80,7 @@ class Manifest:
             [type(value) for value in vars(self).values()] == [str, int, list, dict, dict]
             and all(isinstance(lang, str) and lang.isprintable() and "/" not in lang for lang in self.langs)
             and len(set(self.langs)) == len(self.langs) == 2
-            and set(self.text_files) - {CODES_FILE} == set(map(dictionary_file, self.langs))
+            and set(self.text_files) - {TOKENIZERS[self.tokenizer].file} == set(map(dictionary_file, self.langs))
             and all(key in self.details and isinstance(self.details[key], t) for key, t in _DETAILS[self.kind].items())
             and self._matches_own_digest()
         )
@@ -94,9 +102,11 @@ def digest(path: Path) -> str:
 
 def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manifest:
     """The manifest that fits the text files in `folder`."""
-    names = [*map(dictionary_file, langs), CODES_FILE]
+    tokenizer = stored_tokenizer(folder) or DEFAULT_TOKENIZER
+    names = [*map(dictionary_file, langs), TOKENIZERS[tokenizer].file]
     digests = {name: digest(folder / name) for name in names if (folder / name).exists()}
-    return Manifest(kind, FORMAT_VERSIONS[kind], langs, digests, details)
+    versions = _DEFAULT_TOKENIZER_VERSIONS if tokenizer == DEFAULT_TOKENIZER else FORMAT_VERSIONS
+    return Manifest(kind, versions[kind], langs, digests, details)
 
 
 def describe_export(folder: Path, text_folder: Path, run: Manifest, engine: str, details: dict[str, Any]) -> Manifest:
@@ -144,6 +154,9 @@ def read_manifest(folder: Path, *kinds: str) -> Manifest:
         require((folder / name).is_file(), f"{folder / name} is missing")
         made_by = _MADE_BY[manifest.kind]
         require(digest(folder / name) == stored_digest, f"{folder / name} has changed since `{made_by}` wrote it")
+    for name, tokenizer in TOKENIZERS.items():
+        is_stray = name != manifest.tokenizer and (folder / tokenizer.file).exists()
+        require(not is_stray, f"{folder / tokenizer.file} is of another tokeniser than its folder: remove it")
     return manifest
 
 
@@ -176,7 +189,11 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     require(not (data / atomic.SCRATCH).is_dir(), f"{data} is unfinished: run `laddernmt prepare` again")
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
-    return indexes[0].name.split(".")[1].split("-", 1), {"tokenizer": None}
+    # A code such as pt-BR holds a hyphen too, so the pair divides where each part has its own file.
+    pair = indexes[0].name.split(".")[1]
+    cuts = [[pair[:at], pair[at + 1 :]] for at, char in enumerate(pair) if char == "-"]
+    langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
+    return langs, {"tokenizer": None}
 
 
 def folder_of(file: Path) -> Path:

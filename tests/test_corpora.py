@@ -1,4 +1,4 @@
-"""Translation memories, catalogues, tables and test sets as their tools write them, and what `prepare` makes of them."""
+"""Memories, catalogues, tables and test sets as their tools write them, and what `prepare` makes of them."""
 
 import csv
 import gzip

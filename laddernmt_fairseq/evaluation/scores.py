@@ -68,8 +68,11 @@ class Measure:
 
     metric: Metric
     moses_lang: str | None = None
+    by_characters: bool = False  # For TER, which has no such tokeniser of its own.
 
     def prepare(self, lines: Sequence[str]) -> Sequence[str]:
+        if self.by_characters:
+            return [" ".join("".join(line.split())) for line in lines]
         if not self.moses_lang:
             return lines
         from sacremoses import MosesTokenizer
@@ -85,7 +88,7 @@ class Measure:
         text = str(self.metric.get_signature())
         if self.moses_lang:
             return text.replace("tok:none", f"tok:moses-{self.moses_lang}|sacremoses:{version('sacremoses')}")
-        return text
+        return text.replace("tok:tercom", "tok:char") if self.by_characters else text
 
 
 @dataclass(frozen=True)
@@ -112,8 +115,9 @@ class Settings:
         if any(len(tokens) > MAX_TER_TOKENS for tokens in self.tokens(long_lines)):
             return measures
         # TER splits at spaces alone unless told otherwise, and a Chinese line would be one word.
-        unspaced = self.tokenizer in ("zh", "char")
-        return measures | {"ter": Measure(QuickTER(normalized=unspaced, asian_support=unspaced))}
+        chinese = self.tokenizer == "zh"
+        ter = QuickTER(normalized=chinese, asian_support=chinese)
+        return measures | {"ter": Measure(ter, by_characters=self.tokenizer == "char")}
 
     def tokens(self, lines: Sequence[str]) -> list[list[str]]:
         """Each line as BLEU reads it."""

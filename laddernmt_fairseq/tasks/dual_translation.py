@@ -30,7 +30,7 @@ from ..models.nat import NatModel
 from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
 from ..optim.clock import Clock
-from ..text.codec import CODES_FILE, Codec
+from ..text.codec import Codec, stored_tokenizer
 from ..text.symbols import PAD
 from . import origin, validation
 from .bleu import BleuCounter
@@ -266,7 +266,7 @@ class DualTranslationTask(TranslationTask):
     @cached_property
     def _codec(self) -> Codec | None:
         folder = Path(utils.split_paths(self.cfg.data)[0])
-        return Codec.load(folder, self.cfg.source_lang) if (folder / CODES_FILE).exists() else None
+        return Codec.load(folder, self.cfg.source_lang) if stored_tokenizer(folder) else None
 
     @cached_property
     def bleu_counters(self) -> dict[str, BleuCounter]:

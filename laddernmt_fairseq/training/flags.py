@@ -4,7 +4,7 @@ import math
 import re
 from pathlib import Path
 
-from .. import machine
+from .. import folders, machine
 from ..errors import require
 from ..presets import CROSS_ENTROPY, PRESETS
 from .precision import PRECISION_FLAG, precision_flags
@@ -22,6 +22,7 @@ SHORT_RUN_CHECKPOINTS, MIN_SAVE_INTERVAL = 7, 50
 WARMUP_SHARE, DUAL_WARMUP_SHARE = 0.2, 0.5
 # A cautious guess, used only to fit inverse_sqrt's warm-up into a time limit.
 GPU_UPDATES_PER_MINUTE = 200
+FINE_TUNE_FLAG = "--finetune-from-model"
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
@@ -89,6 +90,8 @@ def choose_flags(
         require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
     preset = PRESETS[arch]
     recipe = RECIPES[preset.recipe]
+    if FINE_TUNE_FLAG in given:
+        recipe, given = recipe.for_fine_tuning(), _fine_tuning_flags(given, has_latent="head" in preset.options)
     task = "bidirectional_kd" if distilled else "dual_translation"
     tuned = parse_flags(
         [
@@ -105,6 +108,15 @@ def choose_flags(
         ]
     )
     return {name: values for name, values in (tuned | given).items() if name != PRECISION_FLAG}
+
+
+def _fine_tuning_flags(given: Flags, has_latent: bool) -> Flags:
+    """Let a run stand for its best checkpoint. A trained model has spent its KL budget, so it gets no new one."""
+    start = Path("".join(given[FINE_TUNE_FLAG]))
+    if start.is_dir():
+        require(not folders.find_any_export(start), f"{start} is an export, which cannot be trained: give its run")
+        given = given | {FINE_TUNE_FLAG: [str(folders.find_any_checkpoint(start))]}
+    return {"--kl-budget": ["0"]} | given if has_latent else given
 
 
 def _criterion(usual: str, recipe: Recipe, given: Flags) -> list[str]:

@@ -21,6 +21,15 @@ class Recipe:
     default_minutes: float | None = None
     weight_decay: float = 0.0
 
+    def for_fine_tuning(self) -> "Recipe":
+        """Return the settings for weights that are trained already: a lower rate, reached sooner, in a shorter run."""
+        return replace(
+            self,
+            lr=self.lr / 2,
+            warmup_updates=max(10, self.warmup_updates // 10),
+            default_minutes=self.default_minutes and self.default_minutes / 5,
+        )
+
 
 _BASE = Recipe(
     "fused_adam",
@@ -44,6 +53,15 @@ _TINY = Recipe(
     cpu_ranks=4,
     default_minutes=10,
 )
+_SMALL = replace(
+    _TINY,
+    lr=5e-3,
+    weight_decay=0.1,
+    tokens_per_update=2048,
+    cpu_updates_per_minute=80,
+    cpu_softmax_samples=1024,
+    default_minutes=120,
+)
 
 RECIPES = {
     "base": _BASE,
@@ -51,4 +69,5 @@ RECIPES = {
     "wmt_en_tr": replace(_BASE, tokens_per_update=4096, lr=5e-4),
     "tiny": _TINY,
     "tiny_ctc": replace(_TINY, lr=8e-3, weight_decay=0.1),
+    "small": _SMALL,
 }
