@@ -1,10 +1,12 @@
 """`laddernmt analyze`: each measure on a case whose answer is known, then the report."""
 
 import base64
+import copy
 import json
 import shutil
 import sys
 from html.parser import HTMLParser
+from itertools import chain, product
 from pathlib import Path
 from statistics import NormalDist
 
@@ -21,11 +23,12 @@ from sklearn.metrics import r2_score
 from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import Translator, folders
-from laddernmt_fairseq.analysis import latents, maps, markup, sharing, translations
-from laddernmt_fairseq.analysis.measures import measure, untrained_twin
+from laddernmt_fairseq.analysis import figures, latents, maps, sharing, translations
+from laddernmt_fairseq.analysis.measures import measure, untrained_model
+from laddernmt_fairseq.analysis.page import format_number, render_page, word_changes
 from laddernmt_fairseq.analysis.pairs import Pairs, read_pairs
 from laddernmt_fairseq.analysis.report import short_names
-from laddernmt_fairseq.analysis.sharing import Paired
+from laddernmt_fairseq.analysis.sharing import PairedLatents
 from laddernmt_fairseq.checkpoints.runs import open_run
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus import binary
@@ -35,12 +38,14 @@ from laddernmt_fairseq.text.symbols import EOS, PAD, UNK
 
 STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
-MARKUP = '<script>alert("$x$")</script> &amp;'
+MARKUP = '<script>alert("$x$")</script> &amp; {{ 1 }}'
+RUN_NAME = '<img src=x onerror="1">$\\frac$ 模型'
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """Without UMAP, whose compiler is slow, and without gradients."""
+    """Without UMAP, whose compiler is slow, without gradients, and with small pictures."""
+    monkeypatch.setattr(figures, "DOTS_PER_INCH", 30)
     monkeypatch.setitem(sys.modules, "numba", None)
     with torch.no_grad():
         yield
@@ -51,7 +56,7 @@ def correlated(correlations, count=20_000):
     rng, r = np.random.default_rng(0), np.array(correlations)
     x, noise = rng.normal(size=(2, 2 * count, len(r)))
     sides = [side @ rng.normal(size=(len(r), len(r))) + 5 for side in (x, r * x + np.sqrt(1 - r**2) * noise)]
-    return Paired(*(side[:count] for side in sides)), Paired(*(side[count:] for side in sides))
+    return PairedLatents(*(side[:count] for side in sides)), PairedLatents(*(side[count:] for side in sides))
 
 
 def random_pairs(count=24):
@@ -72,7 +77,7 @@ def fix_gaussian(projection, mean, raw_std):
 
 
 def test_a_correlation_r_scores_2r_minus_1_and_shuffled_pairs_minus_1():
-    found = sharing.sharing(correlated([0.5, 1, 0.9], 4000), correlated([0.25] * 3, 4000), seed=1)["cca"]
+    found = sharing.measure_sharing(correlated([0.5, 1, 0.9], 4000), correlated([0.25] * 3, 4000), seed=1)["cca"]
     assert found["by_components"]["score"] == pytest.approx([1, 0.9, 0.6], abs=0.03)
     assert [found[name] for name in ("score", "untrained", "shuffled")] == pytest.approx([0.9, -0.5, -1], abs=0.06)
 
@@ -86,9 +91,9 @@ def test_cca_agrees_with_scikit_learn():
 
 def test_cca_is_scored_on_other_sentences_and_bears_dead_dimensions():
     assert sharing.cca_scores(*correlated([0] * 10, 15))[1] < 0  # It fits its own 15 almost perfectly.
-    padded = [Paired(*(np.pad(side, [(0, 0), (0, 1)]) for side in part)) for part in correlated([0.9])]
+    padded = [PairedLatents(*(np.pad(side, [(0, 0), (0, 1)]) for side in part)) for part in correlated([0.9])]
     assert sharing.cca_scores(*padded) == pytest.approx([0.8, 0.8], abs=0.02)
-    constant = Paired(*np.ones((2, 20, 2)))
+    constant = PairedLatents(*np.ones((2, 20, 2)))
     assert np.isnan(sharing.cca_scores(constant, constant)).all()
 
 
@@ -98,7 +103,7 @@ def test_cca_is_scored_on_other_sentences_and_bears_dead_dimensions():
 )
 def test_the_classifiers_reach_the_best_accuracy_there_is(shift, scale, linear, neighbours):
     rng = np.random.default_rng(0)
-    fit, scored = (Paired(rng.normal(size=(1500, 1)), rng.normal(shift, scale, (1500, 1))) for _ in range(2))
+    fit, scored = (PairedLatents(rng.normal(size=(1500, 1)), rng.normal(shift, scale, (1500, 1))) for _ in range(2))
     found = sharing.language_accuracy(fit, scored)
     assert found["neighbours"] == pytest.approx(neighbours, abs=0.03)
     assert found["linear"] == pytest.approx(linear, abs=0.03 if scale == 1 else 0.26)  # One cut takes one tail.
@@ -106,8 +111,8 @@ def test_the_classifiers_reach_the_best_accuracy_there_is(shift, scale, linear, 
 
 def test_a_map_keeps_apart_what_is_apart():
     rng = np.random.default_rng(0)
-    plane = maps.to_plane(
-        Paired(rng.normal(size=(20, 5)), rng.normal(9, 1, (20, 5))), maps.available_methods()["t-SNE"], 1
+    plane = maps.map_to_2d(
+        PairedLatents(rng.normal(size=(20, 5)), rng.normal(9, 1, (20, 5))), maps.available_methods()["t-SNE"], 1
     )
     assert plane.x.shape == plane.y.shape == (20, 2)
     assert sharing.language_accuracy(plane, plane)["linear"] == 1
@@ -145,7 +150,7 @@ def test_each_side_has_the_kl_of_torchs_distributions(arch):
         else:
             posterior = fix_gaussian(model.posterior.networks[f"from_{lang}"].project, -1.0, -1.0)
             kl, slots = 8 * float(kl_divergence(posterior, prior)), np.mean(list(map(len, pairs.lines[lang])))
-        found = latents.latent_use(model, pairs, lang)
+        found = latents.kl_and_active_dims(model, pairs, lang)
         assert [found["kl_per_slot"], found["kl_per_sentence"]] == pytest.approx([kl, kl * slots], abs=1e-3)
         assert found["prior_std"] == pytest.approx(float(prior.stddev), abs=1e-5)
         assert found["active_dims"] == found["target_dims"] == 0
@@ -155,14 +160,16 @@ def test_a_dimension_is_active_if_it_moves_against_the_priors_noise():
     # Constant, following the source, following the target, and drowned in noise.
     prior = torch.tensor([[0.0, 1, 0, 1], [0, -1, 0, -1]])
     posterior = torch.tensor([[7.0, 1, 2, 2], [7, -1, -2, -2]])
-    found = latents.activity(posterior, prior, torch.tensor([[1.0, 2, 1, 100]] * 2))
+    found = latents.dimension_activity(posterior, prior, torch.tensor([[1.0, 2, 1, 100]] * 2))
     assert found["by_dim"]["variance"] == pytest.approx([0, 1 / 4, 4, 4e-4])
     assert found["by_dim"]["from_target"] == pytest.approx([0, 0, 4, 1e-4])
     assert (found["active_dims"], found["target_dims"]) == (2, 1)
 
 
 def test_only_shared_dimensions_move_with_the_target():
-    found = latents.latent_use(small_model("ladder_fullynat", latent_dim=8, share_ratio=0.25), random_pairs(), "en")
+    found = latents.kl_and_active_dims(
+        small_model("ladder_fullynat", latent_dim=8, share_ratio=0.25), random_pairs(), "en"
+    )
     assert (found["active_dims"], found["target_dims"]) == (8, 2) and not any(found["by_dim"]["from_target"][2:])
 
 
@@ -229,26 +236,37 @@ def test_each_translation_comes_from_the_latent_that_it_names(arch):
 
 def test_bleu_is_that_of_translate_and_sacrebleu(tmp_path):
     data = shutil.copytree(STORED / "data", tmp_path / "data")
-    for path in data.glob("train.*"):  # Its other splits are too small.
-        for split in "valid", "test":
-            shutil.copy(path, data / path.name.replace("train", split))
+    # The stored model makes no mistake. Mismatch every other pair, so that its output differs from the references.
+    lines = read_pairs(data, "train", LANGS, 30).lines
+    lines["de"][::2] = lines["de"][::2][::-1]
+    for split, lang in product(["valid", "test"], LANGS):
+        words = len(Dictionary.load(str(data / f"dict.{lang}.txt")))
+        binary.write_split(binary.split_prefix(data, split, LANGS, lang), lines[lang], words)
     found = measure(STORED / "run", data, sentences=30)
-    pairs, translator = read_pairs(data, "test", LANGS, 30), Translator.load(STORED / "run")
-    text = {lang: list(map(translations.Writer(STORED / "run", lang), pairs.lines[lang])) for lang in LANGS}
+    translator = Translator.load(STORED / "run")
+    text = {lang: list(map(translations.Detokenizer(STORED / "run", lang), lines[lang])) for lang in LANGS}
     for lang, target in LANGS, LANGS[::-1]:
         for name, refinements in ("prior", 0), ("refined", 3):
             score = sacrebleu.corpus_bleu(
                 translator.translate(text[lang], lang, refinements=refinements), [text[target]]
             )
-            assert found["directions"][f"{lang}-{target}"]["bleu"][name] == pytest.approx(score.score) and score.score
+            assert found["directions"][f"{lang}-{target}"]["bleu"][name] == pytest.approx(score.score)
+            assert 20 < score.score < 80
     assert found["scored_on"] == {"split": "test", "pairs": 30} and found["fitted_on"]["split"] == "valid"
     assert found == json.loads(json.dumps(measure(STORED / "run", data, sentences=30), allow_nan=False))
+
+
+def test_each_bleu_scores_the_translations_that_it_names():
+    reference = "a b c d e f g h i j"
+    outputs = {name: reference[: -2 * cut] for cut, name in enumerate(translations.DECODINGS, 1)}
+    found = translations.bleu_scores([{"reference": reference, **outputs}], "en")["bleu"]
+    assert found == {name: sacrebleu.corpus_bleu([text], [[reference]]).score for name, text in outputs.items()}
 
 
 def test_the_untrained_control_keeps_the_shape_and_none_of_the_weights():
     with open_run(STORED / "run") as run:
         state = torch.get_rng_state()
-        twin = untrained_twin(run, seed=1)
+        twin = untrained_model(run, seed=1)
     assert torch.get_rng_state().equal(state) and not twin.training
     for trained, fresh in zip(run.model.parameters(), twin.parameters(), strict=True):
         assert trained.shape == fresh.shape and not trained.equal(fresh)
@@ -256,11 +274,15 @@ def test_the_untrained_control_keeps_the_shape_and_none_of_the_weights():
 
 def test_text_without_codes_stays_tokenised(tmp_path):
     write_lines(tmp_path / "dict.en.txt", ["do@@ 1", "g 1", ". 1"])
-    assert translations.Writer(tmp_path, "en")([4, 5, UNK, 6, 4, EOS, PAD]) == f"dog {translations.UNKNOWN} . do"
+    assert translations.Detokenizer(tmp_path, "en")([4, 5, UNK, 6, 4, EOS, PAD]) == f"dog {translations.UNKNOWN} . do"
 
 
-def test_changes_are_marked():
-    assert markup.changes("a b c <d>", "a <x> c") == "a <mark>&lt;x&gt;</mark> c <del>&lt;d&gt;</del>"
+def test_words_are_kept_new_or_dropped():
+    assert word_changes("a b c d", "a x y c") == [("kept", "a"), ("new", "x y"), ("kept", "c"), ("dropped", "d")]
+
+
+def test_a_number_has_a_true_minus_and_no_sign_on_zero():
+    assert [format_number(value, "+.1f") for value in (1.26, -1.26, -0.04, None)] == ["+1.3", "−1.3", "0.0", "–"]
 
 
 def test_runs_are_named_by_as_little_as_tells_them_apart(tmp_path):
@@ -269,10 +291,10 @@ def test_runs_are_named_by_as_little_as_tells_them_apart(tmp_path):
 
 
 class Page(HTMLParser):
-    def __init__(self, folder):
+    def __init__(self, html):
         super().__init__()
         self.tags, self.text = [], ""
-        self.feed((folder / "report.html").read_text(encoding="utf-8"))
+        self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
@@ -305,29 +327,85 @@ def random_run(folder, data, arch, **options):
 
 def analyze(out, data, *args):
     main(["analyze", *map(str, args), "--data", str(data), "--out", str(out)])
-    return json.loads((out / "report.json").read_text(encoding="utf-8")), Page(out)
+    report, html = ((out / f"report.{kind}").read_text(encoding="utf-8") for kind in ("json", "html"))
+    return json.loads(report), Page(html)
 
 
-def test_the_report_of_all_systems_stands_alone_and_quotes_text_as_text(marked_up, tmp_path, monkeypatch):
-    monkeypatch.setattr(maps, "import_umap", lambda: lambda **_: PCA(2))  # A stand-in.
-    name = '<img src=x onerror="1">$\\frac$ 模型'
-    runs = [random_run(tmp_path / name, marked_up, "ladder_fullynat", latent_dim=0)]
-    runs += [random_run(tmp_path / arch, marked_up, arch, latent_dim=8, posterior_layers=1) for arch in SYSTEMS]
-    report, page = analyze(tmp_path / "out", marked_up, *runs)
+@pytest.fixture(scope="module")
+def full_report(marked_up, tmp_path_factory):
+    """The JSON, page and pictures for a run without a latent, a ladder that shares a part of its own, and a VNMT."""
+    folder = tmp_path_factory.mktemp("full_report")
+    torch.manual_seed(0)
+    runs = [
+        random_run(folder / RUN_NAME, marked_up, "ladder_fullynat", latent_dim=0),
+        random_run(folder / f"{RUN_NAME}2", marked_up, "ladder_lanmt", latent_dim=8),
+        random_run(folder / "vnmt", marked_up, "vnmt_nat_fullynat", latent_dim=8, posterior_layers=1),
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(figures, "DOTS_PER_INCH", 30)
+        # PCA stands in for both methods. Other tests run the real t-SNE.
+        patch.setattr(maps, "TSNE", lambda **_: PCA(2))
+        patch.setattr(maps, "import_umap", lambda: lambda **_: PCA(2))
+        report, page = analyze(folder / "out", marked_up, *runs)
+    return report, page, {path.name: path.read_bytes() for path in (folder / "out").glob("*.png")}
 
+
+def test_the_json_has_each_runs_measures(full_report):
+    report, _, _ = full_report
     assert (report["kind"], report["version"], report["maps"]) == ("analysis", 1, ["t-SNE", "UMAP"])
     control, *others = report["runs"]
     assert control["sharing"] is control["directions"]["de-en"]["bleu"]["posterior"] is None
-    assert [len(run["sharing"]) for run in others] == [4, 4, 2, 2]
+    assert [len(run["sharing"]) for run in others] == [4, 2]
     assert (control["scored_on"]["split"], control["fitted_on"]["split"]) == ("valid", "train")
 
-    assert name in page.text and f"en 0 {MARKUP}" in page.text and "refinement 1" in page.text
-    assert "script" not in dict(page.tags)
+
+@pytest.mark.parametrize(("arch", "views"), [("ladder_fullynat", 4), ("vnmt_nat_lanmt", 2)])
+def test_the_systems_that_are_not_in_the_report_are_measured_too(marked_up, tmp_path, arch, views):
+    found = measure(random_run(tmp_path / "run", marked_up, arch, latent_dim=8, posterior_layers=1), marked_up)
+    assert len(found["sharing"]) == views and None not in found["directions"]["de-en"]["bleu"].values()
+
+
+def test_the_page_stands_alone(full_report):
+    _, page, pictures = full_report
     assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     shown = [base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True) for source in sources]
-    assert sorted(shown) == sorted(path.read_bytes() for path in (tmp_path / "out").glob("*.png"))
-    assert len(shown) == 2 + 3 * 4
+    assert sorted(shown) == sorted(pictures.values()) and len(shown) == 2 + 3 * 2
+    assert "font-variant-numeric" in page.text  # The style sheet.
+
+
+def test_the_page_quotes_sentences_and_run_names_as_text(full_report):
+    _, page, _ = full_report
+    assert RUN_NAME in page.text and f"en 0 {MARKUP}" in page.text and "refinement 1" in page.text
+    assert "script" not in dict(page.tags)
+
+
+def test_markup_in_any_of_the_users_text_changes_only_the_pages_text(full_report):
+    original, _, pictures = full_report
+
+    def page_with(text):
+        report = copy.deepcopy(original)
+        for run in report["runs"]:
+            run.update(name=text, arch=text, langs=[f"{text}x", f"{text}y"])
+            for example in chain(*run["examples"].values()):
+                example.update(source=text, reference=text, prior=f"{text} a b")
+                if run["latent_dim"]:  # The text as a dropped, a new and a kept word.
+                    example.update(refinements=["a b", f"a b {text}"], posterior=f"{text} a", zero=text)
+        return Page(render_page(report, pictures))
+
+    markup = "</title>\"'><script>&amp;{{1}}"
+    plain, marked = page_with("WORD"), page_with(markup)
+    assert marked.tags == plain.tags and marked.text == plain.text.replace("WORD", markup)
+    assert "WORDx ↔ WORDy" in plain.text
+
+
+def test_an_example_marks_the_words_that_changed(full_report):
+    report, _, pictures = full_report
+    report = copy.deepcopy(report)
+    report["runs"][1]["examples"]["en-de"][0].update(prior="a b c <d>", refinements=["a <x> c", "a <x> c e"])
+    html = render_page(report, pictures)
+    assert "<bdi>a <mark>&lt;x&gt;</mark> c <del>&lt;d&gt;</del></bdi>" in html
+    assert "<bdi>a &lt;x&gt; c <mark>e</mark></bdi>" in html
 
 
 def test_a_report_without_any_latent_has_bleu_and_examples(marked_up, tmp_path):

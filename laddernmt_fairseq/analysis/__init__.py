@@ -1,1 +1,1 @@
-"""What the latent of a trained model does: the measures, and a report that shows them."""
+"""Measure how a trained model uses its latent variable, and write the report of `laddernmt analyze`."""

@@ -1,4 +1,4 @@
-"""Section 5.1: both languages' latents in two dimensions."""
+"""Map both languages' latents to two dimensions with t-SNE or UMAP (section 5.1)."""
 
 import logging
 from collections.abc import Callable
@@ -8,31 +8,35 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from .pairs import spread_out
-from .sharing import Paired
+from .pairs import evenly_spaced
+from .sharing import PairedLatents
 
 logger = logging.getLogger(__name__)
 
-# More would only hide each other in the picture.
+# More points would only hide each other in the picture.
 MAPPED_PAIRS = 300
 
-# From the number of points and a seed, something that has `fit_transform`.
-Method = Callable[[int, int], Any]
+# Takes the number of points and a seed, and returns an estimator with scikit-learn's `fit_transform`.
+MapMethod = Callable[[int, int], Any]
 
 
 def import_umap() -> Any:
-    """UMAP imports pynndescent, which compiles for half a minute, and searches with it only from 4,096 points on."""
+    """Import and return the UMAP class, without compiling pynndescent.
+
+    That would take half a minute, and UMAP uses pynndescent only for 4,096 points or more.
+    """
     config = import_module("numba").config
-    disabled, config.DISABLE_JIT = config.DISABLE_JIT, True
+    was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, True
     try:
         import_module("pynndescent")
     finally:
-        config.DISABLE_JIT = disabled
+        config.DISABLE_JIT = was_disabled
     return import_module("umap").UMAP
 
 
-def available_methods() -> dict[str, Method]:
-    methods: dict[str, Method] = {
+def available_methods() -> dict[str, MapMethod]:
+    """Return t-SNE and, if it can be imported, UMAP, by name."""
+    methods: dict[str, MapMethod] = {
         "t-SNE": lambda count, seed: TSNE(perplexity=min(30, count / 4), init="random", random_state=seed)
     }
     try:
@@ -43,8 +47,8 @@ def available_methods() -> dict[str, Method]:
     return methods | {"UMAP": lambda _, seed: umap(n_jobs=1, random_state=seed)}
 
 
-def to_plane(latents: Paired, method: Method, seed: int) -> Paired:
-    """Map both languages together, without telling the method which is which."""
-    rows = spread_out(len(latents.x), MAPPED_PAIRS)
+def map_to_2d(latents: PairedLatents, method: MapMethod, seed: int) -> PairedLatents:
+    """Map the latents of both languages to two dimensions together. The method does not see their language."""
+    rows = evenly_spaced(len(latents.x), MAPPED_PAIRS)
     points = np.concatenate([side[rows] for side in latents])
-    return Paired(*np.split(method(len(points), seed).fit_transform(points), 2))
+    return PairedLatents(*np.split(method(len(points), seed).fit_transform(points), 2))

@@ -1,4 +1,4 @@
-"""The sentence pairs on which a run is measured."""
+"""Read and batch the sentence pairs on which a run is measured."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,62 +19,62 @@ from ..text.vocabulary import dictionary_file
 
 MIN_PAIRS = 10
 BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
-# CCA and the classifiers are fitted on other sentences than those that they are scored on.
-FITTED_ON = {"test": "valid", "valid": "train"}
+# For each split that can be scored, the other split on which CCA and the classifiers are fitted.
+FITTING_SPLIT = {"test": "valid", "valid": "train"}
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """For each language, the tokens of each sentence, ending in EOS."""
+    """Sentence pairs: for each language, the token ids of each sentence, ending in EOS."""
 
     lines: dict[str, list[list[int]]]
 
     def __len__(self) -> int:
         return len(next(iter(self.lines.values())))
 
-    def select(self, rows: list[int]) -> "Pairs":
-        return Pairs({lang: [lines[row] for row in rows] for lang, lines in self.lines.items()})
-
     def batches(self, model: NatModel, source_lang: str) -> Iterator[tuple[list[int], Sentences, Sentences]]:
-        """Row numbers, their sources and their targets, on the model's device."""
+        """Yield each batch's row numbers, sources and targets, on the model's device."""
         device = next(model.parameters()).device
-        most = BATCH_TOKENS[device.type]
+        max_tokens = BATCH_TOKENS[device.type]
 
         def read(lang: str, rows: list[int]) -> Sentences:
             lines = [torch.tensor(self.lines[lang][row]) for row in rows]
             return model.read(lang, pad_sequence(lines, batch_first=True, padding_value=PAD).to(device))
 
-        for rows in batch_by_length(self.lines[source_lang], most, most, padding=True):
+        for rows in batch_by_length(self.lines[source_lang], max_tokens, max_tokens, padding=True):
             yield rows, read(source_lang, rows), read(model.other(source_lang), rows)
 
 
-def spread_out(count: int, most: int) -> list[int]:
-    """At most `most` of `count` rows, evenly spaced, since a corpus may be sorted."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+def evenly_spaced(count: int, limit: int) -> list[int]:
+    """Pick at most `limit` of `count` row numbers, evenly spaced, because a corpus may be sorted."""
+    return np.linspace(0, count - 1, min(count, limit)).round().astype(int).tolist()
 
 
 def has_split(data: Path, split: str) -> bool:
     return any(data.glob(f"{split}.*.idx"))
 
 
-def require_same_text(data: Path, run: folders.Manifest, name: Path) -> None:
-    """Under other dictionaries, the same token numbers are other words."""
+def require_same_dictionaries(data: Path, run: folders.Manifest, path: Path) -> None:
+    """Refuse data whose languages or dictionaries are not the run's: its token ids would stand for other words."""
     langs, _ = folders.describe_data(data)
-    require(set(langs) == set(run.langs), f"{name} translates {'-'.join(run.langs)}, but {data} is {'-'.join(langs)}")
+    require(set(langs) == set(run.langs), f"{path} translates {'-'.join(run.langs)}, but {data} is {'-'.join(langs)}")
     require(
         all(folders.digest(data / file) == run.text_files[file] for file in map(dictionary_file, langs)),
-        f"{data} has other dictionaries than {name}: give the data that the run was trained on",
+        f"{data} has other dictionaries than {path}: give the data that the run was trained on",
     )
 
 
-def read_pairs(data: Path, split: str, langs: list[str], most: int) -> Pairs:
-    """Pairs with a side that is empty, or too long to translate in one piece, are left out."""
+def read_pairs(data: Path, split: str, langs: list[str], limit: int) -> Pairs:
+    """Read at most `limit` evenly spaced pairs of a split.
+
+    A pair is left out if either side is empty, or too long to translate in one piece.
+    """
     require(has_split(data, split), f"{data} has no {split} split")
     binary.require_whole(data)
     sides = {lang: binary.read_split(data, split, langs, lang) for lang in langs}
     require(len(set(map(len, sides.values()))) == 1, f"the two sides of {data}'s {split} split differ in length")
-    subwords = np.stack([side.sizes for side in sides.values()]) - 1
-    usable = np.flatnonzero(((subwords > 0) & (subwords <= MAX_SUBWORDS)).all(0))
-    rows = usable[spread_out(len(usable), most)].tolist()
+    lengths = np.stack([side.sizes for side in sides.values()]) - 1  # Without EOS.
+    usable = np.flatnonzero(((lengths > 0) & (lengths <= MAX_SUBWORDS)).all(0))
+    rows = usable[evenly_spaced(len(usable), limit)].tolist()
     require(len(rows) >= MIN_PAIRS, f"an analysis needs {MIN_PAIRS} pairs of {data}'s {split} split, not {len(rows)}")
     return Pairs({lang: [side[row].tolist() for row in rows] for lang, side in sides.items()})

@@ -1,4 +1,4 @@
-"""Sections 5.1 and 5.2: do the two languages share a latent space? Arrays have a row for each sentence."""
+"""Measure whether the two languages share a latent space (sections 5.1 and 5.2). Arrays have a row per sentence."""
 
 from typing import Any, NamedTuple
 
@@ -12,72 +12,85 @@ from sklearn.preprocessing import StandardScaler
 CCA_COMPONENTS = 2
 NEIGHBOURS = 15
 SHUFFLES = 10
-# Of the largest variance. Below it, a direction holds only rounding errors, which whitening would blow up.
-RIDGE = 1e-8
+# A fraction of the largest variance. An axis with less holds only rounding errors, which whitening would blow up.
+VARIANCE_FLOOR = 1e-8
 
 
-class Paired(NamedTuple):
-    """Row i of `x` and of `y` are the latents of a sentence and of its translation."""
+class PairedLatents(NamedTuple):
+    """The latents of sentence pairs: row i of `x` belongs to a sentence, and row i of `y` to its translation."""
 
     x: np.ndarray
     y: np.ndarray
 
-    def dims(self, count: int) -> "Paired":
-        return Paired(self.x[:, :count], self.y[:, :count])
+    def first_dims(self, count: int) -> "PairedLatents":
+        return PairedLatents(self.x[:, :count], self.y[:, :count])
 
-    def labelled(self) -> tuple[np.ndarray, np.ndarray]:
-        """All rows, and the language of each as 0 or 1."""
+    def with_language_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of both languages in one array, and the language of each as 0 or 1."""
         return np.concatenate(self), np.repeat([0, 1], len(self.x))
 
 
-def whitener(centred: np.ndarray) -> np.ndarray:
+def whitening_matrix(centred: np.ndarray) -> np.ndarray:
+    """Return the matrix that makes the columns of `centred` uncorrelated, with variance 1."""
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    return axes / np.sqrt(variances.clip(min=RIDGE * variances.max() or 1))
+    floor = VARIANCE_FLOOR * variances.max() or 1  # With constant latents, avoid dividing by 0.
+    return axes / np.sqrt(variances.clip(min=floor))
 
 
-def canonical_variates(fit: Paired, scored: Paired) -> Paired:
-    """Project `scored` by the CCA of `fit`: components of variance 1, the most correlated first."""
+def canonical_variates(fit: PairedLatents, scored: PairedLatents) -> PairedLatents:
+    """Fit CCA on `fit` and project `scored`. The components have variance 1, and the most correlated comes first."""
     centres = [side.mean(0) for side in fit]
     x, y = (side - centre for side, centre in zip(fit, centres, strict=True))
-    white_x, white_y = whitener(x), whitener(y)
+    white_x, white_y = whitening_matrix(x), whitening_matrix(y)
     left, _, right = np.linalg.svd((x @ white_x).T @ (y @ white_y))
-    return Paired((scored.x - centres[0]) @ white_x @ left, (scored.y - centres[1]) @ white_y @ right.T)
+    return PairedLatents((scored.x - centres[0]) @ white_x @ left, (scored.y - centres[1]) @ white_y @ right.T)
 
 
 def prediction_scores(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """1 − Σ(a − b)² / Σ(a − mean a)², on the first 1, 2, ... components. A correlation r gives 2r − 1."""
-    error, spread = (np.square(difference).sum(0).cumsum() for difference in (a - b, a - a.mean(0)))
-    return 1 - error / np.where(spread > 0, spread, np.nan)
+    """Return 1 − Σ(a − b)² / Σ(a − mean a)² over the first 1, 2, ... components. A correlation r gives 2r − 1."""
+    residual_squares = np.square(a - b).sum(0).cumsum()
+    total_squares = np.square(a - a.mean(0)).sum(0).cumsum()
+    return 1 - residual_squares / np.where(total_squares > 0, total_squares, np.nan)
 
 
-def cca_scores(fit: Paired, scored: Paired) -> np.ndarray:
+def cca_scores(fit: PairedLatents, scored: PairedLatents) -> np.ndarray:
+    """Return the CCA prediction score for each number of components."""
     return prediction_scores(*canonical_variates(fit, scored))
 
 
-def shuffled_cca_scores(fit: Paired, scored: Paired, seed: int) -> np.ndarray:
-    """The same, fitted and scored with each sentence paired to a random one."""
+def shuffled_cca_scores(fit: PairedLatents, scored: PairedLatents, seed: int) -> np.ndarray:
+    """Return `cca_scores` with each sentence paired to a random translation, averaged over several shuffles."""
     rng = np.random.default_rng(seed)
 
-    def shuffled(pairs: Paired) -> Paired:
-        return Paired(pairs.x, rng.permutation(pairs.y))
+    def shuffled(pairs: PairedLatents) -> PairedLatents:
+        return PairedLatents(pairs.x, rng.permutation(pairs.y))
 
     return np.mean([cca_scores(shuffled(fit), shuffled(scored)) for _ in range(SHUFFLES)], axis=0)
 
 
-def language_accuracy(fit: Paired, scored: Paired) -> dict[str, float]:
-    """How often a classifier names a latent's language. The neighbours also see differences that no plane splits."""
+def language_accuracy(fit: PairedLatents, scored: PairedLatents) -> dict[str, float]:
+    """Return the accuracy of two classifiers that predict a latent's language.
+
+    Nearest neighbours also tell apart languages that are not linearly separable.
+    """
     classifiers = {
         "linear": LogisticRegression(max_iter=1000),
         "neighbours": KNeighborsClassifier(min(NEIGHBOURS, len(fit.x))),
     }
+    fit_data, scored_data = fit.with_language_labels(), scored.with_language_labels()
     return {
-        name: make_pipeline(StandardScaler(), classifier).fit(*fit.labelled()).score(*scored.labelled())
+        name: make_pipeline(StandardScaler(), classifier).fit(*fit_data).score(*scored_data)
         for name, classifier in classifiers.items()
     }
 
 
-def sharing(trained: list[Paired], untrained: list[Paired], seed: int) -> dict[str, Any]:
-    """Each model gives the latents to fit on, then those to score."""
+def measure_sharing(
+    trained: tuple[PairedLatents, PairedLatents], untrained: tuple[PairedLatents, PairedLatents], seed: int
+) -> dict[str, Any]:
+    """Return the language accuracy, and the CCA prediction score with its two controls.
+
+    `trained` and `untrained` each hold one model's latents to fit on, then its latents to score.
+    """
     fit, scored = trained
     curves = {
         "score": cca_scores(fit, scored),

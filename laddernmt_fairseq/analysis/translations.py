@@ -1,4 +1,4 @@
-"""Translating from each kind of latent, to see what the decoder takes from it."""
+"""Translate from the prior, the posterior and a zeroed latent, to see how much the decoder uses the latent."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,49 +18,57 @@ from .pairs import Pairs
 
 DECODINGS = ("posterior", "prior", "zero", "refined")
 REFINEMENTS = 3
-# One token for sacreBLEU, which would cut <unk> into three.
+# Stands for <unk>, which sacreBLEU would split into three tokens.
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
-# A sentence's "source", "reference" and translations, and a list of its "refinements".
-Translated = dict[str, Any]
+# One sentence's "source" and "reference", its translation under each key of DECODINGS, and a list of "refinements".
+TranslatedSentence = dict[str, Any]
 
 
-class Writer:
-    """One language's tokens as text. Data straight from fairseq-preprocess stays tokenised."""
+class Detokenizer:
+    """Turns one language's token ids into text. Data straight from fairseq-preprocess stays tokenised."""
 
     def __init__(self, folder: Path, lang: str) -> None:
         self._symbols = Vocabulary.load(folder, lang).symbols
         self._codec = Codec.load(folder, lang) if (folder / CODES_FILE).exists() else None
 
     def __call__(self, tokens: Iterable[int]) -> str:
-        text = " ".join(UNKNOWN if at == UNK else self._symbols[at] for at in tokens if at not in (PAD, EOS))
+        text = " ".join(
+            UNKNOWN if token == UNK else self._symbols[token] for token in tokens if token not in (PAD, EOS)
+        )
         return self._codec.decode(text) if self._codec else f"{text} ".replace(f"{CONTINUES} ", "").rstrip()
 
 
-def translate(model: NatModel, pairs: Pairs, lang: str, writers: dict[str, Writer]) -> list[Translated]:
-    """One pass from each latent under the head's stored setting, and the prior's pass refined."""
+def translate(
+    model: NatModel, pairs: Pairs, lang: str, detokenizers: dict[str, Detokenizer]
+) -> list[TranslatedSentence]:
+    """Translate each `lang` sentence in one pass from each latent, and refine the translation from the prior.
+
+    Every pass uses the blank penalty or length scale that the model stores.
+    """
     target_lang, head = model.other(lang), model.head_from(lang)
-    write = writers[target_lang]
-    found: list[Translated] = [
-        {"source": writers[lang](source), "reference": write(target)}
+    to_text = detokenizers[target_lang]
+    translated: list[TranslatedSentence] = [
+        {"source": detokenizers[lang](source), "reference": to_text(target)}
         for source, target in zip(pairs.lines[lang], pairs.lines[target_lang], strict=True)
     ]
     generator = RefinementGenerator(lang, DecodingOptions(refinements=REFINEMENTS if model.cfg.latent_dim else 0))
     for rows, source, target in pairs.batches(model, lang):
         for row, [drafts] in zip(rows, generator.search(model, source), strict=True):
-            found[row]["prior"], *steps = (write(draft.tokens.tolist()) for draft in drafts)
+            translated[row]["prior"], *steps = (to_text(draft.tokens.tolist()) for draft in drafts)
             if steps:
-                found[row].update(refinements=steps, refined=steps[-1])
+                translated[row].update(refinements=steps, refined=steps[-1])
         if model.cfg.latent_dim:
             posterior = model.posterior.infer(source, target, no_noise).latent
             for name, latent in ("posterior", posterior), ("zero", posterior._replace(z=posterior.z * 0)):
                 outputs = head.predict(source, latent, float(head.setting)).tokens.tolist()
                 for row, tokens in zip(rows, outputs, strict=True):
-                    found[row][name] = write(tokens)
-    return found
+                    translated[row][name] = to_text(tokens)
+    return translated
 
 
-def bleu_scores(sentences: list[Translated], target_lang: str) -> dict[str, Any]:
+def bleu_scores(sentences: list[TranslatedSentence], target_lang: str) -> dict[str, Any]:
+    """Return the corpus BLEU of each of DECODINGS, or None for one that is missing, and sacreBLEU's signature."""
     references = [[sentence["reference"] for sentence in sentences]]
     bleu = BLEU(tokenize=default_tokenizer(target_lang), force=True, references=references)
 

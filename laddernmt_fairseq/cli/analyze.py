@@ -1,4 +1,4 @@
-"""Report what the latent of one or several runs does, as a page with its pictures and numbers."""
+"""Measure how one or more runs use their latent, and write an HTML report with pictures and numbers."""
 
 import argparse
 from importlib.util import find_spec
@@ -12,11 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a non-autoregressive run or checkpoint")
     parser.add_argument("--data", type=Path, required=True, help="data with the runs' dictionaries")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, for report.html")
-    parser.add_argument("--split", choices=["test", "valid"], help="the one to score (default: test, if there is one)")
+    parser.add_argument("--split", choices=["test", "valid"], help="the split to score (default: test, or else valid)")
     parser.add_argument(
-        "--sentences", type=positive_int, default=500, metavar="N", help="the most pairs of a split (default: 500)"
+        "--sentences", type=positive_int, default=500, metavar="N", help="use at most N pairs (default: 500)"
     )
-    parser.add_argument("--seed", type=int, default=1, metavar="N", help="of samples, controls and maps (default: 1)")
+    parser.add_argument("--seed", type=int, default=1, metavar="N", help="the random seed (default: 1)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     add_threads(parser)
 

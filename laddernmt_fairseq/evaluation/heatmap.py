@@ -1,4 +1,4 @@
-"""How each source word moves from the Future capsules to the Past ones as the output grows."""
+"""Compute and draw how each source word moves from the Future capsules to the Past ones as the output grows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,8 @@ INCHES_PER_CELL = 0.24
 
 @dataclass(frozen=True)
 class RoutingShares:
+    """The subwords of one sentence pair, and how the source's are routed at each decoding step."""
+
     source: list[str]
     target: list[str]
     # For "past", "future" and "redundant": the group's share of each source subword, in a row for each target subword.
@@ -33,35 +35,39 @@ class RoutingShares:
 
 @torch.no_grad()
 def routing_shares(path: Path, source_lang: str, sentence: str, translation: str | None) -> RoutingShares:
-    """Without a `translation`, the model writes its own."""
+    """Return each capsule group's share of each source subword, at each step of decoding `translation`.
+
+    Without a `translation`, the model's own is used, from beam search.
+    """
     with open_run(path) as run:
         model, langs = run.model, run.manifest.langs
         if not isinstance(model, DualCapsuleTransformer):
             raise UserError(f"{path} holds a {run.manifest.details['arch']}, which has no capsules")
         require(source_lang in langs, f"this model translates from {' or '.join(langs)}, not from '{source_lang}'")
-        source, sources = _read(run.text_folder, source_lang, sentence, "--text")
+        source, source_ids = _encode(run.text_folder, source_lang, sentence, "--text")
         direction, target_lang = model.direction(source_lang), model.other(source_lang)
         if translation is None:
-            targets = beam_search(direction, sources, DEFAULT_BEAM)[0][None]
+            target_ids = beam_search(direction, source_ids, DEFAULT_BEAM)[0][None]
             symbols = Vocabulary.load(run.text_folder, target_lang).symbols
-            target = [symbols[token] for token in targets[0]]
+            target = [symbols[token] for token in target_ids[0]]
         else:
-            target, targets = _read(run.text_folder, target_lang, translation, "--translation")
-    assignments = direction(sources, None, shift_right(targets))[1]["routed"].assignments[0]
+            target, target_ids = _encode(run.text_folder, target_lang, translation, "--translation")
+    assignments = direction(source_ids, None, shift_right(target_ids))[1]["routed"].assignments[0]
     groups = direction.decoder.capsules.routing.shape.groups
     shares = {name: assignments[group].sum(0).tolist() for name, group in groups.items()}
     source, target = ([word.replace(JOINER, "") for word in words] for words in (source, target))
     return RoutingShares(source, target, shares)
 
 
-def _read(folder: Path, lang: str, text: str, flag: str) -> tuple[list[str], torch.Tensor]:
+def _encode(folder: Path, lang: str, text: str, flag: str) -> tuple[list[str], torch.Tensor]:
+    """Return the subwords of `text` with EOS, and their ids as a batch of one. An error names `flag`."""
     subwords = segmenter(folder, lang)(text)
     require(0 < len(subwords) <= MAX_SUBWORDS, f"{flag} must have 1 to {MAX_SUBWORDS} subwords, not {len(subwords)}")
     return [*subwords, CONTROL_SYMBOLS[EOS]], torch.tensor([Vocabulary.load(folder, lang).to_ids(subwords)])
 
 
 def draw(routing: RoutingShares, out: Path) -> None:
-    """A panel for each group. The output runs to the right, so a source word's row tells its story."""
+    """Save a heat map for each capsule group, with a row per source subword and a column per decoding step."""
     require(out.suffix in PICTURE_SUFFIXES, f"--out {out} must end in {', '.join(PICTURE_SUFFIXES)}")
     try:
         import matplotlib
@@ -70,7 +76,7 @@ def draw(routing: RoutingShares, out: Path) -> None:
         raise UserError("a picture needs the `plot` extra (matplotlib); without --out you get the numbers") from None
 
     columns, rows = len(routing.target), len(routing.source)
-    # Users' text stays text: no $maths$, and in an SVG the viewer's fonts draw any script.
+    # A $ in a sentence must not start a formula. An SVG keeps text as text, so the viewer's fonts can draw any script.
     with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}):
         figure = Figure((3 * columns * INCHES_PER_CELL + 2.5, rows * INCHES_PER_CELL + 1.8), layout="constrained")
         panels = figure.subplots(1, 3, sharey=True)
