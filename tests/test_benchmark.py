@@ -18,10 +18,10 @@ from helpers import SMALL, dictionary, lines_of, random_batch, small_model
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.benchmark import capsules, random_models, report, suite, text, timing, training
-from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, Plan
+from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, BenchmarkPlan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
-from laddernmt_fairseq.benchmark.session import Session, Timing, open_peer
-from laddernmt_fairseq.benchmark.system import Job, Settings, System
+from laddernmt_fairseq.benchmark.system import EngineSettings, System, Workload
+from laddernmt_fairseq.benchmark.timed_system import TimedSystem, Timing, open_peer
 from laddernmt_fairseq.benchmark.worker import in_worker
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.beam import beam_search
@@ -39,7 +39,9 @@ STORED = Path(__file__).parent / "stored"
 STORED_TEXT = ["--input", STORED / "text.en", "--ref", STORED / "text.de"]
 STOCK = dict(encoder_embed_dim=32, encoder_ffn_embed_dim=64, encoder_layers=1, decoder_layers=2)
 STOCK |= dict(encoder_attention_heads=2, decoder_attention_heads=4)
-PLAN = Plan((), (), sentences=1, batched_sentences=2, repeats=2, threads=1, device="cpu", tune=False, update_tokens=256)
+PLAN = BenchmarkPlan(
+    (), (), sentences=1, batched_sentences=2, repeats=2, threads=1, device="cpu", tune=False, update_tokens=256
+)
 
 
 @pytest.fixture
@@ -119,7 +121,7 @@ def test_a_model_with_other_parts_is_not_converted():
 
 
 def peer_outputs(system, sources, lengths, batch_tokens=None):
-    peer = open_peer(system, Settings(1, batch_tokens=batch_tokens))
+    peer = open_peer(system, EngineSettings(1, batch_tokens=batch_tokens))
     peer.lengths = iter(lengths)
     outputs = dict(peer.translate(sources, text.LANGS, None, 1))
     return [outputs[row][0] for row in range(len(sources))]
@@ -176,7 +178,7 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
 
     monkeypatch.setattr(timing, "open_timer", open_timer)
     systems = [System(engine, engine, Path(), Path(), text.LANGS) for engine in ("ctranslate2", "laddernmt")]
-    runners = timing.race("", systems, Job.of(["a", "b", "c"], batched=True), replace(PLAN, repeats=3))
+    runners = timing.race("", systems, Workload.of(["a", "b", "c"], batched=True), replace(PLAN, repeats=3))
     assert [name for name, lines in calls if lines == 3][-6:] == ["ctranslate2", "laddernmt"] * 3
     peer, ours = timing.compared([runner.row() for runner in runners])
     assert peer["settings"].endswith("1024 tokens") and len(peer["tried_ms"]) == 4
@@ -192,10 +194,10 @@ def test_at_batch_1_they_take_turns_within_a_repeat():
             calls.append(name)
             return Timing(sum(job.lengths) / len(job.calls), [line for (line,) in job.calls], 1.0, 1.0)
 
-        return timing.Runner(name, Settings(1), time)
+        return timing.Contestant(name, EngineSettings(1), time)
 
     lines = list(map(str, range(25)))
-    first, _ = timing.take_turns("", [runner("a"), runner("b")], Job.of(lines, False, list(range(25))), repeats=1)
+    first, _ = timing.take_turns("", [runner("a"), runner("b")], Workload.of(lines, False, list(range(25))), repeats=1)
     assert "".join(calls) == "aabb" * 9
     assert first.timings == [Timing(12, lines, 1, 1)]
 
@@ -257,7 +259,7 @@ def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sen
 def test_the_gpus_systems_are_torch_models(small, sentences, tmp_path, monkeypatch):
     """All of --device cuda but the device."""
     monkeypatch.setattr(
-        timing, "Session", lambda system, settings: Session(system, Settings(1, 1, settings.batch_tokens))
+        timing, "TimedSystem", lambda system, settings: TimedSystem(system, EngineSettings(1, 1, settings.batch_tokens))
     )
     plan = replace(PLAN, parts=("single", "batched"), systems=SYSTEMS, repeats=1, device="cuda", tune=True)
     result = suite._base_size(sentences, tmp_path, plan, ctranslate2=False)

@@ -22,7 +22,7 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training import ranks
 from laddernmt_fairseq.training.flags import parse_flags
 from laddernmt_fairseq.training.jobs import Job, find_job
-from laddernmt_fairseq.training.meeting import Meeting
+from laddernmt_fairseq.training.rendezvous import Rendezvous
 
 MODELS = [*(f"{system}_tiny" for system in SYSTEMS), "dual_transformer_tiny", "dual_capsule_transformer_tiny"]
 # Plain SGD, since Adam, Muon and clipping would hide a wrong scale of the gradient.
@@ -181,7 +181,7 @@ def meet(facts_of_tasks, gpus=0):
     port = free_port()
 
     def attend(task):
-        meeting = Meeting(Job(task, len(facts_of_tasks), task, "127.0.0.1", port))
+        meeting = Rendezvous(Job(task, len(facts_of_tasks), task, "127.0.0.1", port))
         try:
             meeting.agree(facts_of_tasks[task], meeting.job.own_gpus(gpus))
         except UserError as error:
@@ -203,9 +203,9 @@ def test_the_tasks_on_a_machine_share_its_cores(monkeypatch, variables, threads)
 
 
 def test_a_task_that_never_comes_is_reported(monkeypatch):
-    monkeypatch.setattr("laddernmt_fairseq.training.meeting.PATIENCE", timedelta(seconds=0.5))
+    monkeypatch.setattr("laddernmt_fairseq.training.rendezvous.TIMEOUT", timedelta(seconds=0.5))
     with pytest.raises(UserError, match="2 tasks could not meet at 127.0.0.1"):
-        Meeting(Job(0, 2, 0, "127.0.0.1", free_port())).agree({})
+        Rendezvous(Job(0, 2, 0, "127.0.0.1", free_port())).agree({})
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def launch(data, tmp_path, monkeypatch):
         monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
         monkeypatch.setattr(machine, "gpu_count", lambda: gpus)
         monkeypatch.setattr(machine, "gpu_id", str)
-        monkeypatch.setattr(Meeting, "_exchange", lambda self, report: [report])
+        monkeypatch.setattr(Rendezvous, "_exchange", lambda self, report: [report])
         monkeypatch.setattr(ranks, "_run_ranks", lambda flags, env, log: found.extend([flags[0], env]))
         main(["train", str(data), "--arch=ladder_fullynat", "--out", str(tmp_path / "run"), *flags])
         (_, *words), env = found
@@ -285,7 +285,7 @@ def test_two_ranks_never_share_a_gpu(launch, monkeypatch):
         launch({}, 1, "--distributed-world-size=2")
     monkeypatch.undo()
     monkeypatch.setattr(machine, "gpu_id", lambda number: f"GPU-{number}")
-    assert all(isinstance(meeting, Meeting) for meeting in meet([{}, {}], gpus=2))
+    assert all(isinstance(meeting, Rendezvous) for meeting in meet([{}, {}], gpus=2))
     assert all("tasks 0 and 1 share the GPU GPU-0" in refusal for refusal in meet([{}, {}], gpus=1))
 
 

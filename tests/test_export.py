@@ -43,12 +43,12 @@ def engine_of(tmp_path):
 @pytest.fixture
 def no_rounding(monkeypatch):
     def linear(g, x, weight, bias=0.0):
-        return g.op("Add", g.op("MatMul", x.value, (weight * x.steps).T), bias)
+        return g.op("Add", g.op("MatMul", x.value, (weight * x.scales).T), bias)
 
-    def linear_relu(g, x, weight, bias, steps):
-        return int8.Rounded(g.op("Div", g.op("Relu", linear(g, x, weight, bias)), steps), steps)
+    def linear_relu(g, x, weight, bias, scales):
+        return int8.Quantized(g.op("Div", g.op("Relu", linear(g, x, weight, bias)), scales), scales)
 
-    monkeypatch.setattr(int8, "to_rounded", lambda g, scaled, steps: int8.Rounded(scaled, steps))
+    monkeypatch.setattr(int8, "to_quantized", lambda g, scaled, scales: int8.Quantized(scaled, scales))
     monkeypatch.setattr(int8, "quantize_rows", lambda matrix, largest: (matrix, torch.ones(len(matrix))))
     monkeypatch.setattr(int8, "linear", linear)
     monkeypatch.setattr(int8, "linear_relu", linear_relu)

@@ -8,15 +8,16 @@ from typing import Any
 
 import torch
 
+from ..arithmetic import divide_up
 from ..checkpoints.runs import task_for
 from ..inference.batching import MAX_SUBWORDS
 from ..presets import PRESETS
 from ..text.symbols import FIRST_WORD
-from .plan import Plan
+from .plan import BenchmarkPlan
 from .random_models import RandomModels
-from .system import Job, Settings, System
+from .system import EngineSettings, System, Workload
 from .text import LANGS, Corpus
-from .timing import Row, Runner, compared, open_timer, take_turns
+from .timing import Contestant, Row, compared, open_timer, take_turns
 from .worker import in_worker, peak_bytes
 
 logger = logging.getLogger(__name__)
@@ -26,10 +27,10 @@ BATCH_SIZES = (1, 16)
 STEP_TOKENS, SENTENCE_TOKENS = 4096, 100
 
 
-def capsule_cost(corpus: Corpus, scratch: Path, plan: Plan) -> dict[str, Any]:
+def capsule_cost(corpus: Corpus, scratch: Path, plan: BenchmarkPlan) -> dict[str, Any]:
     logger.info("Building %s", " and ".join(ARCHS))
     runs = {arch: RandomModels(corpus, scratch).run(arch) for arch in ARCHS}
-    rows, memory = _decoding(runs, corpus.job(plan.sentences, batched=False), plan), {}
+    rows, memory = _decoding(runs, corpus.workload(plan.sentences, batched=False), plan), {}
     for arch in ARCHS:
         logger.info("A training step of %s", arch)
         with in_worker(arch, _Step, arch, PRESETS[arch].options, corpus.folder, plan.threads) as step:
@@ -38,17 +39,21 @@ def capsule_cost(corpus: Corpus, scratch: Path, plan: Plan) -> dict[str, Any]:
     return corpus.describe(plan.sentences) | {"systems": rows, "training_step": step_facts}
 
 
-def _decoding(runs: dict[str, Path], job: Job, plan: Plan) -> list[Row]:
+def _decoding(runs: dict[str, Path], workload: Workload, plan: BenchmarkPlan) -> list[Row]:
     """A batch holds copies of one sentence."""
     rows = []
-    settings = Settings(plan.threads, batch_tokens=max(BATCH_SIZES) * (MAX_SUBWORDS + 1))
+    settings = EngineSettings(plan.threads, batch_tokens=max(BATCH_SIZES) * (MAX_SUBWORDS + 1))
     systems = [System(arch, "fairseq", run, run, LANGS, beam=5) for arch, run in runs.items()]
     with ExitStack() as stack:
         timers = {system.name: stack.enter_context(open_timer(system, settings)) for system in systems}
         for size in BATCH_SIZES:
-            copies = Job([call * size for call in job.calls], [n for n in job.lengths or [] for _ in range(size)])
-            runners = [Runner(f"{arch}, batch {size}", settings, timer) for arch, timer in timers.items()]
-            rows += compared([runner.row() for runner in take_turns("decoding", runners, copies, plan.repeats)])
+            copies = Workload(
+                [call * size for call in workload.calls], [n for n in workload.lengths or [] for _ in range(size)]
+            )
+            contestants = [Contestant(f"{arch}, batch {size}", settings, timer) for arch, timer in timers.items()]
+            rows += compared(
+                [contestant.row() for contestant in take_turns("decoding", contestants, copies, plan.repeats)]
+            )
     return rows
 
 
@@ -61,7 +66,7 @@ class _Step:
 
     def __call__(self, tokens: int) -> int:
         """The bytes that both directions' forward and backward passes add to the weights, in fp32."""
-        shape = 2, -(-tokens // SENTENCE_TOKENS), SENTENCE_TOKENS
+        shape = 2, divide_up(tokens, SENTENCE_TOKENS), SENTENCE_TOKENS
         x, y = torch.randint(FIRST_WORD, len(self._task.source_dictionary), shape)
         before = peak_bytes()
         self._task.loss(self._criterion, self._model, {"net_input": {"src_tokens": x}, "target": y})[0].backward()

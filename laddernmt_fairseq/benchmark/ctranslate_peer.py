@@ -8,11 +8,11 @@ import ctranslate2
 from ..decoding.options import max_output_length
 from ..text.vocabulary import Vocabulary
 from .peer import Batch, Peer, Tokens
-from .system import Settings, System
+from .system import EngineSettings, System
 
 
 class CTranslatePeer(Peer):
-    def __init__(self, system: System, settings: Settings) -> None:
+    def __init__(self, system: System, settings: EngineSettings) -> None:
         super().__init__(system, settings)
         self._source, self._target = (Vocabulary.load(system.text_folder, lang) for lang in system.langs)
         self._translator = ctranslate2.Translator(

@@ -12,11 +12,11 @@ from ..checkpoints.teacher import load_autoregressive
 from ..decoding.options import LENGTH_SLACK, MAX_LENGTH_RATIO
 from ..text.symbols import PAD
 from .peer import Batch, Peer, Tokens
-from .system import Settings, System
+from .system import EngineSettings, System
 
 
 class FairseqPeer(Peer):
-    def __init__(self, system: System, settings: Settings) -> None:
+    def __init__(self, system: System, settings: EngineSettings) -> None:
         super().__init__(system, settings)
         model = load_autoregressive(system.path, system.text_folder, *system.langs, alone=False)
         model.to(settings.device, torch.float16 if settings.half else torch.float32)

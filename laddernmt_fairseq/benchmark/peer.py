@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ..decoding.options import DecodingOptions
 from ..inference.batching import batch_by_length
-from .system import Settings, System
+from .system import EngineSettings, System
 
 Tokens = list[int]
 # Sources, and the length that their translations must have, if any.
@@ -14,7 +14,7 @@ Batch = tuple[list[Tokens], int | None]
 
 
 class Peer:
-    def __init__(self, system: System, settings: Settings) -> None:
+    def __init__(self, system: System, settings: EngineSettings) -> None:
         self.system, self.settings = system, settings
         # The output length of each of the sentences to come. None lets the model stop by itself.
         self.lengths: Iterator[int] | None = None

@@ -33,7 +33,7 @@ LONG = 10
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchmarkPlan:
     parts: tuple[str, ...]
     systems: tuple[str, ...]
     sentences: int  # at batch 1

@@ -6,12 +6,12 @@ from .. import folders
 from ..inference.batching import split_line
 from ..text.codec import Codec
 from ..text.vocabulary import Vocabulary
-from .system import Job, System
+from .system import System, Workload
 
 MAX_LINES = 200
 
 
-def search_effort(system: System, job: Job) -> dict[str, float]:
+def search_effort(system: System, workload: Workload) -> dict[str, float]:
     """Return the mean number of words that a slot offers, if the system searches with a language model."""
     export = folders.find_any_export(system.path) if system.engine == "laddernmt" else None
     if not export or (manifest := folders.read_manifest(export, "model")).engine != "native":
@@ -21,7 +21,7 @@ def search_effort(system: System, job: Job) -> dict[str, float]:
     if not manifest.details[LM_SEARCHES]:
         return {}
     codec, vocabulary = Codec.load(export, system.langs[0]), Vocabulary.load(export, system.langs[0])
-    lines = [line for call in job.calls for line in call][:MAX_LINES]
+    lines = [line for call in workload.calls for line in call][:MAX_LINES]
     sources = [vocabulary.to_ids(piece) for line in lines for piece in split_line(line, codec)]
     lattices = NativeEngine(export, manifest, threads=1).direction(system.langs).lattices(sources)
     return {"candidates": fmean(len(words) for lattice in lattices for _, words in lattice.slots)}

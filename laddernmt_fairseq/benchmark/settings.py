@@ -1,6 +1,6 @@
 """The settings that a system may try before it is timed with the best of them. The likeliest comes first."""
 
-from .system import Settings, System
+from .system import EngineSettings, System
 
 # Large batches read the weights less often. But a batch's shortlist is the union of its sentences' lists.
 CTRANSLATE2_BATCH_TOKENS, SHORTLIST_BATCH_TOKENS = (2048, 512, 1024, 4096), (512, 256, 1024, 2048)
@@ -8,17 +8,17 @@ FAIRSEQ_BATCH_TOKENS = (1024, 512, 4096)
 GPU_BATCH_TOKENS = (4096, 16384)
 
 
-def candidates(system: System, batched: bool, threads: int, device: str) -> list[Settings]:
+def candidates(system: System, batched: bool, threads: int, device: str) -> list[EngineSettings]:
     if system.engine == "laddernmt":
-        return [Settings(threads, device=device)]
+        return [EngineSettings(threads, device=device)]
     if device != "cpu":
         if batched:
-            return [Settings(threads, 1, tokens, device, half=True) for tokens in GPU_BATCH_TOKENS]
-        return [Settings(threads, device=device, half=half) for half in (True, False)]
+            return [EngineSettings(threads, 1, tokens, device, half=True) for tokens in GPU_BATCH_TOKENS]
+        return [EngineSettings(threads, device=device, half=half) for half in (True, False)]
     if not batched:
-        return [Settings(count) for count in sorted({threads, 1}, reverse=True)]
+        return [EngineSettings(count) for count in sorted({threads, 1}, reverse=True)]
     if system.engine == "fairseq":
-        return [Settings(threads, 1, tokens) for tokens in FAIRSEQ_BATCH_TOKENS]
+        return [EngineSettings(threads, 1, tokens) for tokens in FAIRSEQ_BATCH_TOKENS]
     # A worker for each core beats threads inside each product.
     sizes = SHORTLIST_BATCH_TOKENS if system.shortlist else CTRANSLATE2_BATCH_TOKENS
-    return [Settings(1, threads, tokens) for tokens in sizes]
+    return [EngineSettings(1, threads, tokens) for tokens in sizes]

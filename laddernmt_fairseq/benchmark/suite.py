@@ -16,12 +16,12 @@ from ..evaluation.scores import Settings as ScoreSettings
 from ..signals import stops_as_interrupts
 from ..text.languages import default_tokenizer
 from .capsules import capsule_cost
-from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, Plan
+from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, BenchmarkPlan
 from .random_models import RandomModels
 from .search import search_effort
-from .system import Job, System
+from .system import System, Workload
 from .text import Corpus, Text, sample
-from .timing import Row, Runner, compared, race, starts
+from .timing import Contestant, Row, compared, race, time_starts
 from .trained_models import TrainedModels
 from .training import training
 
@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 Result = dict[str, Any]
 
 
-def benchmark(text: Text, plan: Plan, models: TrainedModels, model_text: Text) -> Result:
-    result = _circumstances(plan)
+def benchmark(text: Text, plan: BenchmarkPlan, models: TrainedModels, model_text: Text) -> Result:
+    result = _describe_set_up(plan)
     ctranslate2 = plan.device == "cpu" and _has_ctranslate2()
     with stops_as_interrupts(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -46,12 +46,12 @@ def benchmark(text: Text, plan: Plan, models: TrainedModels, model_text: Text) -
     return result | ({"ctranslate2": version("ctranslate2")} if ctranslate2 else {})
 
 
-def benchmark_capsules(text: Text, plan: Plan) -> Result:
+def benchmark_capsules(text: Text, plan: BenchmarkPlan) -> Result:
     with stops_as_interrupts(), tempfile.TemporaryDirectory() as name:
-        return _circumstances(plan) | capsule_cost(Corpus.at_base_size(text, Path(name, "data")), Path(name), plan)
+        return _describe_set_up(plan) | capsule_cost(Corpus.at_base_size(text, Path(name, "data")), Path(name), plan)
 
 
-def _circumstances(plan: Plan) -> Result:
+def _describe_set_up(plan: BenchmarkPlan) -> Result:
     require(plan.device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
     gpu = {} if plan.device == "cpu" else {"gpu": torch.cuda.get_device_name()}
     facts = {"repeats": plan.repeats, "threads": plan.threads, "processor": machine.processor_name()}
@@ -66,7 +66,7 @@ def _has_ctranslate2() -> bool:
     return bool(found)
 
 
-def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> Result:
+def _base_size(corpus: Corpus, scratch: Path, plan: BenchmarkPlan, ctranslate2: bool) -> Result:
     keys = [key for key in plan.systems if ctranslate2 or key not in CTRANSLATE2]
     if plan.device != "cpu" or native.why_missing():
         keys = [key for key in keys if key not in IN_ONNX]
@@ -80,8 +80,8 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
         result["shortlist_words"] = fmean(len(models.shortlist.words(source)) for source in corpus.sources)
 
     def timed(label: str, systems: list[System], count: int, batched: bool) -> Result:
-        job = corpus.job(count, batched)
-        return corpus.describe(count) | {"systems": _rows(systems, race(label, systems, job, plan), job)}
+        workload = corpus.workload(count, batched)
+        return corpus.describe(count) | {"systems": _rows(systems, race(label, systems, workload, plan), workload)}
 
     if "single" in plan.parts and systems:
         result |= timed("batch 1", systems, plan.sentences, batched=False)
@@ -92,27 +92,27 @@ def _base_size(corpus: Corpus, scratch: Path, plan: Plan, ctranslate2: bool) -> 
         result["fastest_single"] = timed("the fastest, batch 1", pair, LONG * plan.sentences, batched=False)
         result["fastest_batched"] = timed("the fastest, batched", pair, LONG * plan.batched_sentences, batched=True)
     if "start" in plan.parts and systems:
-        result["start"] = starts(systems, corpus.job(1, batched=False), plan)
+        result["start"] = time_starts(systems, corpus.workload(1, batched=False), plan)
     return result
 
 
-def _rows(systems: list[System], runners: list[Runner], job: Job) -> list[Row]:
-    pairs = zip(systems, runners, strict=True)
-    return compared([runner.row() | search_effort(system, job) for system, runner in pairs])
+def _rows(systems: list[System], contestants: list[Contestant], workload: Workload) -> list[Row]:
+    pairs = zip(systems, contestants, strict=True)
+    return compared([contestant.row() | search_effort(system, workload) for system, contestant in pairs])
 
 
-def _trained(systems: list[System], text: Text, plan: Plan) -> Result:
+def _trained(systems: list[System], text: Text, plan: BenchmarkPlan) -> Result:
     bleu = ScoreSettings(default_tokenizer(systems[0].langs[1])).bleu()
 
     def timed(label: str, count: int, batched: bool) -> Result:
         lines, references = zip(*sample(text.pairs, count), strict=True)
-        job = Job.of(lines, batched)
-        runners = race(label, systems, job, plan)
-        rows = _rows(systems, runners, job)
+        workload = Workload.of(lines, batched)
+        contestants = race(label, systems, workload, plan)
+        rows = _rows(systems, contestants, workload)
         result = {"text": text.name, "sentences": len(lines), "systems": rows}
         if batched and text.has_reference:  # At batch 1 the sentences are too few for BLEU.
-            for row, runner in zip(rows, runners, strict=True):
-                row["bleu"] = bleu.score(runner.timings[-1].outputs, [references])
+            for row, contestant in zip(rows, contestants, strict=True):
+                row["bleu"] = bleu.score(contestant.timings[-1].outputs, [references])
             result["bleu_signature"] = bleu.signature()
         return result
 

@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from ..arithmetic import divide_up
+
 
 @dataclass(frozen=True)
 class System:
@@ -21,7 +23,7 @@ class System:
 
 
 @dataclass(frozen=True)
-class Settings:
+class EngineSettings:
     """Our own engines choose their workers, batches and precision themselves."""
 
     threads: int  # of each worker
@@ -41,25 +43,25 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Job:
+class Workload:
     calls: list[list[str]]  # The lines of each call to `translate`.
     # A random autoregressive model would stop at once or never, so each line's output is held to this many subwords.
     lengths: list[int] | None = None
 
     @classmethod
-    def of(cls, lines: Sequence[str], batched: bool, lengths: list[int] | None = None) -> "Job":
+    def of(cls, lines: Sequence[str], batched: bool, lengths: list[int] | None = None) -> "Workload":
         return cls([list(lines)] if batched else [[line] for line in lines], lengths)
 
     @property
     def batched(self) -> bool:
         return len(self.calls[0]) > 1
 
-    def split(self, most: int) -> list["Job"]:
-        """Into at most `most` jobs, between calls."""
-        size, lengths = -(-len(self.calls) // most), iter(self.lengths or [])
+    def split(self, most: int) -> list["Workload"]:
+        """Into at most `most` workloads, between calls."""
+        size, lengths = divide_up(len(self.calls), most), iter(self.lengths or [])
         parts = [self.calls[start : start + size] for start in range(0, len(self.calls), size)]
-        return [Job(calls, list(islice(lengths, sum(map(len, calls)))) or None) for calls in parts]
+        return [Workload(calls, list(islice(lengths, sum(map(len, calls)))) or None) for calls in parts]
 
-    def warm_up(self) -> "Job":
+    def warm_up(self) -> "Workload":
         """A few words, which are enough to bring a model's weights back into the cache."""
-        return Job([[" ".join(self.calls[0][0].split()[:3])]], self.lengths and [2])
+        return Workload([[" ".join(self.calls[0][0].split()[:3])]], self.lengths and [2])

@@ -18,7 +18,7 @@ from ..text.lines import read_lines, read_parallel
 from ..text.symbols import FIRST_WORD
 from ..text.tokenizer import tokenize
 from ..text.vocabulary import Vocabulary, dictionary_file
-from .system import Job
+from .system import Workload
 
 logger = logging.getLogger(__name__)
 
@@ -101,12 +101,12 @@ class Corpus:
             codes = learn_codes(Counter(word for pair in text.pairs for word in tokenize(" ".join(pair))), MERGES)
         return cls(text, folder, codes, VOCABULARY_SIZE)
 
-    def job(self, count: int, batched: bool) -> Job:
+    def workload(self, count: int, batched: bool) -> Workload:
         lines, _, targets = zip(*sample(self.rows, count), strict=True)
-        return Job.of(lines, batched, [len(target) - 1 for target in targets])
+        return Workload.of(lines, batched, [len(target) - 1 for target in targets])
 
     def describe(self, count: int) -> dict[str, Any]:
-        """Of the sentences in a job."""
+        """Of the sentences in a workload."""
         _, sources, targets = zip(*sample(self.rows, count), strict=True)
         return {
             "text": self.name,

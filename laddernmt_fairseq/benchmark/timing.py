@@ -8,10 +8,10 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from .plan import Plan
-from .session import Session, Timing
+from .plan import BenchmarkPlan
 from .settings import candidates
-from .system import Job, Settings, System
+from .system import EngineSettings, System, Workload
+from .timed_system import TimedSystem, Timing
 from .worker import in_worker
 
 logger = logging.getLogger(__name__)
@@ -20,25 +20,25 @@ logger = logging.getLogger(__name__)
 TURNS = 10
 
 Row = dict[str, Any]
-Timer = Callable[[Job], Timing]
+Timer = Callable[[Workload], Timing]
 
 
 @dataclass
-class Runner:
+class Contestant:
     name: str
-    settings: Settings
+    settings: EngineSettings
     time: Timer
     tried: dict[str, float] = field(default_factory=dict)
     timings: list[Timing] = field(default_factory=list)
 
     def row(self) -> Row:
         last = self.timings[-1]
-        row = {"name": self.name, **spread("ms", [timing.ms for timing in self.timings])}
+        row = {"name": self.name, **median_and_range("ms", [timing.ms for timing in self.timings])}
         row |= {"output_subwords": last.subwords, "settings": str(self.settings), "tried_ms": self.tried}
         return row | ({"peak_mb": last.peak_mb} if self.settings.device == "cpu" else {})
 
 
-def spread(unit: str, values: list[float]) -> Row:
+def median_and_range(unit: str, values: list[float]) -> Row:
     return {f"median_{unit}": median(values), f"min_{unit}": min(values), f"max_{unit}": max(values)}
 
 
@@ -47,69 +47,73 @@ def compared(rows: list[Row]) -> list[Row]:
     return [row | {"speed_up": rows[0]["median_ms"] / row["median_ms"]} for row in rows]
 
 
-def race(label: str, systems: list[System], job: Job, plan: Plan) -> list[Runner]:
+def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Contestant]:
     """CTranslate2 always tunes: on some machines one thread is much faster than two. Slow fairseq does if told."""
     with ExitStack() as stack:
-        runners = []
+        contestants = []
         for system in systems:
             logger.info("%s: warming up %s", label, system.name)
-            choices = candidates(system, job.batched, plan.threads, plan.device)
+            choices = candidates(system, workload.batched, plan.threads, plan.device)
             if len(choices) > 1 and (plan.tune or system.engine == "ctranslate2"):
-                runners.append(_best(system, choices, job.split(3)[0], stack))
+                contestants.append(_best(system, choices, workload.split(3)[0], stack))
             else:
-                runners.append(Runner(system.name, choices[0], stack.enter_context(open_timer(system, choices[0]))))
-            # The whole job fills the tokeniser's cache, which is nothing beside fairseq's own time.
+                contestants.append(
+                    Contestant(system.name, choices[0], stack.enter_context(open_timer(system, choices[0])))
+                )
+            # The whole workload fills the tokeniser's cache, which is nothing beside fairseq's own time.
             if system.engine != "fairseq":
-                runners[-1].time(job)
-        return take_turns(label, runners, job, plan.repeats)
+                contestants[-1].time(workload)
+        return take_turns(label, contestants, workload, plan.repeats)
 
 
-def take_turns(label: str, runners: list[Runner], job: Job, repeats: int) -> list[Runner]:
+def take_turns(label: str, contestants: list[Contestant], workload: Workload, repeats: int) -> list[Contestant]:
     for repeat in range(1, repeats + 1):
         logger.info("%s: repeat %d of %d", label, repeat, repeats)
-        turns = [[_warm(runner.time, part) for runner in runners] for part in job.split(TURNS)]
-        for runner, parts in zip(runners, zip(*turns, strict=True), strict=True):
-            runner.timings.append(Timing.total(parts))
-            logger.info("  %s: %.1f ms", runner.name, runner.timings[-1].ms)
-    return runners
+        turns = [
+            [_time_after_warm_up(contestant.time, part) for contestant in contestants] for part in workload.split(TURNS)
+        ]
+        for contestant, parts in zip(contestants, zip(*turns, strict=True), strict=True):
+            contestant.timings.append(Timing.total(parts))
+            logger.info("  %s: %.1f ms", contestant.name, contestant.timings[-1].ms)
+    return contestants
 
 
-def _warm(time: Timer, job: Job) -> Timing:
-    time(job.warm_up())
-    return time(job)
+def _time_after_warm_up(time: Timer, workload: Workload) -> Timing:
+    time(workload.warm_up())
+    return time(workload)
 
 
-def open_timer(system: System, settings: Settings) -> AbstractContextManager[Timer]:
+def open_timer(system: System, settings: EngineSettings) -> AbstractContextManager[Timer]:
     """On a GPU the processor's threads do not matter, and each process would take seconds to start."""
     if settings.device == "cpu":
-        return in_worker(system.name, Session, system, settings)
-    return nullcontext(Session(system, settings))
+        return in_worker(system.name, TimedSystem, system, settings)
+    return nullcontext(TimedSystem(system, settings))
 
 
-def _best(system: System, choices: list[Settings], trial: Job, stack: ExitStack) -> Runner:
+def _best(system: System, choices: list[EngineSettings], trial: Workload, stack: ExitStack) -> Contestant:
     """It stays open until `stack` closes."""
     tried: dict[str, float] = {}
     kept = stack.enter_context(ExitStack())
     for settings in choices:
         with ExitStack() as opened:
             time = opened.enter_context(open_timer(system, settings))
-            tried[str(settings)] = ms = _warm(time, trial).ms
+            tried[str(settings)] = ms = _time_after_warm_up(time, trial).ms
             if ms == min(tried.values()):
-                best = Runner(system.name, settings, time, tried)
+                best = Contestant(system.name, settings, time, tried)
                 kept.close()
                 kept.enter_context(opened.pop_all())
     return best
 
 
-def starts(systems: list[System], job: Job, plan: Plan) -> list[Row]:
-    """From the start of a new process to its translation of the job's one line."""
+def time_starts(systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Row]:
+    """From the start of a new process to its translation of the workload's one line."""
     seconds: dict[str, list[float]] = {system.name: [] for system in systems}
     peaks = dict.fromkeys(seconds, 0.0)
     for repeat in range(1, plan.repeats + 1):
         logger.info("start, %d of %d", repeat, plan.repeats)
         for system in systems:
             start = perf_counter()
-            with open_timer(system, Settings(plan.threads)) as time:
-                peaks[system.name] = max(peaks[system.name], time(job).peak_mb)
+            with open_timer(system, EngineSettings(plan.threads)) as time:
+                peaks[system.name] = max(peaks[system.name], time(workload).peak_mb)
                 seconds[system.name].append(perf_counter() - start)
-    return [{"name": name, **spread("seconds", seconds[name]), "peak_mb": peaks[name]} for name in seconds]
+    return [{"name": name, **median_and_range("seconds", seconds[name]), "peak_mb": peaks[name]} for name in seconds]

@@ -10,9 +10,9 @@ from ..training.flags import choose_ranks
 from ..training.launch import train
 from ..training.ranks import LOG_FILE
 from ..training.recipes import RECIPES
-from .plan import Plan
+from .plan import BenchmarkPlan
 from .text import Corpus, Text
-from .timing import Row, spread
+from .timing import Row, median_and_range
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Size:
     updates: int  # in each timed stretch, and in the warm-up
 
 
-def training(text: Text, corpus: Corpus, scratch: Path, plan: Plan) -> list[Row]:
+def training(text: Text, corpus: Corpus, scratch: Path, plan: BenchmarkPlan) -> list[Row]:
     first_merges = "".join(f"{line}\n" for line in corpus.codes.split("\n")[:-1][: 1 + TINY_MERGES])
     tiny = Corpus(text, scratch / "tiny", first_merges)
     rows = []
@@ -56,4 +56,8 @@ def _throughput(size: Size, plain: bool, scratch: Path, repeats: int) -> Row:
     lines = (out / LOG_FILE).read_text(encoding="utf-8").splitlines()
     _, *stretches = (json.loads(stats) for line in lines if (stats := line.partition("| train_inner | ")[2]))
     details = {"ranks": ranks, "update_tokens": size.update_tokens, "vocabulary": len(size.corpus.vocabulary.symbols)}
-    return {"name": name, **spread("tokens_a_second", [float(stats["wps"]) for stats in stretches]), **details}
+    return {
+        "name": name,
+        **median_and_range("tokens_a_second", [float(stats["wps"]) for stats in stretches]),
+        **details,
+    }

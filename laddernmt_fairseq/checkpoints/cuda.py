@@ -41,7 +41,7 @@ class _Captured(NamedTuple):
     outputs: tuple[Tensor, ...]
 
 
-class Graphs:
+class CudaGraphs:
     """Runs a function as one launch, from a graph that it captures for each shape. Call it in a `gpu_turn`."""
 
     def __init__(self, device: str) -> None:
@@ -55,9 +55,9 @@ class Graphs:
         captured = self._captured()
         if key not in captured:
             captured[key] = self._capture(function, [tensor.to(self._device, copy=True) for tensor in inputs])
-        graph, places, outputs = captured[key]
-        for place, tensor in zip(places, inputs, strict=True):
-            place.copy_(tensor)
+        graph, buffers, outputs = captured[key]
+        for buffer, tensor in zip(buffers, inputs, strict=True):
+            buffer.copy_(tensor)
         graph.replay()
         # The graphs share their memory, so the next one may write over these.
         return tuple(output.clone() for output in outputs)

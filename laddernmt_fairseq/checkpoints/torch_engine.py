@@ -15,7 +15,7 @@ from ..decoding.beam import beam_search
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.option_errors import OptionError, require_option
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
-from ..decoding.static import History, Runner, StaticDecoder
+from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import Teacher
 from ..errors import UserError
 from ..inference.batching import batch_by_length
@@ -23,7 +23,7 @@ from ..inference.forks import inherited_torch
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..text.symbols import PAD
-from .cuda import Graphs, gpu_turn
+from .cuda import CudaGraphs, gpu_turn
 from .runs import Run, task_for
 from .teacher import load_teachers
 
@@ -76,7 +76,7 @@ def model_engine(
         if not isinstance(model, NatModel):
             return BeamEngine(model, device)
         teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
-        static = Graphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
+        static = CudaGraphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
         return RefinementEngine(model, teachers, device, static, lm_searches)
 
 
@@ -108,7 +108,7 @@ class RefinementEngine:
         model: NatModel,
         teachers: Teachers,
         device: str,
-        static: Runner | None = None,
+        static: GraphRunner | None = None,
         lm_searches: LmSearches | None = None,
     ) -> None:
         """With `static`, that runs the passes whose shapes can be fixed."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import machine
-from ..benchmark.plan import LONG, PARTS, SYSTEMS, Plan
+from ..benchmark.plan import LONG, PARTS, SYSTEMS, BenchmarkPlan
 from ..errors import require
 from .arguments import add_encoding, add_threads, positive_int
 
@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
         plot.draw(result, args.plot)
 
 
-def _plan(args: argparse.Namespace) -> Plan:
+def _plan(args: argparse.Namespace) -> BenchmarkPlan:
     require(args.input or not args.ref, "--ref needs --input")
     require(args.model_input or not args.model_ref, "--model-ref needs --model-input")
     possible = PARTS if args.device == "cpu" else GPU_PARTS
@@ -117,7 +117,7 @@ def _plan(args: argparse.Namespace) -> Plan:
     require(
         not (args.capsules and others), "--capsules takes no --parts, --systems, --model, --batched-sentences or GPU"
     )
-    return Plan(
+    return BenchmarkPlan(
         tuple(parts),
         tuple(dict.fromkeys(args.systems or SYSTEMS)),
         args.sentences or (CAPSULE_SENTENCES if args.capsules else SENTENCES),

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="X",
-        help="the most that the scores may differ from the model's, as a share of their spread (default: 0.1)",
+        help="the most that the scores may differ from the model's, in standard deviations (default: 0.1)",
     )
 
 

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..arithmetic import round_up
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Head
@@ -23,7 +24,7 @@ MIN_COLUMNS = 8
 History = list[list[int]]
 
 
-class Runner(Protocol):
+class GraphRunner(Protocol):
     def __call__(self, name: str, function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
         """`function(*inputs)` on the model's device. One name always stands for the same function."""
 
@@ -36,7 +37,7 @@ def row_bucket(rows: int) -> int:
 def column_bucket(columns: int) -> int:
     """The next of 8, 16, 24, 32, 48, 64, 96, 128, ..."""
     step = max(MIN_COLUMNS, row_bucket(columns) // 4)
-    return -(-columns // step) * step
+    return round_up(columns, step)
 
 
 @dataclass
@@ -67,7 +68,7 @@ class StaticDecoder:
 
     model: NatModel
     lang: str
-    run: Runner
+    run: GraphRunner
 
     @torch.no_grad()
     def decode(self, sources: list[list[int]], options: DecodingOptions) -> list[History]:

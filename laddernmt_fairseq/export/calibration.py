@@ -24,7 +24,7 @@ Ranges = dict[nn.Module, Tensor]
 RANGE_SHAPES = [(16, 1), (16, 4), (24, 12), (8, 32), (1, 128)]
 
 
-def probes(text_folder: Path, lang: str, shapes: list[tuple[int, int]], seed: int) -> Iterator[Tensor]:
+def calibration_batches(text_folder: Path, lang: str, shapes: list[tuple[int, int]], seed: int) -> Iterator[Tensor]:
     """Batches of words drawn by their counts in the dictionary."""
     counts = torch.tensor(Dictionary.load(str(text_folder / dictionary_file(lang))).count[FIRST_WORD:]) + 1e-3
     generator = torch.Generator().manual_seed(seed)
@@ -46,6 +46,6 @@ def measure_ranges(model: NatModel, text_folder: Path) -> Ranges:
                 hooks.enter_context(module.register_forward_hook(note))
         for lang in model.langs:
             generator = RefinementGenerator(lang, DecodingOptions(refinements=1))
-            for tokens in probes(text_folder, lang, RANGE_SHAPES, seed=1):
+            for tokens in calibration_batches(text_folder, lang, RANGE_SHAPES, seed=1):
                 generator.search(model, model.read(lang, tokens))
     return ranges

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from .calibration import probes
+from .calibration import calibration_batches
 
 logger = logging.getLogger(__name__)
 
@@ -27,18 +27,18 @@ RIGHT_CHOICES = 0.9
 CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
 
 
-def check_probes(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Tensor, Tensor]]:
+def check_tokens(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the (1, T) tokens of made-up sources, each with a made-up translation."""
     sources, targets = (
-        probes(text_folder, langs[0], CHECK_SHAPES, 2),
-        probes(text_folder, langs[1], CHECK_SHAPES[::-1], 3),
+        calibration_batches(text_folder, langs[0], CHECK_SHAPES, 2),
+        calibration_batches(text_folder, langs[1], CHECK_SHAPES[::-1], 3),
     )
     return zip(sources, targets, strict=True)
 
 
 def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple[Sentences, Sentences]]:
     """Yield the same pairs as the model reads them."""
-    for source, draft in check_probes(text_folder, (lang, model.other(lang))):
+    for source, draft in check_tokens(text_folder, (lang, model.other(lang))):
         yield model.read(lang, source), model.read(model.other(lang), draft)
 
 
@@ -54,7 +54,7 @@ def require_close(lang: str, errors: dict[str, float], tolerance: float) -> None
     for name, error in errors.items():
         require(
             error <= tolerance,
-            f"from {lang}, the exported {name} differ from the model's by {error:.3f} of their spread, "
+            f"from {lang}, the exported {name} differ from the model's by {error:.3f} standard deviations, "
             f"and --tolerance is {tolerance}: nothing was written",
         )
-    logger.info("From %s, the median word score is off by %.3f of their spread.", lang, errors["word scores"])
+    logger.info("From %s, the median word score is off by %.3f standard deviations.", lang, errors["word scores"])

@@ -13,7 +13,7 @@ from ..inference.ctranslate_engine import SHORTLIST, CTranslateModel, direction_
 from ..models.transformer import DualTransformer
 from ..nn.length import shift_right
 from ..text.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
-from .check import TOLERANCE, check_probes, require_close
+from .check import TOLERANCE, check_tokens, require_close
 from .shortlist import Shortlist
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU"}
@@ -41,7 +41,7 @@ def write_ctranslate2(
         folders.write_manifest(described, folder, text_folder)
         for langs in directions:
             converted = CTranslateModel(folder, described, langs, threads=1)
-            errors = [_errors(model.direction(langs[0]), converted, *pair) for pair in check_probes(text_folder, langs)]
+            errors = [_errors(model.direction(langs[0]), converted, *pair) for pair in check_tokens(text_folder, langs)]
             require_close(langs[0], {"word scores": float(torch.cat(errors).median())}, tolerance)
 
 

@@ -13,13 +13,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..arithmetic import round_up
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead
 from ..nn.layers import Attention, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
 from ..text.symbols import BLANK, FIRST_WORD
 from .calibration import Ranges
-from .quantize import quantize_rows, steps_for
+from .quantize import activation_scales, quantize_rows
 from .shortlist import Shortlist
 
 # As in `native/kernels.h`.
@@ -42,7 +43,7 @@ def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Sho
         encoder=stack(encoder.stack, ranges),
         from_latent=float_linear(head.project.weight, head.project.bias, PANEL, BLOCK),
         decoder=stack(head.stack, ranges, memory=encoder.stack),
-        output=output_layer(head, steps_for(ranges[head.stack]), shortlist),
+        output=output_layer(head, activation_scales(ranges[head.stack]), shortlist),
     )
     return tensors | nested(parts) | (latent(model, lang, ranges) if model.cfg.latent_dim else {})
 
@@ -53,13 +54,15 @@ def nested(parts: dict[str, Tensors]) -> Tensors:
 
 def padded(x: Tensor, *multiples: int, value: float = 0) -> Tensor:
     """Pad each dimension to a multiple."""
-    widths = [width for size, step in zip(x.shape, multiples, strict=True) for width in (-size % step, 0)]
-    return F.pad(x.detach(), widths[::-1], value=value)
+    missing = [round_up(size, multiple) - size for size, multiple in zip(x.shape, multiples, strict=True)]
+    return F.pad(x.detach(), [width for after in reversed(missing) for width in (0, after)], value=value)
 
 
-def linear_rows(weight: Tensor, bias: Tensor, steps: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
-    """Return x · weightᵀ + bias as an int8 layer with a row for each output, for an x with these `steps`."""
-    weights, scales = quantize_rows(weight * steps)
+def linear_rows(
+    weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0
+) -> Tensors:
+    """Return x · weightᵀ + bias as an int8 layer with a row for each output, for an x with these `input_scales`."""
+    weights, scales = quantize_rows(weight * input_scales)
     sums = weights.sum(1, dtype=torch.int32)
     return dict(
         weights=padded(weights, BLOCK, BLOCK),
@@ -69,9 +72,9 @@ def linear_rows(weight: Tensor, bias: Tensor, steps: Tensor, zero: int = ZERO, p
     )
 
 
-def linear(weight: Tensor, bias: Tensor, steps: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
+def linear(weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
     """Return the same layer with its weights in panels, as the kernels multiply them."""
-    tensors = linear_rows(weight, bias, steps, zero, padding_bias)
+    tensors = linear_rows(weight, bias, input_scales, zero, padding_bias)
     rows = tensors["weights"]
     return tensors | dict(weights=rows.view(len(rows) // PANEL, PANEL, -1, 4).transpose(1, 2).reshape(rows.shape))
 
@@ -85,10 +88,10 @@ def embedding(table: nn.Embedding) -> Tensors:
     return dict(rows=padded(rows, 1, BLOCK), scales=scales)
 
 
-def norm(module: nn.LayerNorm, steps: Tensor | None = None) -> Tensors:
-    """With `steps`, the norm writes bytes."""
+def norm(module: nn.LayerNorm, scales: Tensor | None = None) -> Tensors:
+    """With `scales`, the norm writes bytes."""
     gains, biases = (
-        (module.weight, module.bias) if steps is None else (module.weight / steps, module.bias / steps + ZERO)
+        (module.weight, module.bias) if scales is None else (module.weight / scales, module.bias / scales + ZERO)
     )
     return dict(gains=padded(gains, BLOCK), biases=padded(biases, BLOCK))
 
@@ -101,17 +104,19 @@ def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) ->
     # With its bias as a last column, a layer is scaled and padded in one piece.
     query, key_value = (torch.cat([part.weight, part.bias[:, None]], 1) for part in (module.query, module.key_value))
     key, value = key_value.chunk(2)
-    steps, mixed_steps = steps_for(ranges[module.query]), steps_for(ranges[module.output])
+    scales, mixed_scales = activation_scales(ranges[module.query]), activation_scales(ranges[module.output])
     # Attention's weights sum to 1, so scaled and shifted values give an output that is ready to be rounded.
-    value = value / mixed_steps[:, None]
+    value = value / mixed_scales[:, None]
     value[:, -1] += ZERO
     query = by_head(query * (len(query) // module.heads) ** -0.5).flatten(0, 1)
     key_value = torch.cat([by_head(key), by_head(value)], 1).flatten(0, 1)
-    output = by_head((module.output.weight * mixed_steps).T).flatten(0, 1).T
+    output = by_head((module.output.weight * mixed_scales).T).flatten(0, 1).T
     parts = dict(
-        norm=norm(module.norm, steps),
-        query=linear(query[:, :-1], query[:, -1], steps),
-        key_value=linear(key_value[:, :-1], key_value[:, -1], steps if memory is None else steps_for(ranges[memory])),
+        norm=norm(module.norm, scales),
+        query=linear(query[:, :-1], query[:, -1], scales),
+        key_value=linear(
+            key_value[:, :-1], key_value[:, -1], scales if memory is None else activation_scales(ranges[memory])
+        ),
         output=linear(output, module.output.bias, torch.ones(1)),
     )
     return dict(heads=module.heads) | nested(parts)
@@ -122,10 +127,10 @@ def layer(module: Layer, ranges: Ranges, memory: Stack | None) -> Tensors:
     if module.cross_attention is not None:
         parts["cross_attention"] = attention(module.cross_attention, ranges, memory)
     expand, contract = module.feed_forward.expand, module.feed_forward.output
-    steps, hidden_steps = steps_for(ranges[expand]), steps_for(ranges[contract], levels=255)
-    parts["norm"] = norm(module.feed_forward.norm, steps)
-    parts["expand"] = linear(expand.weight / hidden_steps[:, None], expand.bias / hidden_steps, steps)
-    parts["contract"] = linear(contract.weight, contract.bias, hidden_steps, zero=0)
+    scales, hidden_scales = activation_scales(ranges[expand]), activation_scales(ranges[contract], levels=255)
+    parts["norm"] = norm(module.feed_forward.norm, scales)
+    parts["expand"] = linear(expand.weight / hidden_scales[:, None], expand.bias / hidden_scales, scales)
+    parts["contract"] = linear(contract.weight, contract.bias, hidden_scales, zero=0)
     return ({} if module.taps is None else dict(taps=padded(module.taps, 1, BLOCK))) | nested(parts)
 
 
@@ -133,21 +138,21 @@ def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors
     parts = {
         str(number): layer(each, ranges, memory) for number, each in enumerate(module.layers) if isinstance(each, Layer)
     }
-    norms = dict(norm=norm(module.norm), norm_to_bytes=norm(module.norm, steps_for(ranges[module])))
+    norms = dict(norm=norm(module.norm), norm_to_bytes=norm(module.norm, activation_scales(ranges[module])))
     return dict(layers=len(parts)) | nested(parts | norms)
 
 
-def output_layer(head: CtcHead, steps: Tensor, shortlist: Shortlist | None) -> Tensors:
+def output_layer(head: CtcHead, scales: Tensor, shortlist: Shortlist | None) -> Tensors:
     table = head.output.table.weight
     words = np.arange(FIRST_WORD, head.output.words) if shortlist is None else shortlist.common
     rows = torch.tensor([BLANK, *words.tolist()])
     # The loader accepts only ids of words. The blank's column and the padding get one too, which is never used.
     tensors = dict(words=padded(rows, BLOCK).clamp(min=FIRST_WORD))
-    tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), steps, padding_bias=NEVER)))
+    tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), scales, padding_bias=NEVER)))
     if shortlist is None or not shortlist.candidates.size:
         return tensors
     return (
-        tensors | dict(candidates=shortlist.candidates) | nested(dict(table=linear_rows(table, torch.zeros(1), steps)))
+        tensors | dict(candidates=shortlist.candidates) | nested(dict(table=linear_rows(table, torch.zeros(1), scales)))
     )
 
 

@@ -7,7 +7,7 @@ import onnx
 import torch
 
 from .. import folders
-from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, Graphs, Sessions, graph_file
+from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, OnnxDirection, Sessions, graph_file
 from ..models.nat import NatModel
 from ..text.codec import DEFAULT_TOKENIZER, stored_tokenizer
 from .calibration import Ranges, measure_ranges
@@ -47,7 +47,7 @@ def write_onnx(
             described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
         for lang in model.langs:
-            graphs = Graphs(sessions, (lang, model.other(lang)), threads=1)
+            graphs = OnnxDirection(sessions, (lang, model.other(lang)), threads=1)
             errors = relative_errors(model, lang, graphs, text_folder, (shortlists or {}).get(lang))
             require_close(lang, errors, tolerance)
         folders.write_manifest(described, folder, text_folder)

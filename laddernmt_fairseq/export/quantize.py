@@ -16,7 +16,7 @@ def quantize_rows(matrix: Tensor, largest: int = WEIGHT_MAX) -> tuple[Tensor, Te
     return (matrix / scales[:, None]).round().char(), scales
 
 
-def steps_for(ranges: Tensor, levels: int = 127) -> Tensor:
+def activation_scales(ranges: Tensor, levels: int = 127) -> Tensor:
     """Return each channel's step, given the largest size that it takes.
 
     Narrow channels get finer steps, which costs their weights precision. The square root shares that out.

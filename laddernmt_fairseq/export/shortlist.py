@@ -37,7 +37,7 @@ class Shortlist:
         candidates = []
         for start in range(0, source_size, _BLOCK):
             block = slice(start, start + _BLOCK)
-            # With the fraction, frequent words fill the places that no companion takes.
+            # With the fraction, frequent words fill the places that no candidate takes.
             together = (in_source[block] @ in_target).toarray() + 1e-6 * rare_counts / (1 + rare_counts.sum())
             dice = together / (source_counts[block, None] + rare_counts + 1)
             candidates.append(rare[_largest(dice, CANDIDATES)])

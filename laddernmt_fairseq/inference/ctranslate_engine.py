@@ -58,7 +58,7 @@ class CTranslateModel:
         # sentences of one length share a batch, and with a shortlist none do.
         rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // self._threads)
         batches = list(batch_by_length(sources, max(rows, 1), BATCH_TOKENS, padding=False))[::-1]
-        with self._blaming_the_export():
+        with self._errors_as_user_errors():
             queued = [self._queue([sources[row] for row in batch], beam) for batch in batches]
             results = dict(zip(chain(*batches), chain(*queued), strict=True))
             return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
@@ -71,20 +71,20 @@ class CTranslateModel:
         # CTranslate2 adds the target's EOS itself.
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
-        with self._blaming_the_export():
+        with self._errors_as_user_errors():
             return [
                 result.log_probs for result in self._translator().score_batch(self._words(sources), words, **limits)
             ]
 
     def _require_own_vocabularies(self) -> None:
         for path in self._path.glob("*_vocabulary.json"):
-            with self._blaming_the_export():
+            with self._errors_as_user_errors():
                 symbols = json.loads(path.read_bytes())
             vocabulary = self._target if path.name.startswith("target") else self._source
             require(symbols == vocabulary.symbols, f"{path} does not match the export's dictionary")
 
     @contextmanager
-    def _blaming_the_export(self) -> Iterator[None]:
+    def _errors_as_user_errors(self) -> Iterator[None]:
         try:
             yield
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:

@@ -116,7 +116,7 @@ def _with_zero_point_inputs(path: Path) -> bytes:
 
 
 @dataclass(frozen=True)
-class Graphs:
+class OnnxDirection:
     """The steps of decoding in one direction."""
 
     sessions: Sessions
@@ -173,7 +173,7 @@ class OnnxEngine:
         refinements = self._refinements if options.refinements is None else options.refinements
         # With enough work, a single-threaded worker for each core beats threads inside each product.
         workers = self._threads if len(sources) >= 4 * self._threads else 1
-        graphs = Graphs(self._sessions, langs, self._threads // workers)
+        graphs = OnnxDirection(self._sessions, langs, self._threads // workers)
         # Drafts and predicted lengths differ between sentences, and the graphs take no padding.
         rows = 1 if refinements or OFFSETS in graphs.decoder.outputs else min(batch_size, len(sources) // (4 * workers))
         batches = list(batch_by_length(sources, max(1, rows), BATCH_TOKENS, padding=False))

@@ -11,7 +11,7 @@ from torch import nn
 from .. import compat
 from ..config import check_config
 from ..errors import require
-from ..nn.fast import Bf16Capable, Linear, Shortcut
+from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import LayerShape, embedding_table
 from ..optim.muon import assign_roles
 
@@ -39,7 +39,7 @@ class DualModel(BaseFairseqModel):
         for module in model.modules():
             if isinstance(module, Bf16Capable):
                 module.cpu_bf16 = cfg.cpu_bf16 and not cfg.cpu_plain
-            if isinstance(module, Shortcut):
+            if isinstance(module, FastPath):
                 module.plain = cfg.cpu_plain
         assign_roles(model, model.muon_weights())
         return model

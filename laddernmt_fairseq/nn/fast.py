@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..arithmetic import divide_up, round_up
+
 # oneDNN compiles a bf16 kernel for each new shape, which costs more than running it.
 # Padding the rows to a multiple of this leaves few shapes.
 ROW_MULTIPLE = 64
@@ -14,7 +16,7 @@ ROW_MULTIPLE = 64
 def padded_bf16(x: Tensor) -> Tensor:
     """(N, d) to bf16, with zero rows added up to a multiple of `ROW_MULTIPLE`."""
     rows = len(x)
-    out = x.new_empty(rows + -rows % ROW_MULTIPLE, x.size(1), dtype=torch.bfloat16)
+    out = x.new_empty(round_up(rows, ROW_MULTIPLE), x.size(1), dtype=torch.bfloat16)
     out[:rows] = x
     out[rows:] = 0
     return out
@@ -38,13 +40,13 @@ class _Bf16Linear(torch.autograd.Function):
         return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), bias_grad
 
 
-class Shortcut(nn.Module):
+class FastPath(nn.Module):
     """A layer that saves time in training. If `plain`, it takes torch's usual way, as a baseline."""
 
     plain = False
 
 
-class Bf16Capable(Shortcut):
+class Bf16Capable(FastPath):
     """A layer that can run its matrix products in bf16 while it trains on a CPU."""
 
     cpu_bf16 = False
@@ -80,13 +82,13 @@ class Projection(Bf16Capable):
         return self.linear(x, self.table.weight)
 
 
-class Dropout(Shortcut, nn.Dropout):
+class Dropout(FastPath, nn.Dropout):
     """Dropout that cuts four 16-bit draws from each random number: drawing is the slow part."""
 
     def forward(self, x: Tensor) -> Tensor:
         if self.plain or not (self.training and x.is_cpu and self.p > 0):
             return F.dropout(x, self.p, self.training)
-        bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        bits = torch.empty(divide_up(x.numel(), 4), dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
         threshold = min(round(self.p * 2**16), 2**16 - 1) - 2**15
         return x * draws.to(x.dtype).ge_(threshold).div_(1 - self.p)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..arithmetic import round_up
 from ..text.symbols import BLANK, PAD, UNK
 from .fast import ROW_MULTIPLE, Bf16Capable, padded_bf16
 
@@ -20,10 +21,8 @@ def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tenso
     count, so its first words get the better chances.
     """
     importance = torch.arange(1, size + 1, device=needed.device).rsqrt().index_fill(0, needed, torch.inf)
-    count = samples + len(needed)
-    priorities, words = (importance / torch.rand_like(importance)).topk(
-        min(size - 1, count - count % -ROW_MULTIPLE) + 1
-    )
+    count = min(size - 1, round_up(samples + len(needed), ROW_MULTIPLE))
+    priorities, words = (importance / torch.rand_like(importance)).topk(count + 1)
     words, threshold = words[:-1], priorities[-1]
     return words, (threshold / importance[words]).clamp(min=1).log()
 

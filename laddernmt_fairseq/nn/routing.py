@@ -48,13 +48,13 @@ class Routed(NamedTuple):
     assignments: Tensor  # (B, J, T, S): c_ij of the last round
 
 
-def exact(x: Tensor) -> Tensor:
+def at_least_fp32(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def squash(s: Tensor) -> Tensor:
     """Ω = s·|s| / (1 + |s|²): the same direction, with a length below 1."""
-    s = exact(s)
+    s = at_least_fp32(s)
     squared = s.square().sum(-1, keepdim=True)
     return s * ((squared + SQUASH_EPSILON).sqrt() / (1 + squared))
 
@@ -85,19 +85,19 @@ class GuidedRouting(nn.Module):
         """Take (B, S, D) states, to be routed into a `group` of the capsules. `mask` is (B, 1 or T, S)."""
         weight, bias = (p.unflatten(0, (self.shape.count, -1))[group] for p in self.to_votes.parameters())
         votes = self.to_votes.linear(states, weight.flatten(0, 1), bias.flatten())
-        votes = exact(votes).unflatten(2, (len(weight), -1)).transpose(1, 2).contiguous()
+        votes = at_least_fp32(votes).unflatten(2, (len(weight), -1)).transpose(1, 2).contiguous()
         mask = mask[:, None]
         first = pool(assign(votes.new_zeros(1, len(weight), 1, 1), mask), votes)
-        return SourceTerms(votes, exact(self.from_vote(votes)), mask, exact(self.from_capsule(first)))
+        return SourceTerms(votes, at_least_fp32(self.from_vote(votes)), mask, at_least_fp32(self.from_capsule(first)))
 
     def forward(self, source: SourceTerms, guides: Tensor) -> Routed:
         """Route for each of the decoder's (B, T, D) states z_t."""
-        state_term, capsule_term = exact(self.from_state(guides))[:, None], source.first_term
+        state_term, capsule_term = at_least_fp32(self.from_state(guides))[:, None], source.first_term
         logits = source.votes.new_zeros(())
         for rounds_left in reversed(range(self.shape.rounds - 1)):
-            logits = logits + agreement(source.keys, capsule_term + state_term, exact(self.w))
+            logits = logits + agreement(source.keys, capsule_term + state_term, at_least_fp32(self.w))
             assignments = assign(logits, source.mask)
             capsules = pool(assignments, source.votes)
             if rounds_left:
-                capsule_term = exact(self.from_capsule(capsules))
+                capsule_term = at_least_fp32(self.from_capsule(capsules))
         return Routed(capsules, assignments)

@@ -70,20 +70,20 @@ def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags
 
 
 def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
-    from .meeting import Meeting  # It needs torch, which a plain launcher on CPUs can spare.
+    from .rendezvous import Rendezvous  # It needs torch, which a plain launcher on CPUs can spare.
 
-    meeting = Meeting(job)
+    rendezvous = Rendezvous(job)
     with ExitStack() as stack:
         try:
             plan = make_plan()
             log = stack.enter_context(claim(plan.out, plan.manifest, plan.data)) if job.task == 0 else None
         except (UserError, OSError) as error:
-            meeting.refuse(str(error))
+            rendezvous.refuse(str(error))
             raise
-        meeting.agree(plan.shared_facts(), job.own_gpus(plan.gpus))
+        rendezvous.agree(plan.shared_facts(), job.own_gpus(plan.gpus))
         if job.task == 0:
             plan.announce()
-        run_job_task([*plan.command, *job.rank_flags(meeting.port, plan.gpus)], meeting.threads, plan.gpus, log)
+        run_job_task([*plan.command, *job.rank_flags(rendezvous.port, plan.gpus)], rendezvous.threads, plan.gpus, log)
 
 
 def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags, gpus: int, job: Job | None) -> Plan:

@@ -101,7 +101,7 @@ def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO
         start = partial(subprocess.Popen, stdout=write_end, stderr=write_end, env=env, pass_fds=lock)
         for flags in flags_of_ranks:
             command = [sys.executable, "-m", "fairseq_cli.train", *(_safe_for_hydra(word, stack) for word in flags)]
-            processes.append(start(command, preexec_fn=_die_with_us()))
+            processes.append(start(command, preexec_fn=_kill_when_parent_dies()))
         os.close(write_end)
         for process in processes:
             Thread(target=watch, args=[process], daemon=True).start()
@@ -133,7 +133,7 @@ def _first_failure(lines: list[str]) -> list[str]:
     return [line for line in lines if line.startswith(mark)]
 
 
-def _die_with_us() -> Callable[[], object] | None:
+def _kill_when_parent_dies() -> Callable[[], object] | None:
     """Or else ranks outlive a launcher that is killed, and keep its run locked."""
     return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL) if sys.platform == "linux" else None
 

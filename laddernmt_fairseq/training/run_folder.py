@@ -50,7 +50,7 @@ def has_checkpoint(run: Path) -> bool:
 def _require_usable(out: Path, manifest: folders.Manifest) -> None:
     """`out` must be vacant, this same run, or a run that never got as far as a checkpoint."""
     if not (out / folders.MANIFEST_FILE).exists():
-        return None if _was_cut_off(out, manifest) else atomic.require_vacant(out)
+        return None if _was_killed_in_set_up(out, manifest) else atomic.require_vacant(out)
     found = folders.read_manifest(out, *folders.FORMAT_VERSIONS)
     if found.kind != "run":
         return atomic.require_vacant(out)
@@ -69,7 +69,7 @@ def _with_id(manifest: folders.Manifest, run_id: str) -> folders.Manifest:
     return replace(manifest, details=manifest.details | {folders.RUN_ID: run_id})
 
 
-def _was_cut_off(out: Path, manifest: folders.Manifest) -> bool:
+def _was_killed_in_set_up(out: Path, manifest: folders.Manifest) -> bool:
     """Killed while it was set up: the log comes first, and the manifest last."""
     ours = {LOG_FILE, *manifest.text_files, atomic.scratch_for(out / folders.MANIFEST_FILE).name}
     return (out / LOG_FILE).exists() and all(path.name in ours for path in out.iterdir())

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, Graphs, Values
+from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, OnnxDirection, Values
 from ...models.nat import NatModel
 from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
@@ -22,20 +22,20 @@ Comparison = tuple[str, Tensor, Tensor]
 
 @torch.no_grad()
 def relative_errors(
-    model: NatModel, lang: str, graphs: Graphs, text_folder: Path, shortlist: Shortlist | None = None
+    model: NatModel, lang: str, graphs: OnnxDirection, text_folder: Path, shortlist: Shortlist | None = None
 ) -> dict[str, float]:
     """Return the errors as shares of the values' own spread, in a first pass and a refinement."""
     found = defaultdict(list)
     for source, draft in check_pairs(model, lang, text_folder):
         all_words = range(FIRST_WORD, model.head_from(lang).output.words)
         words = list(all_words) if shortlist is None else shortlist.words(source.tokens[0].tolist()).tolist()
-        for name, error, spread in _compare(model, graphs, source, draft, words):
-            found[name].append(error.abs().flatten() / (spread + 1e-6))
+        for name, error, std in _compare(model, graphs, source, draft, words):
+            found[name].append(error.abs().flatten() / (std + 1e-6))
     return summarise(found)
 
 
 def _compare(
-    model: NatModel, graphs: Graphs, source: Sentences, draft: Sentences, words: list[int]
+    model: NatModel, graphs: OnnxDirection, source: Sentences, draft: Sentences, words: list[int]
 ) -> Iterator[Comparison]:
     values = graphs.encode(source.tokens.numpy())
     yield "encoder states", torch.tensor(values[STATES]) - source.states, source.states.std()
@@ -43,8 +43,8 @@ def _compare(
     if LATENT in values:
         latent = model.posterior.infer(source, draft, no_noise).latent
         refined = graphs.decode(graphs.infer(values, draft.tokens.numpy()))
-        for name, error, spread in _compare_pass(model, source, latent, refined, words):
-            yield f"refined {name}", error, spread
+        for name, error, std in _compare_pass(model, source, latent, refined, words):
+            yield f"refined {name}", error, std
 
 
 def _compare_pass(
@@ -63,7 +63,7 @@ def _compare_pass(
         states = head.states(source, latent)[0]
         symbols, blank_penalty = [BLANK], float(head.setting)
     logits = states @ head.output.table.weight.T
-    spread = logits.std()
-    yield "word scores", torch.tensor(decoded[SCORES]) - head.output.logit_at(states, path), spread
+    std = logits.std()
+    yield "word scores", torch.tensor(decoded[SCORES]) - head.output.logit_at(states, path), std
     logits[..., BLANK] -= blank_penalty
-    yield CHOICES, logits[..., [*symbols, *words]].amax(-1) - logits.gather(-1, path[..., None])[..., 0], spread
+    yield CHOICES, logits[..., [*symbols, *words]].amax(-1) - logits.gather(-1, path[..., None])[..., 0], std

@@ -5,6 +5,7 @@ import onnx
 from onnx import TensorProto
 from torch import Tensor
 
+from ...arithmetic import round_up
 from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, TOKENS
 from ...nn.heads import MAX_LENGTH_OFFSET, CtcHead, Head, LengthHead
 from ...text.symbols import BLANK, EOS, FIRST_WORD
@@ -12,7 +13,7 @@ from ..calibration import Ranges
 from ..shortlist import Shortlist
 from . import int8
 from .builder import Graph, Value
-from .layers import exact_linear, rounded, stack, transform_length
+from .layers import float_linear, quantize, stack, transform_length
 
 # ONNX Runtime finds a maximum far faster than its place. So the best block of logits is found first.
 BLOCK = 128
@@ -43,8 +44,8 @@ def length_head(
     g: Graph, head: LengthHead, memory: Value, latent: Value | None, shortlist: Shortlist | None
 ) -> dict[str, Value]:
     """For one sentence at a time, as each has a length of its own."""
-    z = exact_linear(g, head.project, g.op("ReduceMean", latent, [1])) if latent else head.project.bias
-    offsets = exact_linear(g, head.offset, g.op("Add", g.op("ReduceMean", memory, [1]), z))
+    z = float_linear(g, head.project, g.op("ReduceMean", latent, [1])) if latent else head.project.bias
+    offsets = float_linear(g, head.offset, g.op("Add", g.op("ReduceMean", memory, [1]), z))
     offset = g.op("Sub", g.op("Squeeze", g.op("ArgMax", offsets, axis=-1)), MAX_LENGTH_OFFSET)
     scaled = g.op("Round", g.op("Mul", g.to_float(g.op("Add", g.size(memory, 1), offset)), head.setting))
     length = g.op("Cast", g.op("Max", scaled, 1.0), to=TensorProto.INT64)
@@ -60,21 +61,21 @@ def decode(g: Graph, head: Head, memory: Value, latent: Value | None, length: Va
     if latent is None:
         return stack(g, head.stack, g.op("Add", copied, head.project.bias), memory)
     z = transform_length(g, latent, length, head.from_slots.spread)
-    return stack(g, head.stack, g.op("Add", copied, exact_linear(g, head.project, z)), memory)
+    return stack(g, head.stack, g.op("Add", copied, float_linear(g, head.project, z)), memory)
 
 
 def best_words(
     g: Graph, head: Head, states: Value, shortlist: Shortlist | None, also: list[int]
 ) -> tuple[Value, Value]:
     """The best word at each position, or one of the symbols `also`, and its logit. No softmax is needed."""
-    x, table = rounded(g, states, head.stack), head.output.table.weight
+    x, table = quantize(g, states, head.stack), head.output.table.weight
     if shortlist is None:
         return best_of_all(g, table, x, np.array([*also, *range(FIRST_WORD, head.output.words)]))
     return best_of_shortlist(g, table, x, np.array([*also, *shortlist.common], np.int32), shortlist.candidates)
 
 
-def best_of_all(g: Graph, table: Tensor, x: int8.Rounded, words: np.ndarray) -> tuple[Value, Value]:
-    words = np.pad(words, (0, -len(words) % BLOCK), mode="edge")
+def best_of_all(g: Graph, table: Tensor, x: int8.Quantized, words: np.ndarray) -> tuple[Value, Value]:
+    words = np.pad(words, (0, round_up(len(words), BLOCK) - len(words)), mode="edge")
     blocks = g.op("Reshape", int8.linear(g, x, table[words]), [0, 0, -1, BLOCK])
     block = g.op("ArgMax", g.op("ReduceMax", blocks, [-1], keepdims=0), axis=-1)
     logits = g.op("GatherND", blocks, block, batch_dims=2)
@@ -83,7 +84,7 @@ def best_of_all(g: Graph, table: Tensor, x: int8.Rounded, words: np.ndarray) -> 
 
 
 def best_of_shortlist(
-    g: Graph, table: Tensor, x: int8.Rounded, common: np.ndarray, candidates: np.ndarray
+    g: Graph, table: Tensor, x: int8.Quantized, common: np.ndarray, candidates: np.ndarray
 ) -> tuple[Value, Value]:
     """Each sentence has a list of its own. Repeats stay in it, so that equal lengths give equal sizes."""
     tokens = g.tokens(TOKENS)

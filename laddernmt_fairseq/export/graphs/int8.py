@@ -6,52 +6,52 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..quantize import WEIGHT_MAX, quantize_rows, steps_for
+from ..quantize import WEIGHT_MAX, activation_scales, quantize_rows
 from .builder import RUNTIME_DOMAIN, Graph, Value
 
 ZERO = np.uint8(128)
 
 
-class Rounded(NamedTuple):
-    """Activations as uint8: they stand for (value - zero) · steps."""
+class Quantized(NamedTuple):
+    """Activations as uint8: they stand for (value - zero) · scales."""
 
     value: Value
-    steps: Tensor  # (D,)
+    scales: Tensor  # (D,)
     zero: np.uint8 = ZERO
 
 
-def steps_of(g: Graph, module: nn.Module, levels: int = 127) -> Tensor:
-    return steps_for(g.ranges[module], levels)
+def scales_of(g: Graph, module: nn.Module, levels: int = 127) -> Tensor:
+    return activation_scales(g.ranges[module], levels)
 
 
-def to_rounded(g: Graph, scaled: Value, steps: Tensor) -> Rounded:
-    """`scaled` is already divided by `steps`, which is free in the layer that makes it."""
-    return Rounded(g.op("QuantizeLinear", scaled, 1.0, ZERO), steps)
+def to_quantized(g: Graph, scaled: Value, scales: Tensor) -> Quantized:
+    """`scaled` is already divided by `scales`, which is free in the layer that makes it."""
+    return Quantized(g.op("QuantizeLinear", scaled, 1.0, ZERO), scales)
 
 
-def linear(g: Graph, x: Rounded, weight: Tensor, bias: Tensor | None = None) -> Value:
+def linear(g: Graph, x: Quantized, weight: Tensor, bias: Tensor | None = None) -> Value:
     """x · weightᵀ + bias, in fp32."""
-    weights, scales = quantize_rows(weight * x.steps)
+    weights, scales = quantize_rows(weight * x.scales)
     inputs = [x.value, weights.T, 1.0, scales, x.zero, *([] if bias is None else ["", bias])]
     return g.op("MatMulIntegerToFloat", *inputs, domain=RUNTIME_DOMAIN)
 
 
-def linear_relu(g: Graph, x: Rounded, weight: Tensor, bias: Tensor, steps: Tensor) -> Rounded:
+def linear_relu(g: Graph, x: Quantized, weight: Tensor, bias: Tensor, output_scales: Tensor) -> Quantized:
     """The product is rounded to uint8 as it is made, and that clips it at 0."""
-    weights, scales = quantize_rows(weight * x.steps)
+    weights, scales = quantize_rows(weight * x.scales)
     rows, zero = g.op("Flatten", x.value, axis=2), np.uint8(0)
     offsets = (bias.double() / scales).round().clamp(-(2**30), 2**30).int()
-    inputs = [rows, 1.0, x.zero, weights.T, scales / steps, torch.zeros_like(weights[:, 0]), offsets, 1.0, zero]
+    inputs = [rows, 1.0, x.zero, weights.T, scales / output_scales, torch.zeros_like(weights[:, 0]), offsets, 1.0, zero]
     shape = g.op("Concat", g.op("Shape", x.value, end=2), [-1], axis=0)
-    return Rounded(g.op("Reshape", g.op("QGemm", *inputs, domain=RUNTIME_DOMAIN), shape), steps, zero)
+    return Quantized(g.op("Reshape", g.op("QGemm", *inputs, domain=RUNTIME_DOMAIN), shape), output_scales, zero)
 
 
-def chosen_rows_times(g: Graph, table: Tensor, rows: Value, x: Rounded) -> Value:
+def chosen_rows_times(g: Graph, table: Tensor, rows: Value, x: Quantized) -> Value:
     """Each sentence's own (B, K) `rows` of the table, times its (B, L, D) vectors: (B, K, L).
 
     The table stands on the left, since the kernel must repack its right side at each call.
     """
-    weights, scales = quantize_rows(table * x.steps, WEIGHT_MAX - 1)
+    weights, scales = quantize_rows(table * x.scales, WEIGHT_MAX - 1)
     left = g.op("Gather", (weights + WEIGHT_MAX).byte(), rows)
     signed = g.op("QuantizeLinear", g.op("DequantizeLinear", x.value, 1.0, x.zero), 1.0, np.int8(0))
     right = g.op("Transpose", signed, perm=[0, 2, 1])

@@ -9,7 +9,7 @@ from ...nn.gaussian import MIN_STD
 from ...nn.posteriors import RESAMPLING_SPREAD, AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
 from ..calibration import Ranges
 from .builder import Graph, Value
-from .layers import embed, exact_linear, stack, transform_length
+from .layers import embed, float_linear, stack, transform_length
 
 
 def encoder_graph(model: NatModel, lang: str, ranges: Ranges) -> onnx.ModelProto:
@@ -17,7 +17,7 @@ def encoder_graph(model: NatModel, lang: str, ranges: Ranges) -> onnx.ModelProto
     states = stack(g, encoder.stack, embed(g, encoder.table, g.tokens(TOKENS)))
     if not (dim := model.cfg.latent_dim):
         return g.to_model({STATES: states})
-    projection = exact_linear(g, encoder.prior, states)
+    projection = float_linear(g, encoder.prior, states)
     mean = dims(g, projection, 0, dim)
     if isinstance(model.posterior, LadderPosterior):
         mean = to_slots(g, encoder, mean, slots(g, model.posterior, mean))
@@ -37,7 +37,7 @@ def auxiliary_mean(g: Graph, model: NatModel, lang: str, posterior: AuxiliaryPos
     assert isinstance(network, PosteriorNetwork)
     memory = stack(g, network.target_stack, embed(g, network.table, g.tokens(DRAFT)))
     states = stack(g, network.source_stack, embed(g, model.encoder_from(lang).table, g.tokens(TOKENS)), memory)
-    return dims(g, exact_linear(g, network.project, states), 0, model.cfg.latent_dim)
+    return dims(g, float_linear(g, network.project, states), 0, model.cfg.latent_dim)
 
 
 def ladder_mean(g: Graph, model: NatModel, lang: str, posterior: LadderPosterior) -> Value:

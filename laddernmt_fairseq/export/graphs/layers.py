@@ -16,7 +16,7 @@ def embed(g: Graph, table: nn.Embedding, tokens: Value) -> Value:
     return g.op("Mul", g.to_float(g.op("Gather", rows, tokens)), g.op("Gather", scales[:, None], tokens))
 
 
-def exact_linear(g: Graph, module: Linear, x: Value) -> Value:
+def float_linear(g: Graph, module: Linear, x: Value) -> Value:
     """For narrow matrices, where int8 would save nothing."""
     return g.op("Add", g.op("MatMul", x, module.weight.T), module.bias)
 
@@ -56,21 +56,21 @@ def mix_neighbours(g: Graph, x: Value, taps: Tensor) -> Value:
 
 
 def attention(g: Graph, module: Attention, x: Value, memory: Value | None = None) -> Value:
-    normed = rounded_norm(g, module.norm, x, module.query)
-    read = normed if memory is None else rounded(g, memory, module.key_value)
+    normed = quantized_norm(g, module.norm, x, module.query)
+    read = normed if memory is None else quantize(g, memory, module.key_value)
     key_weight, value_weight = module.key_value.weight.chunk(2)
     key_bias, value_bias = module.key_value.bias.chunk(2)
-    steps = int8.steps_of(g, module.output)
+    scales = int8.scales_of(g, module.output)
     queries = int8.linear(g, normed, module.query.weight, module.query.bias)
     keys = int8.linear(g, read, key_weight, key_bias)
-    values = int8.linear(g, read, value_weight / steps[:, None], value_bias / steps)
+    values = int8.linear(g, read, value_weight / scales[:, None], value_bias / scales)
     mixed = g.op("MultiHeadAttention", queries, keys, values, num_heads=module.heads, domain=RUNTIME_DOMAIN)
-    return int8.linear(g, int8.to_rounded(g, mixed, steps), module.output.weight, module.output.bias)
+    return int8.linear(g, int8.to_quantized(g, mixed, scales), module.output.weight, module.output.bias)
 
 
 def feed_forward(g: Graph, module: FeedForward, x: Value) -> Value:
-    normed, steps = rounded_norm(g, module.norm, x, module.expand), int8.steps_of(g, module.output, levels=255)
-    hidden = int8.linear_relu(g, normed, module.expand.weight, module.expand.bias, steps)
+    normed, scales = quantized_norm(g, module.norm, x, module.expand), int8.scales_of(g, module.output, levels=255)
+    hidden = int8.linear_relu(g, normed, module.expand.weight, module.expand.bias, scales)
     return int8.linear(g, hidden, module.output.weight, module.output.bias)
 
 
@@ -78,11 +78,11 @@ def norm(g: Graph, module: nn.LayerNorm, x: Value, divisor: Tensor | float = 1.0
     return g.op("LayerNormalization", x, module.weight / divisor, module.bias / divisor, epsilon=module.eps)
 
 
-def rounded_norm(g: Graph, module: nn.LayerNorm, x: Value, reader: nn.Module) -> int8.Rounded:
-    steps = int8.steps_of(g, reader)
-    return int8.to_rounded(g, norm(g, module, x, steps), steps)
+def quantized_norm(g: Graph, module: nn.LayerNorm, x: Value, reader: nn.Module) -> int8.Quantized:
+    scales = int8.scales_of(g, reader)
+    return int8.to_quantized(g, norm(g, module, x, scales), scales)
 
 
-def rounded(g: Graph, x: Value, module: nn.Module) -> int8.Rounded:
-    steps = int8.steps_of(g, module)
-    return int8.to_rounded(g, g.op("Mul", x, 1 / steps), steps)
+def quantize(g: Graph, x: Value, module: nn.Module) -> int8.Quantized:
+    scales = int8.scales_of(g, module)
+    return int8.to_quantized(g, g.op("Mul", x, 1 / scales), scales)

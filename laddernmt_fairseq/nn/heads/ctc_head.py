@@ -91,13 +91,13 @@ class CtcHead(Head):
         """In the last --ngram-share of training, 1 - bigram F1 stands for each token's loss, with no smoothing."""
         if not self.cfg.ngram_share or progress < 1 - self.cfg.ngram_share:
             return self.reconstruct(source, latent, target)
-        log_probs, lengths, targets = self._against(source, latent, target)
+        log_probs, lengths, targets = self._ctc_arguments(source, latent, target)
         loss = ((1 - ctc.bigram_f1(log_probs, lengths, targets)) * target.lengths).sum()
         return Reconstruction(loss, loss)
 
     def log_likelihood(self, source: Sentences, latent: Latent, target: Sentences) -> Tensor:
         """Return the log of the sum over all paths that spell the target, which is -inf if it is too long for any."""
-        log_probs, lengths, targets = self._against(source, latent, target)
+        log_probs, lengths, targets = self._ctc_arguments(source, latent, target)
         return (-ctc.ctc_loss(log_probs, lengths, targets)).masked_fill(ctc.slots_needed(targets) > lengths, -torch.inf)
 
     def target_log_probs(self, states: Tensor, mask: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,7 +131,7 @@ class CtcHead(Head):
         path, _ = ctc.best_path(logits[..., BLANK].float(), best_word.float(), words + FIRST_WORD, setting)
         return ctc.collapse(path, length_mask(lengths, source.width_of), source.width_of)
 
-    def _against(self, source: Sentences, latent: Latent, target: Sentences) -> tuple[Tensor, Tensor, Tensor]:
+    def _ctc_arguments(self, source: Sentences, latent: Latent, target: Sentences) -> tuple[Tensor, Tensor, Tensor]:
         """Decode, and return the arguments of `ctc.ctc_loss` for the `target`."""
         states, lengths = self.states(source, latent)
         targets = without_eos(target)

@@ -10,7 +10,7 @@ from ..inference.engine import Engine
 from ..inference.translator import Translator
 from ..text.symbols import EOS
 from .peer import Peer
-from .system import Job, Settings, System
+from .system import EngineSettings, System, Workload
 from .worker import peak_bytes
 
 
@@ -47,8 +47,8 @@ class _CountingTranslator(Translator):
         super().__init__(folder, langs, cast(Engine, self.counter), one_way)
 
 
-class Session:
-    def __init__(self, system: System, settings: Settings) -> None:
+class TimedSystem:
+    def __init__(self, system: System, settings: EngineSettings) -> None:
         self._system, self._peer = system, open_peer(system, settings)
         if self._peer:
             self._translator = _CountingTranslator(system.text_folder, list(system.langs), self._peer)
@@ -56,20 +56,20 @@ class Session:
             loaded = _CountingTranslator.load(system.path, threads=settings.threads, device=settings.device)
             self._translator = cast(_CountingTranslator, loaded)
 
-    def __call__(self, job: Job) -> Timing:
+    def __call__(self, workload: Workload) -> Timing:
         if self._peer:
-            self._peer.lengths = iter(job.lengths) if job.lengths else None
+            self._peer.lengths = iter(workload.lengths) if workload.lengths else None
         translator, lang = self._translator, self._system.langs[0]
         # A test sentence goes to every system whole and unaltered.
         options = self._system.options | {"split": False, "protect": False}
         translator.counter.subwords = 0
         start = perf_counter()
-        outputs = [output for lines in job.calls for output in translator.translate(lines, lang, **options)]
+        outputs = [output for lines in workload.calls for output in translator.translate(lines, lang, **options)]
         ms = 1000 * (perf_counter() - start)
         return Timing(ms / len(outputs), outputs, translator.counter.subwords / len(outputs), peak_bytes() / 1e6)
 
 
-def open_peer(system: System, settings: Settings) -> Peer | None:
+def open_peer(system: System, settings: EngineSettings) -> Peer | None:
     """None for our own engines."""
     if system.engine == "fairseq":
         from .fairseq_peer import FairseqPeer

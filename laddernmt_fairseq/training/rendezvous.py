@@ -16,11 +16,11 @@ from .jobs import Job
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = timedelta(minutes=10)
+TIMEOUT = timedelta(minutes=10)
 
 
-class Meeting:
-    """Each task calls either `agree` or `refuse`, once. Task 0's meeting must outlive the training."""
+class Rendezvous:
+    """Each task calls either `agree` or `refuse`, once. Task 0's rendezvous must outlive the training."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -33,14 +33,14 @@ class Meeting:
     def agree(self, facts: dict[str, Any], gpus: Sequence[int] = ()) -> None:
         """Wait for the others. Each of the `facts` completes the sentence "Task 1 differs from task 0 in ..."."""
         cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-        seat = [socket.gethostname(), cpus]
+        placement = [socket.gethostname(), cpus]
         if self.job.task == 0:
             # A store for this attempt alone: torchrun's would still hold the addresses of ranks that it has restarted.
             self._rank_store = TCPStore("localhost", 0, is_master=True, wait_for_workers=False)
             self.port = self._rank_store.port
         # Each task may call its GPU number 0, so only the GPU's own id shows whether two share one.
         gpu_ids = [f"{machine.gpu_id(gpu)} on {socket.gethostname()}" for gpu in gpus]
-        reports = self._exchange({"facts": facts, "seat": seat, "port": self.port, "gpus": gpu_ids})
+        reports = self._exchange({"facts": facts, "placement": placement, "port": self.port, "gpus": gpu_ids})
         owners: dict[str, int] = {}
         for task, report in enumerate(reports):
             require("refusal" not in report, f"{report.get('refusal')} (task {task})")
@@ -50,7 +50,7 @@ class Meeting:
                 owner = owners.setdefault(gpu, task)
                 require(owner == task, f"tasks {owner} and {task} share the GPU {gpu}: give each its own, or use --cpu")
         self.port = reports[0]["port"]
-        cores = machine.core_count() // sum(report["seat"] == seat for report in reports)
+        cores = machine.core_count() // sum(report["placement"] == placement for report in reports)
         # Not every Slurm binds a task to the cores that it grants.
         cores = min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
         self.threads = max(1, cores // self.job.ranks_per_task)
@@ -59,10 +59,10 @@ class Meeting:
         """Every task's report, in order."""
         job = self.job
         if job.task == 0:
-            logger.info("Meeting %s tasks at %s:%s", job.tasks, job.host, job.port)
+            logger.info("Waiting for %s tasks at %s:%s", job.tasks, job.host, job.port)
         try:
             serves = job.task == 0 and not job.has_store
-            server = TCPStore(job.host, job.port, is_master=serves, timeout=PATIENCE, wait_for_workers=False)
+            server = TCPStore(job.host, job.port, is_master=serves, timeout=TIMEOUT, wait_for_workers=False)
             attempt = server.add(f"laddernmt/attempts/{job.task}", 1)
             store = PrefixStore(f"laddernmt/{attempt}", server)
             store.set(f"report/{job.task}", json.dumps(report))
