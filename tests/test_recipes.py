@@ -1,5 +1,6 @@
 """The shell recipes, run as a user runs them. No test reaches the network: the mirror is a local folder."""
 
+import gzip
 import os
 import re
 import shutil
@@ -91,12 +92,31 @@ def test_fetch_joins_corpora_and_reads_sgml(tmp_path):
     assert lines_of(tmp_path / "out" / "text" / "train.de") == ["first de", '1 < 2 & "de']
 
 
+def test_a_sample_takes_the_same_lines_of_every_file(tmp_path):
+    (tmp_path / "test.en").write_text("a\nb\nc\nd\ne\nf\n", encoding="utf-16")
+    (tmp_path / "test.de.gz").write_bytes(gzip.compress(b"A\r\nB\r\nC\r\nD\r\nE\r\nF"))
+    write_lines(tmp_path / "test.de.1", "123456")
+    done = steps('text=$PWD; sample_set test 2 "$out"', tmp_path)
+    assert done.returncode == 0, done.stderr
+    sampled = {path.name: "".join(lines_of(path)) for path in (tmp_path / "out").iterdir()}
+    assert sampled == {"test.en": "cf", "test.de": "CF", "test.de.1": "36"}
+
+
+def test_flags_are_split_as_on_a_command_line_and_never_run(tmp_path):
+    script = "size_flags=''; with_flags_of TEACHER printf '[%s]' first; with_flags_of STUDENT printf '[%s]' second"
+    flags = """--eval-bleu-args '{"beam": 2}' a\\ b "" ~/run * '$(touch ran)'"""
+    done = steps(script, tmp_path, TEACHER_MINUTES="3", TEACHER_FLAGS=flags)
+    words = ["--minutes", "3", "--eval-bleu-args", '{"beam": 2}', "a b", "", tmp_path / "run", "*", "$(touch ran)"]
+    assert done.stdout == "".join(f"[{word}]" for word in ["first", *words, "second"])
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"SIZE": "huge"}, "SIZE must be"),
         ({"STUDENT": "ladder_fullynat_tin"}, "ladder_fullynat_tin is no architecture"),
-        ({"PAIRS": "2"}, "train.en has 3 lines, but"),
+        ({"PAIRS": "2"}, "train.en has 3, "),
+        ({"STUDENT_FLAGS": "--seed '1"}, "STUDENT_FLAGS has an unclosed quote"),
     ],
 )
 def test_a_mistake_stops_a_recipe_before_any_stage(tmp_path, settings, message):
