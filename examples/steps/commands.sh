@@ -39,9 +39,9 @@ translate() {
 
 # score NAME SET LANG [flags for score]: score OUT/NAME against every reference.
 score() {
-  local file command=(laddernmt score --hyp "$out/$1" "${@:4}")
-  while read -r file; do command+=(--ref "$file"); done < <(versions "$2" "$3")
-  "${command[@]}"
+  local file words=(laddernmt score --hyp "$out/$1" "${@:4}")
+  while read -r file; do words+=(--ref "$file"); done < <(versions "$2" "$3")
+  "${words[@]}"
 }
 
 # report LABEL: print each line of results under the label, and keep it in OUT/scores.txt.

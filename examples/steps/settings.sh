@@ -70,10 +70,10 @@ require_flags() {
 
 # with_flags_of MODEL COMMAND...: run COMMAND with those flags at its end.
 with_flags_of() {
-  local word command=("${@:2}")
+  local word words=("${@:2}")
   while IFS= read -r -d '' word; do
     [[ $word != \~/* ]] || word=$HOME/${word#*/}
-    command+=("$word")
+    words+=("$word")
   done < <(flags_of "$1")
-  "${command[@]}"
+  "${words[@]}"
 }
