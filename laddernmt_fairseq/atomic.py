@@ -1,4 +1,4 @@
-"""Writing so that nothing looks whole before it is, and so that one process writes at a time."""
+"""Atomic writes and locks: an output appears only when it is complete, and one process writes it at a time."""
 
 import errno
 import os
@@ -39,7 +39,10 @@ def locked(folder: Path, name: Path) -> Iterator[None]:
 
 @contextmanager
 def naming_a_full_disk(path: Path) -> Iterator[None]:
-    """The system's error names no file, and torch hides it behind one of its own."""
+    """Turn a full disk into a `UserError` that names `path`.
+
+    The system's error names no file, and torch hides it behind one of its own.
+    """
     try:
         yield
     except (OSError, RuntimeError) as error:
@@ -52,7 +55,7 @@ def naming_a_full_disk(path: Path) -> Iterator[None]:
 
 
 def require_vacant(folder: Path) -> None:
-    """It must be new or empty. What a killed writer left there is removed."""
+    """Refuse a folder that is neither new nor empty, after removing what a killed writer left there."""
     if folder.is_dir() and list(folder.iterdir()) == [folder / SCRATCH]:
         with locked(folder / SCRATCH, folder):
             shutil.rmtree(folder / SCRATCH)
@@ -122,7 +125,7 @@ def descriptor_of(path: Path) -> int | None:
 
 
 def scratch_for(path: Path) -> Path:
-    """Always the same, so that what a killed writer left is overwritten by the next."""
+    """Return the scratch folder for `path`. Its name is fixed, so the next writer reuses what a killed one left."""
     return path.with_name(f".{path.name}{SCRATCH}")
 
 

@@ -44,7 +44,9 @@ def allow_checkpoints() -> None:
 
 
 def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any]]) -> None:
-    """fairseq copies over checkpoint_last.pt and checkpoint_best.pt in place, so a kill or a full disk ruins them.
+    """Make fairseq write its checkpoints atomically.
+
+    It copies over checkpoint_last.pt and checkpoint_best.pt in place, so a kill or a full disk would ruin them.
 
     It also has no hook that knows where a checkpoint goes, so `amend` gets the state and its path here.
     """
@@ -78,7 +80,7 @@ def restore_with(read: Callable[[Any, Path, bool], dict[str, Any]]) -> None:
     def load(self: Any, *args: Any, **options: Any) -> Any:
         if not hasattr(self.task, "dictionaries"):
             return stock_load(self, *args, **options)
-        # Or else rank 0 sends the others a pickle, which `torch.load` refuses.
+        # Otherwise rank 0 sends the others a pickle, which `torch.load` refuses.
         self.cfg.checkpoint.load_checkpoint_on_all_dp_ranks = True
         afresh = signature(stock_load).bind(self, *args, **options).arguments.get("reset_lr_scheduler", False)
 
@@ -115,7 +117,10 @@ def allow_colons_in_folders() -> None:
 
 
 def register_architecture(model: str, name: str, apply: Callable[[Any], None]) -> None:
-    """fairseq gives a model's own name an empty architecture, and refuses to register it again."""
+    """Register an architecture, even under the model's own name.
+
+    fairseq gives that name an empty architecture, and refuses to register it again.
+    """
     if name == model:
         ARCH_CONFIG_REGISTRY[name] = apply
     else:
@@ -137,15 +142,19 @@ def default_bpe(cfg: Any, bpe: dict[str, str] | None) -> None:
 
 
 def keep_last_batch(iterator_options: dict[str, Any]) -> dict[str, Any]:
-    """fairseq 0.12.3 silently drops a last batch that is no multiple of --required-batch-size-multiple.
+    """Return the options with which a batch iterator keeps every sentence.
 
-    That flag is 8 by default, so up to 7 sentences would go untranslated and unscored.
+    fairseq 0.12.3 silently drops a last batch that is no multiple of --required-batch-size-multiple. That flag is 8 by
+    default, so up to 7 sentences would go untranslated and unscored.
     """
     return iterator_options | {"required_batch_size_multiple": 1}
 
 
 def resume_past_the_end(iterator: Any) -> Any:
-    """With larger batches or more ranks, the stored place in an epoch may lie past its end, and fairseq gives up."""
+    """Make the iterator start the next epoch if its stored position is past the end of this one.
+
+    That happens with larger batches or more ranks, and fairseq would give up.
+    """
     stock_load = iterator.load_state_dict
 
     def load(state: dict[str, Any]) -> None:
@@ -157,7 +166,7 @@ def resume_past_the_end(iterator: Any) -> Any:
 
 
 def is_for_trainer(load_dataset_options: dict[str, Any]) -> bool:
-    """A task is not told why a split is loaded, but only the trainer passes this option."""
+    """Return whether the trainer is loading this split. A task is not told, but only the trainer passes this option."""
     return "data_selector" in load_dataset_options
 
 
@@ -180,5 +189,8 @@ def _ignore_fused_copies(layer: torch.nn.Module, weights: dict[str, Any], prefix
 
 
 def let_model_choose_refinements(parser: argparse.ArgumentParser) -> None:
-    """fairseq's default of 10 refinements harms a one-pass model, and looks like a user's 10."""
+    """Make the default of --iter-decode-max-iter mean "not given".
+
+    fairseq's 10 harms a one-pass model, and cannot be told from a user's 10.
+    """
     parser.set_defaults(iter_decode_max_iter=MODEL_DECIDES)

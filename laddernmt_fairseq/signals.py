@@ -1,4 +1,4 @@
-"""Cleaning up when told to stop."""
+"""Cleaning up on a signal to stop."""
 
 import signal
 from collections.abc import Iterator

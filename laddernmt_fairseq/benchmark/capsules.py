@@ -40,7 +40,7 @@ def capsule_cost(corpus: Corpus, scratch: Path, plan: BenchmarkPlan) -> dict[str
 
 
 def _decoding(runs: dict[str, Path], workload: Workload, plan: BenchmarkPlan) -> list[Row]:
-    """A batch holds copies of one sentence."""
+    """Time beam search with and without capsules. A batch holds copies of one sentence."""
     rows = []
     settings = EngineSettings(plan.threads, batch_tokens=max(BATCH_SIZES) * (MAX_SUBWORDS + 1))
     systems = [System(arch, "fairseq", run, run, LANGS, beam=5) for arch, run in runs.items()]
@@ -58,6 +58,8 @@ def _decoding(runs: dict[str, Path], workload: Workload, plan: BenchmarkPlan) ->
 
 
 class _Step:
+    """One training step of a model with random weights, to be measured in a process of its own."""
+
     def __init__(self, arch: str, options: dict[str, Any], data: Path, threads: int) -> None:
         torch.set_num_threads(threads)
         self._task = task_for(data, *LANGS)
@@ -65,7 +67,7 @@ class _Step:
         self._criterion = self._task.build_criterion(Namespace(criterion=PRESETS[arch].criterion, sentence_avg=False))
 
     def __call__(self, tokens: int) -> int:
-        """The bytes that both directions' forward and backward passes add to the weights, in fp32."""
+        """Return the bytes that both directions' forward and backward passes add to the weights, in fp32."""
         shape = 2, divide_up(tokens, SENTENCE_TOKENS), SENTENCE_TOKENS
         x, y = torch.randint(FIRST_WORD, len(self._task.source_dictionary), shape)
         before = peak_bytes()

@@ -20,13 +20,13 @@ class CTranslatePeer(Peer):
         )
 
     def search(self, batches: list[Batch]) -> Iterator[list[Tokens]]:
-        """All batches are queued at once, so the workers go on while the first outputs are read."""
+        """Yield each batch's translations. All are queued at once, so the workers go on while the first are read."""
         queued = [self._queue(*batch) for batch in batches]
         for (_, length), results in zip(batches, queued, strict=True):
             yield [[self._target.index[word] for word in each.result().hypotheses[0][:length]] for each in results]
 
     def _queue(self, sources: list[Tokens], length: int | None) -> list[Any]:
-        # One step more than the length, as a trained model takes to write EOS. Or else the limit of our beam search.
+        # One step more than the length, for the EOS of a trained model. With no length, use our own limit.
         steps = max_output_length(max(map(len, sources))) if length is None else length + 1
         return self._translator.translate_batch(
             [[self._source.symbols[token] for token in source] for source in sources],

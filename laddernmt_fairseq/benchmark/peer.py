@@ -1,4 +1,4 @@
-"""The autoregressive engines' side of a `Translator`, so that they pay for the same tokenising as ours."""
+"""The systems that we compare with ("peers"), as engines of a `Translator`, so that all pay for the same tokenising."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -25,7 +25,11 @@ class Peer:
     def translate(
         self, sources: list[Tokens], langs: tuple[str, str], options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[Tokens]]]:
-        """A length can be set only for a whole batch. Its mean spares the peer the wait for the longest row."""
+        """Yield each source's number and translation.
+
+        An output length can be forced only for a whole batch. Using the mean spares the peer the wait for the longest
+        row.
+        """
         lengths = list(islice(self.lengths or [], len(sources)))
         # So that workers end together, each gets a share, and the longest sentences go first.
         tokens = self.settings.batch_tokens or 1
@@ -40,5 +44,5 @@ class Peer:
             yield from ((row, [output]) for row, output in zip(rows, outputs, strict=True))
 
     def search(self, batches: list[Batch]) -> Iterator[list[Tokens]]:
-        """The translations of each batch."""
+        """Yield the translations of each batch."""
         raise NotImplementedError

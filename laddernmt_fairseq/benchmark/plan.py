@@ -26,9 +26,9 @@ CTRANSLATE2 = {
     for shortlist in (False, True)
 }
 SYSTEMS = ("fairseq", *OURS, *IN_ONNX, *CTRANSLATE2)
-# A peer, and ours with the same encoder.
+# The fastest CTranslate2 set-up, and our model with the same encoder.
 FASTEST = ("ct2_shallow_shortlist", "ladder_fullynat_fast")
-# Those two, and trained models at batch 1, get this many times the sentences.
+# The FASTEST pair, and trained models at batch 1, are timed on this many times as many sentences.
 LONG = 10
 
 

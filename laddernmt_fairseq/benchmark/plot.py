@@ -1,4 +1,4 @@
-"""A result as a picture: a panel for each section, with a dot at each median and a line over its range."""
+"""Plotting a result: a panel for each section, with a dot at each median and a line over its range."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,7 @@ PEER_COLOUR, OWN_COLOUR = "#6b7280", "#1d63c9"
 
 
 def require_drawable(out: Path) -> None:
-    """Asked before the minutes of timing."""
+    """Refuse a plot that could not be written. Call it before the timing, which takes minutes."""
     require(out.suffix in SUFFIXES, f"--plot {out} must end in {', '.join(SUFFIXES)}")
     require(out.parent.is_dir(), f"{out.parent}: no such folder")
     require(find_spec("matplotlib"), "--plot needs the `plot` extra (matplotlib)")

@@ -56,7 +56,7 @@ class RandomModels:
         return self._ctranslate2(key) if key in CTRANSLATE2 else self._fairseq(device)
 
     def run(self, arch: str) -> Path:
-        """A run folder, as if trained."""
+        """Write a run folder with random weights, and return its path."""
         model, args = self._build(arch)
         out = self._folder / arch
         out.mkdir()
@@ -120,7 +120,7 @@ class RandomModels:
         return folders.describe(self._corpus.folder, "run", list(LANGS), **details)
 
     def _save(self, model: Any, args: Namespace, path: Path) -> None:
-        """With no more than fairseq needs to load it."""
+        """Write a checkpoint with no more than fairseq needs to load it."""
         task = dict(data=str(self._corpus.folder), source_lang=LANGS[0], target_lang=LANGS[1])
         history = [dict(criterion_name="", lr_scheduler_state={}, num_updates=0)]
         training = dict(optimizer_history=history, extra_state={"train_iterator": {}})

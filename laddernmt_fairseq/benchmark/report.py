@@ -1,4 +1,4 @@
-"""A result as titled sections, and those as a table."""
+"""Splitting a result into titled sections, and formatting those as a table."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

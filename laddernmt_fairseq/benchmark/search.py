@@ -1,4 +1,4 @@
-"""How much work a native export gives its search. Unlike the pass, that depends on the weights' values."""
+"""Measuring the work of a native export's search, which, unlike the forward pass, depends on the weights' values."""
 
 from statistics import fmean
 
@@ -12,7 +12,7 @@ MAX_LINES = 200
 
 
 def search_effort(system: System, workload: Workload) -> dict[str, float]:
-    """Return the mean number of words that a slot offers, if the system searches with a language model."""
+    """Return the mean number of candidate words at a slot, if the system searches with a language model."""
     export = folders.find_any_export(system.path) if system.engine == "laddernmt" else None
     if not export or (manifest := folders.read_manifest(export, "model")).engine != "native":
         return {}

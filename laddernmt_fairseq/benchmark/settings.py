@@ -9,6 +9,7 @@ GPU_BATCH_TOKENS = (4096, 16384)
 
 
 def candidates(system: System, batched: bool, threads: int, device: str) -> list[EngineSettings]:
+    """Return the engine settings that are worth trying for this system."""
     if system.engine == "laddernmt":
         return [EngineSettings(threads, device=device)]
     if device != "cpu":

@@ -24,7 +24,7 @@ class System:
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """Our own engines choose their workers, batches and precision themselves."""
+    """Threads, batches and precision. Our own engines choose their workers, batches and precision themselves."""
 
     threads: int  # of each worker
     workers: int = 1
@@ -44,6 +44,8 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class Workload:
+    """The sentences to time, grouped into calls."""
+
     calls: list[list[str]]  # The lines of each call to `translate`.
     # A random autoregressive model would stop at once or never, so each line's output is held to this many subwords.
     lengths: list[int] | None = None
@@ -57,11 +59,11 @@ class Workload:
         return len(self.calls[0]) > 1
 
     def split(self, most: int) -> list["Workload"]:
-        """Into at most `most` workloads, between calls."""
+        """Divide the calls into at most `most` workloads."""
         size, lengths = divide_up(len(self.calls), most), iter(self.lengths or [])
         parts = [self.calls[start : start + size] for start in range(0, len(self.calls), size)]
         return [Workload(calls, list(islice(lengths, sum(map(len, calls)))) or None) for calls in parts]
 
     def warm_up(self) -> "Workload":
-        """A few words, which are enough to bring a model's weights back into the cache."""
+        """Return a workload of a few words, which is enough to bring a model's weights back into the cache."""
         return Workload([[" ".join(self.calls[0][0].split()[:3])]], self.lengths and [2])

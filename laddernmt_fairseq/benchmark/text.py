@@ -38,7 +38,7 @@ class Text:
 
 
 def read_text(source: Path | None, reference: Path | None, encoding: str) -> Text:
-    """Without a reference, the source's own length stands in for the output's."""
+    """Read the sentences, or make synthetic ones. Without a reference, the output's length is the source's."""
     if source is None:
         rng = random.Random(1)
         doubles = [(random_pair(rng), random_pair(rng)) for _ in range(1000)]
@@ -59,7 +59,10 @@ def read_codes(path: Path) -> str:
 
 
 def sample(pairs: list[Any], count: int) -> list[Any]:
-    """Evenly spread over the lengths of `pair[0]`, so that even a few stand for the whole text. In a seeded order."""
+    """Pick `count` pairs at even steps through the lengths of `pair[0]`, in a seeded order.
+
+    So even a few stand for the whole text.
+    """
     count = min(count, len(pairs))
     by_length = sorted(pairs, key=lambda pair: len(pair[0]))
     chosen = [by_length[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count)]
@@ -106,7 +109,7 @@ class Corpus:
         return Workload.of(lines, batched, [len(target) - 1 for target in targets])
 
     def describe(self, count: int) -> dict[str, Any]:
-        """Of the sentences in a workload."""
+        """Return the number and the mean lengths of the sentences in a workload of `count`."""
         _, sources, targets = zip(*sample(self.rows, count), strict=True)
         return {
             "text": self.name,

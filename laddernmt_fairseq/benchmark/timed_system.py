@@ -1,4 +1,4 @@
-"""One open system, which times itself from raw text to raw text."""
+"""Loading one system, and timing it from raw text to raw text."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ class Timing:
 
     @classmethod
     def total(cls, parts: Sequence["Timing"]) -> "Timing":
+        """Combine the timings of a workload's parts."""
         outputs = [output for part in parts for output in part.outputs]
         ms = sum(part.ms * len(part.outputs) for part in parts) / len(outputs)
         subwords = sum(part.subwords * len(part.outputs) for part in parts) / len(outputs)
@@ -48,6 +49,8 @@ class _CountingTranslator(Translator):
 
 
 class TimedSystem:
+    """A loaded system. Calling it translates a workload, and returns the timing."""
+
     def __init__(self, system: System, settings: EngineSettings) -> None:
         self._system, self._peer = system, open_peer(system, settings)
         if self._peer:
@@ -70,7 +73,7 @@ class TimedSystem:
 
 
 def open_peer(system: System, settings: EngineSettings) -> Peer | None:
-    """None for our own engines."""
+    """Load a fairseq or CTranslate2 system. Return None for our own engines."""
     if system.engine == "fairseq":
         from .fairseq_peer import FairseqPeer
 

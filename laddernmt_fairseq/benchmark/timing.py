@@ -1,4 +1,4 @@
-"""Systems take turns on the same sentences, so that they share the machine's moods."""
+"""Timing systems in turns on the same sentences, so that changes in the machine's load affect them alike."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from .worker import in_worker
 
 logger = logging.getLogger(__name__)
 
-# In each repeat, if there are as many calls. A shared machine's speed drifts within seconds.
+# The most turns that a system gets in one repeat. A shared machine's speed drifts within seconds.
 TURNS = 10
 
 Row = dict[str, Any]
@@ -25,6 +25,8 @@ Timer = Callable[[Workload], Timing]
 
 @dataclass
 class Contestant:
+    """A system in a comparison, with its timings so far."""
+
     name: str
     settings: EngineSettings
     time: Timer
@@ -43,12 +45,16 @@ def median_and_range(unit: str, values: list[float]) -> Row:
 
 
 def compared(rows: list[Row]) -> list[Row]:
-    """The first is the baseline."""
+    """Add each row's speed-up over the first."""
     return [row | {"speed_up": rows[0]["median_ms"] / row["median_ms"]} for row in rows]
 
 
 def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Contestant]:
-    """CTranslate2 always tunes: on some machines one thread is much faster than two. Slow fairseq does if told."""
+    """Load the systems, choose their settings, and time them in turns.
+
+    CTranslate2 always tries its settings, since on some machines one thread is much faster than two. fairseq is slow,
+    so it does only if the plan says so.
+    """
     with ExitStack() as stack:
         contestants = []
         for system in systems:
@@ -67,6 +73,7 @@ def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkP
 
 
 def take_turns(label: str, contestants: list[Contestant], workload: Workload, repeats: int) -> list[Contestant]:
+    """Time each contestant on one part of the workload before any goes on to the next."""
     for repeat in range(1, repeats + 1):
         logger.info("%s: repeat %d of %d", label, repeat, repeats)
         turns = [
@@ -84,14 +91,17 @@ def _time_after_warm_up(time: Timer, workload: Workload) -> Timing:
 
 
 def open_timer(system: System, settings: EngineSettings) -> AbstractContextManager[Timer]:
-    """On a GPU the processor's threads do not matter, and each process would take seconds to start."""
+    """Load a system for timing: on a CPU, in a process of its own.
+
+    On a GPU the threads do not matter, and each process would take seconds to start.
+    """
     if settings.device == "cpu":
         return in_worker(system.name, TimedSystem, system, settings)
     return nullcontext(TimedSystem(system, settings))
 
 
 def _best(system: System, choices: list[EngineSettings], trial: Workload, stack: ExitStack) -> Contestant:
-    """It stays open until `stack` closes."""
+    """Time each choice of settings on `trial`, and return the fastest. It stays loaded until `stack` closes."""
     tried: dict[str, float] = {}
     kept = stack.enter_context(ExitStack())
     for settings in choices:
@@ -106,7 +116,7 @@ def _best(system: System, choices: list[EngineSettings], trial: Workload, stack:
 
 
 def time_starts(systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Row]:
-    """From the start of a new process to its translation of the workload's one line."""
+    """Time each system from the start of a new process to its translation of the workload's one line."""
     seconds: dict[str, list[float]] = {system.name: [] for system in systems}
     peaks = dict.fromkeys(seconds, 0.0)
     for repeat in range(1, plan.repeats + 1):

@@ -1,4 +1,4 @@
-"""A callable in a fresh process.
+"""Running a callable in a fresh process.
 
 Its start and its peak memory are then its own. So are its threads: OpenMP spins less, and so runs slower, in a
 process that holds more threads than there are cores.
@@ -21,7 +21,7 @@ from ..errors import UserError
 
 @contextmanager
 def in_worker(name: str, build: Callable[..., Callable[..., Any]], *args: Any) -> Iterator[Callable[..., Any]]:
-    """Stands in for `build(*args)`."""
+    """Call `build(*args)` in a new process, and yield a function that calls its result there."""
     worker: Any = subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def call(*message: Any) -> Any:
@@ -43,7 +43,7 @@ def in_worker(name: str, build: Callable[..., Callable[..., Any]], *args: Any) -
 
 
 def peak_bytes() -> int:
-    """On Linux, `getrusage` would start from the peak of the process that started this one."""
+    """Return this process's peak memory. On Linux, `getrusage` would include the peak of its parent."""
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -55,6 +55,7 @@ def _send(message: Any, pipe: BinaryIO) -> None:
 
 
 def _serve() -> None:
+    """Answer the parent's calls until it closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
     logging.basicConfig(level=logging.ERROR)  # Or else fairseq logs every step of loading.
     with open(os.dup(1), "wb") as replies, suppress(EOFError):

@@ -23,7 +23,7 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 @contextmanager
 def gpu_turn() -> Iterator[None]:
-    """Wait until no other thread is translating on a GPU."""
+    """Hold the GPU for this block, once no other thread is translating on one."""
     try:
         torch.cuda.init()
     except RuntimeError as error:  # A forked child cannot use its parent's GPU, and torch says what to do instead.

@@ -23,19 +23,21 @@ TEXT_FILES_KEY = "laddernmt_text_files"
 
 
 def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
+    """Read a checkpoint, and refuse one from another run."""
     state = read_state(checkpoint)
     origin.require_same_run(state, checkpoint, run)
     return state
 
 
 def pack_text_files(run: Path) -> dict[str, str]:
+    """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
     names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
     return {name: (run / name).read_bytes().decode() for name in names}
 
 
 @contextmanager
 def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
-    """Where the checkpoint's text files are: unpacked for the moment if it carries them, or else beside it."""
+    """Yield the folder of the checkpoint's text files: a temporary one if it carries them, or else its own."""
     if TEXT_FILES_KEY not in state:
         yield folders.folder_of(checkpoint)
         return
@@ -55,7 +57,7 @@ def stored_data(state: State) -> Path | None:
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
-    """A task with the dictionaries in `folder`, wherever the data was."""
+    """Return a task with the dictionaries in `folder`, wherever the data was."""
     config = DualTranslationConfig(data=str(folder), source_lang=source_lang, target_lang=target_lang)
     return DualTranslationTask.setup_task(config)
 
@@ -84,7 +86,7 @@ class Run:
 
 @contextmanager
 def open_run(path: Path) -> Iterator[Run]:
-    """`path` is a run folder, a checkpoint in one, or an average."""
+    """Load the model of a run folder, of a checkpoint in one, or of an average."""
     checkpoint = folders.find_checkpoint(path)
     state = read_state(checkpoint)
     with text_folder(checkpoint, state) as folder:

@@ -60,6 +60,7 @@ def _require_languages(teacher: Path, langs: list[str], source_lang: str, target
 def load_autoregressive(
     path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
 ) -> FairseqEncoderDecoderModel:
+    """Load one direction of a checkpoint, ours or stock. `alone` says that it is also given for the other direction."""
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
@@ -92,7 +93,7 @@ def load_autoregressive(
 
 
 def stored_origin(state: State) -> tuple[Path | None, list[str]]:
-    """The folder that a checkpoint was trained on, and its source and target language if they can be told."""
+    """Return the folder that a checkpoint was trained on, and its source and target language if they can be told."""
     settings, folder = stored_settings(state, "task"), stored_data(state)
     langs = [settings.get("source_lang"), settings.get("target_lang")]
     if not all(langs) and folder and folder.is_dir():

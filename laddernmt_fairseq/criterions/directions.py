@@ -14,13 +14,14 @@ _FROM_FAIRSEQ = {"loss": "loss", "nll_loss": "nll", "ntokens": "tokens", "dual_l
 
 
 def with_direction(logging_output: dict[str, Any], way: str) -> dict[str, Any]:
-    """Add those keys to the output of a criterion that knows one direction only."""
+    """Add the `<name>/<way>` keys to the logging output of a criterion that knows one direction only."""
     return logging_output | {
         f"{name}/{way}": logging_output[key] for key, name in _FROM_FAIRSEQ.items() if key in logging_output
     }
 
 
 def log_directions(logging_outputs: list[dict[str, Any]]) -> None:
+    """Sum each direction's figures over the logging outputs, and log their means."""
     sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for output in logging_outputs:
         for key, value in output.items():

@@ -1,4 +1,4 @@
-"""Eq. 2, or Eq. 1 for each direction: both reconstructions plus α times both KLs."""
+"""The evidence lower bound: both reconstruction losses plus α times both KLs (Eq. 2, or Eq. 1 for each direction)."""
 
 from math import log
 from typing import Any
@@ -25,7 +25,7 @@ class Elbo(FairseqCriterion):
         self.label_smoothing = label_smoothing
 
     def pool_kl(self, kl: Tensor, mask: Tensor, target: Sentences) -> Tensor:
-        """From the KL at each slot (B, Z) to each sentence's term of the loss."""
+        """Reduce the KL at each slot (B, Z) to one term for each sentence: (B,)."""
         raise NotImplementedError
 
     def forward(
@@ -43,7 +43,7 @@ class Elbo(FairseqCriterion):
     def direction(
         self, model: NatModel, source: Sentences, target: Sentences, inference: Inference, parts: Reconstruction
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """One direction's loss, and the sums that are logged for it."""
+        """Return one direction's loss, and the sums that are logged for it."""
         budget = self._kl_budget(model)
         # max(KL, budget), less the constant.
         kl = (inference.kl - budget).relu() if budget else inference.kl
@@ -71,7 +71,7 @@ class Elbo(FairseqCriterion):
         return loss, {f"{name}/{source.lang}_{target.lang}": value.detach() for name, value in sums.items()}
 
     def _kl_budget(self, model: NatModel) -> float:
-        """Validation has none, so that its losses can be compared over a run."""
+        """Return the KL at a slot that goes unpenalised. Validation has none, so that its losses stay comparable."""
         if not model.training:
             return 0.0
         cfg = model.cfg
@@ -79,7 +79,7 @@ class Elbo(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        """In bits for each token, as in fairseq. The task logs each direction."""
+        """Log the loss in bits for each token, as fairseq does. The task logs each direction."""
         loss, tokens = (sum(float(output[key]) for output in logging_outputs) for key in ("loss", "sample_size"))
         metrics.log_scalar("loss", loss / tokens / log(2), tokens, round=3)
 
@@ -91,12 +91,12 @@ class Elbo(FairseqCriterion):
 @register_criterion("ctc_kl", dataclass=SmoothingConfig)
 class CtcKl(Elbo):
     def pool_kl(self, kl: Tensor, mask: Tensor, target: Sentences) -> Tensor:
-        """As in FullyNAT, the mean KL of a slot stands beside the mean loss of a token."""
+        """Count the mean KL of a slot once for each target token, as FullyNAT does."""
         return masked_mean(kl, mask) * target.lengths
 
 
 @register_criterion("dual_elbo", dataclass=SmoothingConfig)
 class DualElbo(Elbo):
     def pool_kl(self, kl: Tensor, mask: Tensor, target: Sentences) -> Tensor:
-        """As in LaNMT, the sum over slots."""
+        """Sum the KL over the slots, as LaNMT does."""
         return (kl * mask).sum(1)

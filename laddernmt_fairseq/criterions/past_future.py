@@ -22,7 +22,7 @@ class PastFutureConfig(SmoothingConfig):
 
 
 def dual_loss(capsules: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
-    """The squared distance from the Past and Future capsules to their (B, J, T, C) targets, summed over real steps."""
+    """Sum the squared distances from the Past and Future capsules to their (B, J, T, C) targets, over real steps."""
     distances = (capsules[:, : targets.size(1)] - targets).square().sum((1, 3))
     return (distances * mask).sum()
 
@@ -47,7 +47,7 @@ class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
         loss, nll = self.compute_loss(model, output, sample)
         tokens, gold = sample["ntokens"], sample["target"]
         log = {"nll_loss": nll.detach(), "ntokens": tokens, "nsentences": len(gold), "sample_size": tokens}
-        # Routing alone does not pay for the targets, but its validation shows how far they are.
+        # With a weight of 0, training skips the costly targets, but validation still logs the dual loss.
         if self.dual_weight or not model.training:
             targets = model.capsule_targets(sample["net_input"]["source_lang"], gold, extra["guides"])
             dual = dual_loss(extra["routed"].capsules, targets, gold != PAD)
@@ -56,7 +56,7 @@ class DualPastFuture(LabelSmoothedCrossEntropyCriterion):
         return loss, tokens, log | {"loss": loss.detach()}
 
     def _weight(self, training: bool) -> float:
-        """It rises from 0, since an untrained reverse model has nothing to teach."""
+        """Return the dual loss's weight. It rises from 0, since an untrained reverse model has nothing to teach."""
         if not training:
             return self.dual_weight
         return self.dual_weight * warm_up(self.task.updates, self.warmup_updates, self.task.progress, self.warmup_share)

@@ -1,4 +1,4 @@
-"""What our criterions have in common."""
+"""The label-smoothing option and the checks that our criterions share."""
 
 from dataclasses import dataclass
 from typing import Any

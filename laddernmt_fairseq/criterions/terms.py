@@ -16,7 +16,7 @@ from ..registry import Registry
 
 @dataclass(frozen=True)
 class ForwardPass:
-    """What a loss term sees of one batch in one direction."""
+    """The argument of a loss term: one batch in one direction, with the model's results."""
 
     model: NatModel
     source: Sentences

@@ -13,7 +13,7 @@ from .options import LENGTH_SLACK, MAX_LENGTH_RATIO
 
 
 def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -> list[Tensor]:
-    """The best translation, ending in EOS, of each row of (B, S)."""
+    """Return the best translation, ending in EOS, of each row of (B, S)."""
     generator = SequenceGenerator(
         [model], model.decoder.dictionary, beam, MAX_LENGTH_RATIO, LENGTH_SLACK, unk_penalty=math.inf
     )
@@ -23,7 +23,7 @@ def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -
 
 @torch.no_grad()
 def mean_log_probability(model: FairseqEncoderDecoderModel, sources: Tensor, targets: Tensor) -> Tensor:
-    """How well the model likes each of the (B, T) `targets`, for each token: (B,)."""
+    """Return the mean log-probability of a token in each of the (B, T) `targets`: (B,)."""
     real = targets != PAD
     output = model(_pad_left(sources), (sources != PAD).sum(1), shift_right(targets))
     log_probs = model.get_normalized_probs(output, log_probs=True).gather(-1, targets[..., None]).squeeze(-1)
@@ -31,6 +31,6 @@ def mean_log_probability(model: FairseqEncoderDecoderModel, sources: Tensor, tar
 
 
 def _pad_left(sources: Tensor) -> Tensor:
-    """Stock fairseq trains so, and some of its models depend on it."""
+    """Move the padding to the left. Stock fairseq trains that way, and some of its models depend on it."""
     flipped = sources.flip(1)
     return pack_left(flipped, flipped != PAD, PAD).flip(1)

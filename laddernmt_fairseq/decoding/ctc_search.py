@@ -1,4 +1,4 @@
-"""CTC prefix beam search: the output whose paths are likeliest together, not the one with the likeliest path."""
+"""CTC prefix beam search: it finds the output with the largest sum over its paths, not the likeliest single path."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..nn.heads import Prediction
 from ..text.symbols import BLANK, FIRST_WORD, PAD
 
-# A step is not tried if it weighs no more than this share of the best one.
+# An extension is pruned if its weight, a scaled probability, is at most this share of the best one's.
 FLOOR = 1e-3
 
 Prefix = tuple[int, ...]
@@ -40,7 +40,7 @@ def extend(beam: Beam, slot: Slot, floor: float) -> Beam:
 
 
 def best_prefix(slots: Iterable[Slot], width: int, floor: float) -> tuple[Prefix, float]:
-    """The heaviest output that a beam of `width` finds, and the log of its weight."""
+    """Return the likeliest output that a beam of `width` finds, and the log of its weight."""
     beam: Beam = {(): [1.0, 0.0]}
     log_weight = 0.0
     for slot in slots:

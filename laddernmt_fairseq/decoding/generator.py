@@ -65,7 +65,7 @@ class RefinementGenerator:
         lm_search: CtcSearch | None = None,
         setting: float | None = None,
     ) -> None:
-        """`setting` replaces the head's stored one, whatever that is called."""
+        """Set up decoding from `source_lang`. `setting` replaces the head's stored blank penalty or length scale."""
         require(not rerank or options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
         self.rerank = rerank
         self.source_lang = source_lang
@@ -77,7 +77,7 @@ class RefinementGenerator:
     def generate(
         self, models: list[Any], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None
     ) -> list[list[dict[str, Any]]]:
-        """fairseq's entry point: each sentence's hypotheses, best first."""
+        """Return each sentence's hypotheses, best first. This is fairseq's entry point."""
         teacher = None
         if self.rerank:
             *models, reranker = models
@@ -106,7 +106,7 @@ class RefinementGenerator:
     def search_together(
         self, models: Sequence[NatModel], sources: Sequence[Sentences], teacher: Teacher | None = None
     ) -> list[list[list[Draft]]]:
-        """Like `search`, for an ensemble. `sources` holds the same batch as each model reads it."""
+        """Do `search` for an ensemble. `sources` holds the same batch as each model reads it."""
         count, tokens = self.options.candidates, sources[0].tokens
         rows = torch.arange(len(tokens) * count, device=tokens.device)
         histories = self._refine(models, [source.select(rows // count) for source in sources], draws=rows % count)
@@ -150,7 +150,10 @@ class RefinementGenerator:
         return to_drafts(head.predict_together(views, setting) if views[1:] else head.predict(source, latent, setting))
 
     def _noise(self, source: Sentences, draws: Tensor, step: int, search_noise: float) -> Noise:
-        """Sampling draws at every pass. A search draws only its starting points, closer to the mean."""
+        """Return the latent's noise for this pass.
+
+        Sampling draws at every pass. A search draws only at the first, and closer to the mean.
+        """
         options = self.options
         if not (options.sample or (options.candidates > 1 and step == 0)):
             return no_noise

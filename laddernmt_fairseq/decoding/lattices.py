@@ -32,7 +32,7 @@ def to_lattices(log_probs: Tensor, lengths: Tensor) -> list[_engine.Lattice]:
 
 
 def predict(lm_search: LmSearch, options: DecodingOptions, log_probs: Tensor, lengths: Tensor) -> Prediction:
-    """Search each row of (B, L, V). The score is what the search maximises, for each slot."""
+    """Search each row of (B, L, V) with the language model. The score is the search's objective over the length."""
     search = lm_search.search(options.ctc_beam, options.blank_penalty)
     outputs, scores = zip(*map(search.best, to_lattices(log_probs, lengths)), strict=True)
     tokens = pad_sequence(list(map(lengths.new_tensor, outputs)), batch_first=True, padding_value=PAD)
@@ -47,6 +47,7 @@ def learn_for_run(model: NatModel, lang: str, data: Path, bleu: "BleuCounter") -
 
 @torch.no_grad()
 def _first_pass(model: NatModel, lang: str, sources: list[list[int]]) -> list[_engine.Lattice]:
+    """Return each source's lattice, decoded from the prior's mean."""
     head, lattices = model.head_from(lang), dict[int, _engine.Lattice]()
     for rows in batch_by_length(sources, len(sources), BATCH_TOKENS, padding=False):
         source = model.read(lang, torch.tensor([sources[row] for row in rows], device=head.setting.device))

@@ -36,7 +36,10 @@ LatticesOf = Callable[[list[list[int]]], list[_engine.Lattice]]
 
 @dataclass(frozen=True)
 class LmSearch:
-    """It maximises ln P_ctc + lm_weight · ln P_lm + length_bonus · subwords."""
+    """A language model with its weights.
+
+    The search maximises ln P_ctc + lm_weight · ln P_lm + length_bonus · subwords.
+    """
 
     file: bytes  # The n-gram model.
     lm_weight: float = USUAL_WEIGHTS[0]
@@ -85,7 +88,7 @@ def learn_search(
 
 
 def climb(score: Callable[[Weights], float]) -> Weights:
-    """Move to the best of the eight neighbours, for as long as one scores higher."""
+    """Find good weights by hill climbing: move to the best of eight neighbours for as long as one scores higher."""
     best = USUAL_WEIGHTS
     for steps in TUNING_STEPS:
         while score(neighbour := max(_neighbours(best, steps), key=score)) > score(best):

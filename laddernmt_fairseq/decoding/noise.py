@@ -9,10 +9,10 @@ from ..nn.encoder import Sentences
 
 
 class SentenceNoise:
-    """A `Noise` whose every row has a stream of its own, seeded by the sentence's tokens."""
+    """A `Noise` with a random generator for each row, seeded by the sentence's tokens."""
 
     def __init__(self, source: Sentences, draws: Tensor, seed: tuple[int, ...], scale: float) -> None:
-        """`draws` (B,) tells apart the rows that hold the same sentence."""
+        """Seed the generators. `draws` (B,) numbers the rows that hold the same sentence, so their noise differs."""
         self.scale = scale
         self.streams = [
             torch.Generator().manual_seed(zlib.crc32(repr((seed, draw, tokens[:length])).encode()))

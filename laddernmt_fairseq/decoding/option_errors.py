@@ -16,7 +16,7 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAMES.split()} | 
 
 
 class OptionError(UserError):
-    """Its message has Python's names of options in backticks. They are shown as flags, except to a Python caller."""
+    """An error that names options in backticks. A Python caller sees those names, and the command line its flags."""
 
     in_python = False
 

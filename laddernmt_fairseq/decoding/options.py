@@ -6,7 +6,7 @@ from math import isfinite
 from .option_errors import require_option
 
 DEFAULT_BEAM = 5
-# Of the native CTC search.
+# The default and the largest beam of the native CTC search.
 DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
 # An autoregressive model's longest output is this many times the source, plus the slack. It only stops a loop.
 MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
@@ -18,7 +18,7 @@ def max_output_length(source_length: int) -> int:
 
 @dataclass(frozen=True)
 class DecodingOptions:
-    """None leaves a choice to the model."""
+    """The options of one call to translate. None leaves the choice to the model."""
 
     refinements: int | None = None
     stop_early: bool = True
@@ -58,7 +58,10 @@ class DecodingOptions:
         )
 
     def setting(self, name: str, stored: float) -> float:
-        """The value for the head whose setting is called `name`."""
+        """Return the given value of the head's setting `name`, or else the `stored` one.
+
+        Refuse another head's options.
+        """
         given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
         value = given.pop(name, None)
         for other, other_value in given.items():

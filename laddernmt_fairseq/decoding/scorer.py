@@ -20,7 +20,7 @@ class ReferenceScorer:
 
     @torch.no_grad()
     def generate(self, models: list[Any], sample: dict[str, Any], **_: Any) -> list[list[dict[str, Any]]]:
-        """fairseq's entry point: for each sentence, its reference as the only hypothesis."""
+        """Return each sentence's reference, with its score, as its only hypothesis. This is fairseq's entry point."""
         require(len(models) == 1, "--score-reference takes one parallel model, not an ensemble")
         require(sample.get("target") is not None, "--score-reference needs references: use fairseq-generate")
         (model,) = models

@@ -26,16 +26,16 @@ History = list[list[int]]
 
 class GraphRunner(Protocol):
     def __call__(self, name: str, function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
-        """`function(*inputs)` on the model's device. One name always stands for the same function."""
+        """Run `function(*inputs)` on the model's device. One name always stands for the same function."""
 
 
 def row_bucket(rows: int) -> int:
-    """The next power of two."""
+    """Round up to a power of two."""
     return 1 << (rows - 1).bit_length()
 
 
 def column_bucket(columns: int) -> int:
-    """The next of 8, 16, 24, 32, 48, 64, 96, 128, ..."""
+    """Round up to one of 8, 16, 24, 32, 48, 64, 96, 128, ..."""
     step = max(MIN_COLUMNS, row_bucket(columns) // 4)
     return round_up(columns, step)
 
@@ -55,6 +55,7 @@ class FixedWidth:
         return self.width
 
     def needed(self) -> Tensor:
+        """Return the width that would have cut no row."""
         return torch.stack(self.asked).max()
 
 
@@ -64,7 +65,7 @@ class _TooNarrow(Exception):
 
 @dataclass(frozen=True)
 class StaticDecoder:
-    """One direction of a model. Apart from rounding, its output is that of `RefinementGenerator`."""
+    """Decodes one direction with fixed shapes. Apart from rounding, its output is that of `RefinementGenerator`."""
 
     model: NatModel
     lang: str
@@ -72,7 +73,7 @@ class StaticDecoder:
 
     @torch.no_grad()
     def decode(self, sources: list[list[int]], options: DecodingOptions) -> list[History]:
-        """Pad the batch to a bucket. If an output turns out not to fit, start again in a wider one."""
+        """Decode the batch, padded to a bucket. If an output does not fit, start again in a wider one."""
         head = self._head
         setting = torch.tensor(options.setting(head.setting_name, float(head.setting)))
         refinements = head.default_refinements if options.refinements is None else options.refinements
@@ -99,7 +100,7 @@ class StaticDecoder:
         width = FixedWidth(self._head.slots_per_token * tokens.size(1))
         source = Sentences(self.lang, tokens, self.model.encoder_from(self.lang), width)
         source.states = states
-        # Reading closes the gap before EOS.
+        # `read` removes the padding between the output and its EOS.
         target = self.model.read(self.model.other(self.lang), F.pad(last, (0, 1), value=EOS), width)
         output = self._head.best_tokens(source, self.model.posterior.infer(source, target, no_noise).latent, setting)
         return output, width.needed()

@@ -14,7 +14,7 @@ from .beam import beam_search, mean_log_probability
 
 
 class Teacher(Protocol):
-    """Every sentence here ends in EOS."""
+    """An autoregressive model that translates and scores token ids. Every sentence ends in EOS."""
 
     @property
     def max_source_length(self) -> int: ...

@@ -1,4 +1,4 @@
-"""Made-up sentences, on which an export measures the model's ranges and then checks itself. They need no corpus."""
+"""Calibration data: random sentences on which an export measures the activations' ranges, and then checks itself."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,7 +17,7 @@ from ..nn.layers import Stack
 from ..text.symbols import EOS, FIRST_WORD
 from ..text.vocabulary import dictionary_file
 
-# The largest size that each channel takes: of a linear layer's input, and of a stack's output.
+# The largest absolute value of each channel: of a linear layer's input, and of a stack's output.
 Ranges = dict[nn.Module, Tensor]
 
 # Sentences, and words in each.
@@ -25,7 +25,7 @@ RANGE_SHAPES = [(16, 1), (16, 4), (24, 12), (8, 32), (1, 128)]
 
 
 def calibration_batches(text_folder: Path, lang: str, shapes: list[tuple[int, int]], seed: int) -> Iterator[Tensor]:
-    """Batches of words drawn by their counts in the dictionary."""
+    """Yield a batch of each shape, with words drawn by their counts in the dictionary, so no corpus is needed."""
     counts = torch.tensor(Dictionary.load(str(text_folder / dictionary_file(lang))).count[FIRST_WORD:]) + 1e-3
     generator = torch.Generator().manual_seed(seed)
     for rows, length in shapes:
@@ -34,6 +34,7 @@ def calibration_batches(text_folder: Path, lang: str, shapes: list[tuple[int, in
 
 
 def measure_ranges(model: NatModel, text_folder: Path) -> Ranges:
+    """Decode the calibration data both ways, and return the range of each activation that will be quantised."""
     ranges: Ranges = {}
 
     def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:

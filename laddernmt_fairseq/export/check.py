@@ -1,6 +1,6 @@
-"""What each writer's check shares: the made-up sentences, and the verdict.
+"""Checking an export against its model on random sentences: the parts that all writers share.
 
-Errors are quantiles, not means or maxima: on made-up text a sharp attention can tip either way, and then a few
+Errors are quantiles, not means or maxima: on random text rounding can flip a sharp attention, and then a few
 positions differ wholly.
 """
 
@@ -18,7 +18,7 @@ from .calibration import calibration_batches
 
 logger = logging.getLogger(__name__)
 
-# Rounding alone gives a trained model errors of a few hundredths.
+# In standard deviations of the model's values. Quantisation alone gives a trained model errors of a few hundredths.
 TOLERANCE = 0.1
 # The error that says how far the export's word is behind the model's best. So a near tie may go either way.
 CHOICES = "choices of words"
@@ -28,7 +28,7 @@ CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
 
 
 def check_tokens(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the (1, T) tokens of made-up sources, each with a made-up translation."""
+    """Yield the (1, T) tokens of random sources, each with a random target."""
     sources, targets = (
         calibration_batches(text_folder, langs[0], CHECK_SHAPES, 2),
         calibration_batches(text_folder, langs[1], CHECK_SHAPES[::-1], 3),
@@ -37,7 +37,7 @@ def check_tokens(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Te
 
 
 def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple[Sentences, Sentences]]:
-    """Yield the same pairs as the model reads them."""
+    """Yield the pairs of `check_tokens` as the model's `Sentences`."""
     for source, draft in check_tokens(text_folder, (lang, model.other(lang))):
         yield model.read(lang, source), model.read(model.other(lang), draft)
 
@@ -51,6 +51,7 @@ def summarise(errors: dict[str, list[Tensor]]) -> dict[str, float]:
 
 
 def require_close(lang: str, errors: dict[str, float], tolerance: float) -> None:
+    """Refuse the export if any error is above the `tolerance`."""
     for name, error in errors.items():
         require(
             error <= tolerance,

@@ -46,14 +46,14 @@ def write_ctranslate2(
 
 
 def _errors(model: Any, converted: CTranslateModel, source: Tensor, target: Tensor) -> Tensor:
-    """Return the error in each target token's log-probability, as a share of the log-probabilities' spread."""
+    """Return the error in each target token's log-probability, in standard deviations of the log-probabilities."""
     log_probs = model(source, None, shift_right(target))[0][0].log_softmax(-1)
     (found,) = converted.log_probs(source.tolist(), target.tolist())
     return (torch.tensor(found) - log_probs.gather(1, target.T)[:, 0]).abs() / (log_probs.std() + 1e-6)
 
 
 def is_convertible(model: Any) -> bool:
-    """A plain Transformer, with no weight that `convert` would leave behind."""
+    """Return whether the model is a plain Transformer, with no weight that `convert` would leave out."""
     return all(_KNOWN_WEIGHT.fullmatch(name) for name, _ in model.named_parameters()) and all(
         stack.embed_positions is not None and stack.layers[0].activation_fn.__name__ in _ACTIVATIONS
         for stack in (model.encoder, model.decoder)
@@ -62,6 +62,7 @@ def is_convertible(model: Any) -> bool:
 
 @torch.no_grad()
 def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision: str = "int8") -> None:
+    """Write one direction as a CTranslate2 model in the new folder `out`."""
     from ctranslate2 import specs
 
     def shape(stack: Any) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision
 
 
 def _write_vocabulary_map(shortlist: Shortlist, sources: list[str], targets: list[str], path: Path) -> None:
-    """A line for each source word. The line without one holds the words that are always allowed."""
+    """Write the shortlist for CTranslate2: a line for each source word, and one for the words always allowed."""
     rows = [("", shortlist.common), *zip(sources, shortlist.candidates, strict=True)]
     lines = (f"{source}\t{' '.join(targets[word] for word in words.tolist())}\n" for source, words in rows)
     path.write_text("".join(lines), encoding="utf-8")
@@ -130,7 +131,7 @@ def _set_layer(spec: Any, layer: Any) -> None:
 
 
 def _set_linear(spec: Any, *parts: Any) -> None:
-    """Layers that read the same input become one."""
+    """Store layers that read the same input as one layer."""
     spec.weight = _array(torch.cat([part.weight for part in parts]))
     spec.bias = _array(torch.cat([part.bias for part in parts]))
 
@@ -140,5 +141,5 @@ def _set_norm(spec: Any, norm: nn.LayerNorm) -> None:
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    """A copy, since CTranslate2 quantises in place."""
+    """Copy to NumPy, since CTranslate2 quantises in place."""
     return tensor.detach().float().numpy().copy()

@@ -1,8 +1,8 @@
 """One direction of a CTC model as the tensors that `native/model.cpp` reads.
 
-An activation x is stored as the byte u = x / step + zero, with a step for each channel. That costs nothing in a pass:
+An activation x is quantised to the byte u = x / scale + zero, with a scale for each channel. That is free in a pass:
 the layer that writes it has the division and the shift folded into its weights and bias, and so has the layer that
-reads it, since x · W = u · (step W) - zero · sum(step W).
+reads it, since x · W = u · (scale W) - zero · sum(scale W).
 """
 
 import math
@@ -25,7 +25,7 @@ from .shortlist import Shortlist
 
 # As in `native/kernels.h`.
 BLOCK, PANEL = 64, 16
-# The byte that stands for 0 in an activation that can be negative.
+# The zero point of an activation that can be negative.
 ZERO = 128
 # The logit of a column that only pads the output layer.
 NEVER = -1e30
@@ -49,6 +49,7 @@ def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Sho
 
 
 def nested(parts: dict[str, Tensors]) -> Tensors:
+    """Flatten the parts into one dict, with keys such as `part.name`."""
     return {f"{prefix}.{name}": value for prefix, tensors in parts.items() for name, value in tensors.items()}
 
 
@@ -61,7 +62,7 @@ def padded(x: Tensor, *multiples: int, value: float = 0) -> Tensor:
 def linear_rows(
     weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0
 ) -> Tensors:
-    """Return x · weightᵀ + bias as an int8 layer with a row for each output, for an x with these `input_scales`."""
+    """Quantise x · weightᵀ + bias to an int8 layer with a row for each output. x has the `input_scales`."""
     weights, scales = quantize_rows(weight * input_scales)
     sums = weights.sum(1, dtype=torch.int32)
     return dict(
@@ -73,7 +74,7 @@ def linear_rows(
 
 
 def linear(weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0) -> Tensors:
-    """Return the same layer with its weights in panels, as the kernels multiply them."""
+    """Quantise a layer as `linear_rows` does, and lay its weights out in the panels that the kernels multiply."""
     tensors = linear_rows(weight, bias, input_scales, zero, padding_bias)
     rows = tensors["weights"]
     return tensors | dict(weights=rows.view(len(rows) // PANEL, PANEL, -1, 4).transpose(1, 2).reshape(rows.shape))
@@ -89,7 +90,7 @@ def embedding(table: nn.Embedding) -> Tensors:
 
 
 def norm(module: nn.LayerNorm, scales: Tensor | None = None) -> Tensors:
-    """With `scales`, the norm writes bytes."""
+    """Return a layer norm's tensors. With `scales`, its output is quantised."""
     gains, biases = (
         (module.weight, module.bias) if scales is None else (module.weight / scales, module.bias / scales + ZERO)
     )
@@ -98,14 +99,14 @@ def norm(module: nn.LayerNorm, scales: Tensor | None = None) -> Tensors:
 
 def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) -> Tensors:
     def by_head(rows: Tensor) -> Tensor:
-        """(heads · head_dim, D) to (heads, padded head_dim, D)."""
+        """Reshape (heads · head_dim, D) to (heads, padded head_dim, D)."""
         return padded(rows.unflatten(0, (module.heads, -1)), 1, BLOCK, 1)
 
     # With its bias as a last column, a layer is scaled and padded in one piece.
     query, key_value = (torch.cat([part.weight, part.bias[:, None]], 1) for part in (module.query, module.key_value))
     key, value = key_value.chunk(2)
     scales, mixed_scales = activation_scales(ranges[module.query]), activation_scales(ranges[module.output])
-    # Attention's weights sum to 1, so scaled and shifted values give an output that is ready to be rounded.
+    # Attention's weights sum to 1, so scaled and shifted values give an output that is ready for quantising.
     value = value / mixed_scales[:, None]
     value[:, -1] += ZERO
     query = by_head(query * (len(query) // module.heads) ** -0.5).flatten(0, 1)

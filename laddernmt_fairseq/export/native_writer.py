@@ -67,7 +67,7 @@ def _load(file: bytes) -> _engine.Model:
 def relative_errors(
     model: NatModel, lang: str, engine: _engine.Engine, text_folder: Path, shortlist: Shortlist | None = None
 ) -> dict[str, float]:
-    """Return the engine's errors as shares of the logits' spread, in a first pass and in a refinement."""
+    """Return the engine's errors in standard deviations of the logits, in a first pass and in a refinement."""
     head, found = model.head_from(lang), defaultdict(list)
     assert isinstance(head, CtcHead)
     for source, draft in check_pairs(model, lang, text_folder):

@@ -24,7 +24,7 @@ _NEEDS_NO_SPACE = regex.compile(
 
 
 def batch_by_length(sources: Sequence[Sized], max_rows: int, max_tokens: int, padding: bool) -> Iterator[list[int]]:
-    """Row numbers, shortest first. Without `padding`, a batch holds one length only."""
+    """Yield batches of row numbers, shortest rows first. Without `padding`, a batch holds one length only."""
     batch: list[int] = []
     for row in sorted(range(len(sources)), key=lambda row: len(sources[row])):
         length = len(sources[row])
@@ -38,7 +38,7 @@ def batch_by_length(sources: Sequence[Sized], max_rows: int, max_tokens: int, pa
 
 
 def split_line(line: str, codec: Codec) -> list[list[str]]:
-    """A line's subwords, in pieces that fit.
+    """Return a line's subwords, in pieces that fit.
 
     Text without spaces is cut before it is encoded, so that each piece ends as a training sentence does.
     """
@@ -51,12 +51,12 @@ def split_line(line: str, codec: Codec) -> list[list[str]]:
 
 
 def join_pieces(texts: Iterable[str]) -> str:
-    """One line from the translations of its pieces, with spaces where the script has them."""
+    """Join the translations of a line's pieces, with spaces where the script has them."""
     return _NEEDS_NO_SPACE.sub("", "\n".join(filter(None, texts))).replace("\n", " ")
 
 
 def split_long(subwords: list[str]) -> list[list[str]]:
-    """Keep a line whole if it fits. Or else cut it into sentences, and those between words."""
+    """Return the subwords in pieces that fit. A long line is cut into sentences, and a long sentence between words."""
     if len(subwords) <= MAX_SUBWORDS:
         return [subwords] if subwords else []
     pieces, start, last_space = [], 0, 0

@@ -50,7 +50,7 @@ class CTranslateModel:
         self._translator = ProcessLocal(partial(_start_workers, self._path, threads))
 
     def on(self, device: str, half: bool) -> "CTranslateModel":
-        """An export stays on the CPU."""
+        """Return this same model, since an export stays on the CPU."""
         return self
 
     def translate(self, sources: list[list[int]], beam: int, batch_size: int | None = None) -> list[list[int]]:

@@ -32,7 +32,7 @@ def lm_file(lang: str) -> str:
 
 
 class NativeEngine:
-    """Each file is checked and mapped into memory when it is first needed."""
+    """Translates with a native export. Each file is checked and mapped into memory when it is first needed."""
 
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
         self._folder, self._manifest, self._threads = folder, manifest, min(threads, CALL_SENTENCES)

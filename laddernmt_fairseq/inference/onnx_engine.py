@@ -1,4 +1,4 @@
-"""Runs an exported model. Neither torch nor fairseq is imported."""
+"""Runs an export in ONNX Runtime. Neither torch nor fairseq is imported."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-# Or else the import starts a thread for telemetry, which a forked child would wait for when it exits.
+# Without this, the import starts a thread for telemetry, which a forked child would wait for when it exits.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
@@ -39,7 +39,7 @@ def graph_file(langs: tuple[str, str], part: str = "") -> str:
 
 
 class Session:
-    """One graph. Threads may share it."""
+    """One loaded ONNX graph. Threads may share it."""
 
     def __init__(self, path: Path, settings: onnxruntime.SessionOptions, graph: bytes | None = None) -> None:
         try:
@@ -83,7 +83,7 @@ class Sessions:
         settings.log_severity_level = 3
         # A memory plan for each length of sentence costs more than it saves.
         settings.enable_mem_pattern = False
-        # Or else one graph's idle threads would spin on the cores while the next graph runs.
+        # Keep one graph's idle threads from spinning on the cores while the next graph runs.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         if not self.single:
             # The graphs are written fused, and what the optimiser would fuse further runs slower.
@@ -117,7 +117,7 @@ def _with_zero_point_inputs(path: Path) -> bytes:
 
 @dataclass(frozen=True)
 class OnnxDirection:
-    """The steps of decoding in one direction."""
+    """Runs the graphs of one direction: the encoder, the decoder and the posterior."""
 
     sessions: Sessions
     langs: tuple[str, str]
@@ -197,5 +197,5 @@ class OnnxEngine:
 
 
 def collapse(path: list[int]) -> list[int]:
-    """Both heads merge repeats, and then drop the control symbols."""
+    """Merge repeats, and then drop the control symbols, as both heads do."""
     return [token for token, _ in groupby(path) if token >= FIRST_WORD]

@@ -28,7 +28,7 @@ _CACHE = "source_terms"
 
 
 class Capsules(nn.Module):
-    """All that a decoder has beyond the plain Transformer's."""
+    """The routing and the feed-forward layer that a capsule decoder adds to the plain Transformer's."""
 
     def __init__(self, cfg: CapsuleConfig) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class Capsules(nn.Module):
         )
 
     def forward(self, states: Tensor, capsules: Tensor) -> Tensor:
-        """o_t = z_t + FFN(LN([z_t; Ω^P; Ω^F; Ω^R]))."""
+        """Add the capsules to the decoder's states: o_t = z_t + FFN(LN([z_t; Ω^P; Ω^F; Ω^R]))."""
         context = capsules[:, : self.used].transpose(1, 2).reshape(*states.shape[:2], -1).to(states.dtype)
         return states + self.feed_forward(torch.cat([states, context], dim=-1))
 
@@ -59,7 +59,7 @@ class CapsuleDecoder(TransformerDecoderBase):
         self.beam = 1
 
     def set_beam_size(self, beam: int) -> None:
-        """Only a hint, since fairseq does not call this for a beam of 1."""
+        """Note the beam size. It is only a hint, since fairseq does not call this for a beam of 1."""
         self.beam = beam
 
     def extract_features(
@@ -72,7 +72,10 @@ class CapsuleDecoder(TransformerDecoderBase):
         return self.capsules(states, routed.capsules), extra | {"guides": states, "routed": routed}
 
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
-        """Hypotheses never leave their sentence. So, as in attention, only a finished sentence changes the cache."""
+        """Drop finished sentences from the cache.
+
+        A sentence's hypotheses share one entry, so reordering them changes nothing.
+        """
         terms, beam = self.get_incremental_state(incremental_state, _CACHE) or (None, 1)
         if terms is not None and beam * len(terms.votes) != len(new_order):
             sentences = new_order // beam
@@ -91,7 +94,7 @@ class CapsuleDecoder(TransformerDecoderBase):
 
 
 def _copies(rows: Tensor, expected: int) -> int:
-    """`expected` if each row stands that many times on end, and otherwise 1."""
+    """Return `expected` if each row is repeated that many times in a row, and otherwise 1."""
     return expected if rows.equal(rows[::expected].repeat_interleave(expected, 0)) else 1
 
 
@@ -123,7 +126,9 @@ class DualCapsuleTransformer(DualTransformer):
 
     @torch.no_grad()
     def capsule_targets(self, source_lang: str, targets: Tensor, guides: Tensor) -> Tensor:
-        """What the reverse model finds in the (B, T) gold `targets` up to each step, and from each step on.
+        """Return the dual loss's targets, from the reverse model.
+
+        It routes the (B, T) gold `targets` up to each step into Past, and those from each step on into Future.
 
         The result is (B, J, T, C), with the Past capsules and then the Future ones.
         """
@@ -140,7 +145,10 @@ class DualCapsuleTransformer(DualTransformer):
             return torch.cat([route("past", up_to).capsules, route("future", up_to.T).capsules], dim=1)
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **options: Any) -> Any:
-        """A `dual_transformer` loads too, for --finetune-from-model. The capsules then stay as they are."""
+        """Load the weights, also of a `dual_transformer` for --finetune-from-model.
+
+        The capsules then keep their own.
+        """
         own = self.state_dict()
         if not any(".capsules." in name for name in state_dict):
             state_dict = state_dict | {name: value for name, value in own.items() if ".capsules." in name}

@@ -20,7 +20,7 @@ Tables = Callable[[str, str], nn.Embedding]
 
 
 class DualModel(BaseFairseqModel):
-    """Parts are named by their source language, so -s and -t can swap."""
+    """Both directions of a language pair. Parts are named by their source language, so -s and -t can swap."""
 
     def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__()
@@ -62,6 +62,7 @@ class DualModel(BaseFairseqModel):
         return self.langs[1 - self.langs.index(lang)]
 
     def _tables(self, dictionaries: dict[str, Dictionary]) -> Tables:
+        """Return a function that gives each role its embedding table, shared as --tie-embeddings says."""
         joined = dictionaries[self.langs[0]] == dictionaries[self.langs[1]]
         tie = self.cfg.tie_embeddings
 

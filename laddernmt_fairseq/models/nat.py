@@ -1,4 +1,4 @@
-"""The non-autoregressive systems: any head, crossed with any posterior."""
+"""The non-autoregressive models: any head, combined with any posterior."""
 
 from dataclasses import replace
 from functools import partial
@@ -67,14 +67,17 @@ class NatModel(DualModel):
         return results
 
     def _mix_in_prior(self, source: Sentences, latent: Latent) -> Latent:
-        """Some training sentences get what they would at test time, so that the decoder can do without the target."""
+        """Give --prior-share of the training sentences the prior's mean as their latent, as at test time.
+
+        So the decoder learns to do without the target.
+        """
         if not (self.training and self.cfg.prior_share):
             return latent
         rows = torch.rand(len(latent.z), 1, 1, device=latent.z.device) < self.cfg.prior_share
         return latent._replace(z=torch.where(rows, self.posterior.draw_prior(source, no_noise).z, latent.z))
 
     def muon_weights(self) -> list[nn.Parameter]:
-        """Leave out each head's layer that reads the latent, which acts as the latent's embedding."""
+        """Return Muon's weights, less each head's projection of the latent, which acts as an embedding."""
         embeddings = {self.head_from(lang).project.weight for lang in self.langs}
         return [weight for weight in super().muon_weights() if weight not in embeddings]
 

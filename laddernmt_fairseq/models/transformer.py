@@ -25,7 +25,7 @@ MAX_POSITIONS = 1024
 
 
 def stock_config(cfg: ModelConfig) -> TransformerConfig:
-    """Pre-norm layers. `refit` gives the attention its heads."""
+    """Return fairseq's config for pre-norm stacks of these sizes. `refit` sets the attention heads afterwards."""
     both_stacks = dict(embed_dim=cfg.embed_dim, ffn_embed_dim=cfg.ffn_dim, attention_heads=1, normalize_before=True)
     return TransformerConfig.from_namespace(
         Namespace(
@@ -41,7 +41,7 @@ def stock_config(cfg: ModelConfig) -> TransformerConfig:
 
 
 def refit(stack: TransformerEncoderBase | TransformerDecoderBase, shape: LayerShape) -> None:
-    """Put the linear and dropout layers of `nn.fast` into fairseq's, with the shapes and gains of `nn.layers`."""
+    """Replace a fairseq stack's linear and dropout layers by those of `nn.fast`, initialised as in `nn.layers`."""
     stack.dropout_module = Dropout(shape.dropout)
     for layer in stack.layers:
         layer.dropout_module = Dropout(shape.dropout)
@@ -52,9 +52,10 @@ def refit(stack: TransformerEncoderBase | TransformerDecoderBase, shape: LayerSh
 
 
 def _refit_attention(attention: MultiheadAttention, shape: LayerShape) -> None:
-    """The heads together may be narrower than the model, as after fairseq's own head pruning.
+    """Replace the projections, so that the heads together may be narrower than the model.
 
-    Its switch for that also leaves torch's fused attention, which would bypass these linear layers.
+    `skip_embed_dim_check`, from fairseq's head pruning, allows that. It also turns off torch's fused attention, which
+    would bypass these linear layers.
     """
     width = shape.heads * shape.head_dim
     attention.q_proj, attention.k_proj, attention.v_proj = (Linear(shape.dim, width, 2**-0.5) for _ in range(3))
@@ -78,7 +79,7 @@ class DualTransformer(DualModel):
         return CROSS_ENTROPY, "cross_entropy"
 
     def direction(self, source_lang: str) -> TransformerModelBase:
-        """An ordinary fairseq model, for fairseq's beam search."""
+        """Return one direction as an ordinary fairseq model, for fairseq's beam search."""
         return self.directions[f"from_{source_lang}"]
 
     def forward(self, source_lang: str, **net_input: Tensor) -> tuple[Tensor, dict[str, Any]]:

@@ -28,7 +28,7 @@ Sequences decoder_input(const Machine& machine, const Model& model, const Encode
   return {std::move(spans), std::move(x)};
 }
 
-// Scores the `words`, which are the columns of `layer`, and offers the likely ones to the rows' slots.
+// Scores the `words`, which are the columns of `layer`, and adds the likely ones to the slots' candidates.
 void offer_words(const Kernels& kernels, ByteRows states, const Linear& layer, const int32_t* words,
                  bool starts_with_blank, float margin, Slot* slots) {
   Buffer<float> piece(std::min(kPieceRows, states.count), std::min(kPieceWords, layer.columns));

@@ -1,4 +1,4 @@
-// The CTC head of `nn/heads.py`, from the encoder's states to each slot's candidates.
+// The CTC head of `nn/heads/ctc_head.py`, from the encoder's states to each slot's candidates.
 #pragma once
 
 #include "latent.h"

@@ -23,7 +23,7 @@ struct Linear {
   // without VNNI pairs of products add up in 16 bits.
   const int8_t* weights;
   const float *scales, *biases;
-  const int32_t* sums;  // Of each column's weights. Arm multiplies signed bytes, and needs them to undo the shift.
+  const int32_t* sums;  // Each column's sum. Arm multiplies signed bytes, and needs it to undo the shift.
   int depth, columns;
 
   Linear slice(int begin, int end) const {
@@ -54,9 +54,9 @@ struct Kernels {
 
   void (*norm)(FloatRows in, const Norm& norm, FloatRows out);
   void (*norm_to_bytes)(FloatRows in, const Norm& norm, ByteRows out);
-  // One head of one sentence. The queries are already scaled.
+  // Computes attention for one head of one sentence. The queries are already scaled.
   void (*attend)(FloatRows queries, FloatRows keys, FloatRows values, ByteRows out);
-  // The length transform of `nn/length.py`.
+  // Applies the length transform of `nn/length.py`.
   void (*transform_length)(FloatRows in, float spread, FloatRows out);
   // Adds a convolution over three positions of one sentence, in place. `taps` is [3][width].
   void (*mix_neighbours)(FloatRows x, const float* taps);
@@ -65,7 +65,7 @@ struct Kernels {
 
   // Lays the rows `words` of a [words][depth] table out as the columns of `Linear::weights`.
   void (*pack)(const int8_t* table, int depth, const int32_t* words, int count, int8_t* out);
-  // Offers each row's likely `words` to its slot.
+  // Adds each row's likely `words` to the candidates of its slot.
   void (*offer_words)(FloatRows logits, const int32_t* words, float margin, Slot* slots);
 };
 

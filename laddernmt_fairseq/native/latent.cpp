@@ -35,7 +35,7 @@ Gaussian ladder_prior(const Machine& machine, const Model& model, FloatRows stat
           transform_length(machine, std, slots, model.ladder->spread)};
 }
 
-// Ladder inference: returns the mean of two priors, trusting the narrower one more.
+// Ladder inference: returns the weighted mean of two priors, in which the narrower one counts more.
 Buffer<float> fuse(Gaussian a, const Gaussian& b, bool weigh_by_variance) {
   for (int row = 0; row < a.mean.count; ++row) {
     for (int dim = 0; dim < a.mean.width; ++dim) {

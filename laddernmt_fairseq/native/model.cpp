@@ -9,7 +9,7 @@ namespace {
 using std::string;
 constexpr int kAny = Tensors::kAny;
 
-// Far past any real model. They keep a hostile file from asking for all memory, or overflowing a sum.
+// Limits far past any real model. They keep a hostile file from asking for all memory, or overflowing a sum.
 constexpr int kMaxWidth = 1 << 15, kMaxWords = 1 << 24, kMaxLayers = 256, kMaxUpsample = 32, kMaxSlots = 4096;
 constexpr int kMaxShortlisted = 1024;
 constexpr float kMinSpread = 0.01f, kMaxSpread = 1e6f;

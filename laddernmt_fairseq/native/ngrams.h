@@ -12,7 +12,7 @@ class LanguageModel {
  public:
   static constexpr int kMaxOrder = 4;
 
-  // The last words, as far as the model knows them together, with the back-off weight of each length of them.
+  // The longest n-gram of the last words that the model holds, with the back-off weight of each of its suffixes.
   struct Context {
     uint64_t words = 0;
     int length = 0;
@@ -27,7 +27,7 @@ class LanguageModel {
   // Returns ln P(word | context), and the context after the word.
   float score(const Context& context, int32_t word, Context& next) const;
 
-  // Starts to fetch what `score` will read, so that the cache misses of several words overlap.
+  // Prefetches what `score` will read, so that the cache misses of several words overlap.
   void prefetch(const Context& context, int32_t word) const {
     for (int length = 1; length <= context.length; ++length) {
       const Entry* first = home(hash(context, length, word));

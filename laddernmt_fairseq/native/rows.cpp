@@ -17,7 +17,7 @@ constexpr bool kReuse = false;  // So that the sanitizer knows where each block 
 constexpr bool kReuse = true;
 #endif
 
-// A list for each size, linked through the blocks. malloc would return them to the system, to be faulted in again.
+// A free list for each size. malloc would return the blocks to the system, to be faulted in again.
 struct FreeBlocks {
   std::array<void*, kLargestKept + 1> first{};
 

@@ -25,7 +25,7 @@ struct Rows {
   Rows columns(int begin, int end) const { return {data + begin, count, end - begin, stride}; }
 };
 
-// Gives a block back to the thread's store of free ones.
+// Gives a block back to the thread's free list.
 struct Recycle {
   int size_class = 0;
   void operator()(void* block) const;

@@ -21,7 +21,7 @@ Hypothesis best_path(const Lattice& lattice, float blank_penalty) {
   return best;
 }
 
-// An output so far. Its weights are products, rescaled at each slot, which is quicker than adding logs.
+// A prefix of the output. Its weights are probabilities, rescaled at each slot, which is quicker than adding logs.
 struct Prefix {
   double in_blank = 0, in_word = 0;  // The weights of its paths that end in a blank, and in its last word.
   double last_factor = 1;            // What the language model and the bonus gave that word.
@@ -58,7 +58,7 @@ class PrefixSearch {
     next_.clear();
     continue_prefixes(slot, std::exp(blank - top), weights);
     extend_prefixes(slot, weights);
-    // Only a hostile file's numbers can leave nothing.
+    // Only the numbers of a malformed file can empty the beam.
     if (next_.empty()) return;
     double best = next_[0].weight();
     while (next_.size() > 1 && next_.back().weight() <= search_.floor * best) next_.pop_back();
@@ -85,7 +85,7 @@ class PrefixSearch {
   }
 
  private:
-  // Each prefix stays as it is by a blank or by its last word, which its parent may also write now.
+  // Keeps each prefix, through a blank or a repeat of its last word. Its parent may also write that word now.
   void continue_prefixes(const Slot& slot, double blank, const double* weights) {
     extended_.assign(beam_.size(), 0);
     for (const Prefix& prefix : beam_) {
@@ -105,7 +105,7 @@ class PrefixSearch {
     }
   }
 
-  // Each prefix takes each word that gives a prefix which the beam does not hold yet.
+  // Extends each prefix by each word, unless the beam already holds the result.
   void extend_prefixes(const Slot& slot, const double* weights) {
     auto for_each_hopeful = [&](auto step) {
       for (std::size_t number = 0; number < beam_.size(); ++number) {
@@ -146,7 +146,7 @@ class PrefixSearch {
     return std::max(search_.floor * next_[0].weight(), int(next_.size()) < search_.beam ? 0 : next_.back().weight());
   }
 
-  // Inserts into the next beam, which is sorted with the heaviest first.
+  // Inserts into the next beam, which is sorted by falling weight.
   void keep(const Prefix& prefix) {
     if (int(next_.size()) < search_.beam) next_.push_back(prefix);
     std::size_t place = next_.size() - 1;

@@ -1,4 +1,4 @@
-// Threads that help a caller with its tasks.
+// A thread pool.
 #pragma once
 
 #include <atomic>

@@ -12,7 +12,7 @@ namespace {
 
 constexpr char kMagic[] = "laddernmt 1\n";
 constexpr std::size_t kMagicSize = sizeof(kMagic) - 1, kHeaderSize = kMagicSize + sizeof(uint32_t);
-// It keeps sums and small multiples of sizes within an int.
+// This limit keeps sums and small multiples of sizes within an int.
 constexpr uint32_t kLongestSide = 1 << 27;
 
 template <class T>

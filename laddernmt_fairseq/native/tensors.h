@@ -22,7 +22,7 @@ struct Tensor {
   int rows, columns;
 };
 
-// The file may be hostile. Whatever is handed out lies inside it, has the asked shape and, if float, is finite.
+// Checks each matrix, as the file is untrusted: it must lie inside the file, have the expected shape, and be finite.
 class Tensors {
  public:
   static constexpr int kAny = -1;

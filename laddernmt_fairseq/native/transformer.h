@@ -8,7 +8,7 @@
 
 namespace ladder {
 
-// What a pass runs on.
+// The kernels and the threads that a pass runs on.
 struct Machine {
   const Kernels& kernels;
   Team& team;
@@ -44,7 +44,7 @@ struct Sequences {
   Buffer<float> x;
 };
 
-// What cross-attention reads.
+// The states that cross-attention reads.
 struct Memory {
   Spans spans;
   Buffer<uint8_t> states;

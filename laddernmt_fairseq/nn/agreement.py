@@ -1,4 +1,4 @@
-"""w · tanh(K + Q) for every source position and target step, without ever holding all those vectors.
+"""Routing's agreement scores w · tanh(K + Q), computed in chunks so that all those vectors never exist at once.
 
 tanh(x) is computed as 2σ(2x) − 1, since torch's sigmoid is four times as fast as its tanh on a CPU.
 """
@@ -15,18 +15,18 @@ CHUNK_ELEMENTS = {"cpu": 2**17, "cuda": 2**25}
 
 
 def agreement(keys: Tensor, queries: Tensor, w: Tensor) -> Tensor:
-    """From the source terms (B, J, S, C), the target terms (B, J, T, C) and w (C,) to (B, J, T, S)."""
+    """Score source terms (B, J, S, C) against target terms (B, J, T, C), with w (C,). Return (B, J, T, S)."""
     with torch.autocast(keys.device.type, enabled=False):
         return _Agreement.apply(keys.flatten(0, 1), queries.flatten(0, 1), w).unflatten(0, keys.shape[:2])
 
 
 def _chunks(keys: Tensor, queries: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Some rows, some steps, and their σ(2(K + Q)): (rows, steps, S, C)."""
+    """Yield a slice of the rows, a slice of the steps, and their σ(2(K + Q)): (rows, steps, S, C)."""
     rows, steps = queries.shape[:2]
     doubled = 2 * queries
     fitting = max(1, CHUNK_ELEMENTS.get(keys.device.type, CHUNK_ELEMENTS["cpu"]) // keys[0].numel())
     row_count, step_count = max(1, fitting // steps), min(fitting, steps)
-    # One buffer for all: fresh memory for each chunk can cost more than the arithmetic.
+    # Reuse one buffer: fresh memory for each chunk can cost more than the arithmetic.
     buffer = keys.new_empty(min(rows, row_count), step_count, *keys.shape[1:])
     for row, step in product(range(0, rows, row_count), range(0, steps, step_count)):
         n, t = slice(row, row + row_count), slice(step, step + step_count)
@@ -35,7 +35,7 @@ def _chunks(keys: Tensor, queries: Tensor) -> Iterator[tuple[slice, slice, Tenso
 
 
 class _Agreement(torch.autograd.Function):
-    """Saves only K, Q and w. The backward pass computes each chunk again."""
+    """Computes the scores and saves only K, Q and w. The backward pass computes each chunk again."""
 
     @staticmethod
     def forward(ctx: Any, keys: Tensor, queries: Tensor, w: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class _Agreement(torch.autograd.Function):
         keys_grad, queries_grad, w_grad = map(torch.zeros_like, (keys, queries, w))
         for n, t, hidden in _chunks(keys, queries):
             w_grad += grad[n, t].flatten() @ hidden.flatten(0, 2)
-            # σ(1 − σ) times the gradient. The last factor, 4w, is the same everywhere and can wait.
+            # σ(1 − σ) times the gradient. The last factor, 4w, is constant, so it is applied at the end.
             inner = torch.ops.aten.sigmoid_backward(grad[n, t, :, None].expand_as(hidden), hidden)
             keys_grad[n] += inner.sum(1)
             queries_grad[n, t] = inner.sum(2)

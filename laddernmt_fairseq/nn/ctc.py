@@ -1,4 +1,4 @@
-"""Connectionist temporal classification: the losses, and reading a path."""
+"""Connectionist temporal classification (CTC): losses, alignment and greedy decoding."""
 
 import torch
 import torch.nn.functional as F
@@ -7,28 +7,28 @@ from torch import Tensor
 from ..text.symbols import BLANK, PAD
 from .length import WidthOf, length_mask, longest, pack_left
 
-# Log-probabilities times this leave all the weight on the best path.
+# Scaling log-probabilities by this turns the sum over paths into their maximum.
 VITERBI_SHARPNESS = 1e4
 
 
 def starts_run(tokens: Tensor) -> Tensor:
-    """True where a token of (B, T) differs from the one before it."""
+    """Return True where a token of (B, T) differs from the one before it."""
     return tokens != F.pad(tokens, (1, 0), value=-1)[:, :-1]
 
 
 def slots_needed(targets: Tensor) -> Tensor:
-    """The shortest path for each row of (B, T): its tokens, and a blank inside each repeat."""
+    """Return the length of the shortest path for each row of (B, T): its tokens, and a blank between repeats."""
     real = targets != PAD
     return real.sum(1) + (real & ~starts_run(targets)).sum(1)
 
 
 def with_blank(targets: Tensor) -> Tensor:
-    """The only symbols that a path to `targets` can hold: (B, 1 + T), the blank first."""
+    """Return the only symbols that a path to `targets` can hold: (B, 1 + T), the blank first."""
     return F.pad(targets, (1, 0), value=BLANK)
 
 
 def ctc_loss(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-    """-log p(targets) for each sentence, or 0 where no path fits.
+    """Return -log p(targets) for each sentence, or 0 where no path fits.
 
     `log_probs` (B, L, 1 + T) holds the columns `with_blank(targets)` of the full distribution.
     """
@@ -44,9 +44,9 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
 
 
 def align(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-    """The likeliest path to `targets`: (B, L), all blank where none fits. The arguments are `ctc_loss`'s.
+    """Return the likeliest path to `targets`: (B, L), all blank where none fits. The arguments are `ctc_loss`'s.
 
-    That loss's gradient is minus the chance that a path holds a symbol at a slot, so no loop is needed here.
+    That loss's gradient is minus each symbol's posterior at each slot, so no Viterbi loop is needed.
     """
     with torch.enable_grad():
         sharp = (VITERBI_SHARPNESS * log_probs.detach().double()).requires_grad_()
@@ -55,9 +55,9 @@ def align(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
 
 
 def expected_pairs(log_probs: Tensor, targets: Tensor) -> Tensor:
-    """How often, over all paths, the output holds target token i and then target token j: (B, T, T).
+    """Return the expected count, over all paths, of the bigram of target tokens i and j: (B, T, T).
 
-    `log_probs` is as in `ctc_loss`, but certain of the blank at padding.
+    `log_probs` is as in `ctc_loss`, but gives the blank probability 1 at padding.
     """
     blank, words = log_probs[..., 0], log_probs[..., 1:].exp()
     through = blank.cumsum(1)
@@ -69,7 +69,7 @@ def expected_pairs(log_probs: Tensor, targets: Tensor) -> Tensor:
 
 
 def bigram_f1(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-    """NMLA (Shao and Feng 2022): the F1 of the expected bigrams against the target's, wherever they stand: (B,).
+    """Return the F1 of the expected bigrams against the target's, as in NMLA (Shao and Feng 2022): (B,).
 
     The arguments are `ctc_loss`'s. A word that is not in the target counts at each slot, even where it would merge.
     """
@@ -86,7 +86,7 @@ def bigram_f1(log_probs: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
 
 
 def collapse(paths: Tensor, mask: Tensor, width_of: WidthOf = longest) -> Tensor:
-    """Merge repeats, then drop blanks: (B, L) paths to padded tokens."""
+    """Turn (B, L) paths into padded tokens: merge repeats, then drop blanks."""
     return pack_left(paths, mask & starts_run(paths) & (paths != BLANK), PAD, width_of)
 
 

@@ -13,7 +13,7 @@ from .length import LengthTransform, WidthOf, longest
 
 
 class Encoder(nn.Module):
-    """θ^e and θ^pri of the paper."""
+    """The embeddings, the Transformer encoder and the projection to the prior: θ^e and θ^pri of the paper."""
 
     def __init__(self, table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int, slotted: bool) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class Sentences:
     lang: str
     tokens: Tensor  # (B, S), each ending in EOS
     encoder: Encoder
-    width_of: WidthOf = longest  # for every tensor that is made from these sentences
+    width_of: WidthOf = longest  # Gives the padded width of every tensor that is made from these sentences.
 
     @cached_property
     def mask(self) -> Tensor:
@@ -43,22 +43,23 @@ class Sentences:
 
     @cached_property
     def states(self) -> Tensor:
-        """H of section 3.2.1: (B, S, D)."""
+        """The encoder's output, H of section 3.2.1: (B, S, D)."""
         return self.encoder.stack(embed(self.encoder.table, self.tokens), self.mask)
 
     @cached_property
     def token_prior(self) -> Gaussian:
+        """The prior at each source token, before the length transform."""
         return Gaussian.from_projection(self.encoder.prior(self.states))
 
     def prior(self, slots: Tensor) -> Gaussian:
-        """p(Z|X) of section 3.2.1, with `slots` (B,) latent vectors for each sentence."""
+        """Return p(Z|X) of section 3.2.1, with `slots` (B,) latent vectors for each sentence."""
         prior, to_slots = self.token_prior, self.encoder.to_slots
         if to_slots is None:
             return prior
         return Gaussian(*(to_slots(part, self.lengths, slots, self.width_of) for part in prior))
 
     def select(self, rows: Tensor) -> "Sentences":
-        """Some of the sentences, with their encoder states kept."""
+        """Return the sentences at `rows`, reusing their encoder states."""
         width = int(self.lengths[rows].max())
         chosen = Sentences(self.lang, self.tokens[rows, :width], self.encoder)
         chosen.states = self.states[rows, :width]

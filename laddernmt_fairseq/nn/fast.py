@@ -14,7 +14,7 @@ ROW_MULTIPLE = 64
 
 
 def padded_bf16(x: Tensor) -> Tensor:
-    """(N, d) to bf16, with zero rows added up to a multiple of `ROW_MULTIPLE`."""
+    """Convert (N, d) to bf16, and add rows of zeros up to a multiple of `ROW_MULTIPLE`."""
     rows = len(x)
     out = x.new_empty(round_up(rows, ROW_MULTIPLE), x.size(1), dtype=torch.bfloat16)
     out[:rows] = x
@@ -23,7 +23,7 @@ def padded_bf16(x: Tensor) -> Tensor:
 
 
 class _Bf16Linear(torch.autograd.Function):
-    """fp32 in and out, with the three matrix products in bf16."""
+    """A linear layer that takes and returns fp32, but runs its three matrix products in bf16."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -41,7 +41,7 @@ class _Bf16Linear(torch.autograd.Function):
 
 
 class FastPath(nn.Module):
-    """A layer that saves time in training. If `plain`, it takes torch's usual way, as a baseline."""
+    """A layer with a faster way to train on a CPU. `plain` turns that off, as a baseline for benchmarks."""
 
     plain = False
 
@@ -72,7 +72,7 @@ class Linear(Bf16Capable):
 
 
 class Projection(Bf16Capable):
-    """The logits over the words of an embedding table."""
+    """Computes the logits over the vocabulary from a tied embedding table."""
 
     def __init__(self, table: nn.Embedding) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class Projection(Bf16Capable):
 
 
 class Dropout(FastPath, nn.Dropout):
-    """Dropout that cuts four 16-bit draws from each random number: drawing is the slow part."""
+    """Dropout that splits each 64-bit random number into four draws, since drawing is the slow part."""
 
     def forward(self, x: Tensor) -> Tensor:
         if self.plain or not (self.training and x.is_cpu and self.p > 0):

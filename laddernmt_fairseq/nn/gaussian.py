@@ -18,32 +18,33 @@ class Gaussian(NamedTuple):
 
     @classmethod
     def from_projection(cls, x: Tensor) -> "Gaussian":
-        """Section 3.2.1: half of `x` is the mean, and the softplus of the other half is σ."""
+        """Split `x` into the mean and, through a softplus, σ (section 3.2.1)."""
         mean, raw_std = x.float().chunk(2, dim=-1)
         return cls(mean, F.softplus(raw_std) + MIN_STD)
 
     def sample(self, noise: Tensor) -> Tensor:
-        """The reparameterisation trick. Zero noise gives the mean."""
+        """Draw with the reparameterisation trick. Zero noise gives the mean."""
         return self.mean + noise * self.std
 
     def dims(self, which: slice) -> "Gaussian":
+        """Return the Gaussian over a slice of the latent's dimensions."""
         return Gaussian(self.mean[..., which], self.std[..., which])
 
 
 def fuse(a: Gaussian, b: Gaussian) -> Gaussian:
-    """Section 3.2.2, ladder inference: combine two priors, trusting the narrower one more."""
+    """Combine two priors by ladder inference (section 3.2.2), which gives the narrower one more weight."""
     share_of_a = b.std / (a.std + b.std)
     return Gaussian(torch.lerp(b.mean, a.mean, share_of_a), a.std * share_of_a)
 
 
 def multiply(a: Gaussian, b: Gaussian) -> Gaussian:
-    """The product of two densities: `fuse` with σ read as a variance."""
+    """Return the normalised product of two densities. It is `fuse` with variances in place of σ."""
     fused = fuse(Gaussian(a.mean, a.std.square()), Gaussian(b.mean, b.std.square()))
     return Gaussian(fused.mean, fused.std.sqrt())
 
 
 def kl_divergence(q: Gaussian, p: Gaussian) -> Tensor:
-    """KL(q ‖ p) for each dimension."""
+    """Return KL(q ‖ p) for each dimension."""
     ratio = q.std / p.std
     return (ratio.square() + ((q.mean - p.mean) / p.std).square() - 1) / 2 - ratio.log()
 

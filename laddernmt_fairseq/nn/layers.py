@@ -44,11 +44,12 @@ def embedding_table(size: int, dim: int) -> nn.Embedding:
 
 
 def embed(table: nn.Embedding, tokens: Tensor) -> Tensor:
+    """Look up the tokens' embeddings, scaled by √D."""
     return table(tokens) * math.sqrt(table.embedding_dim)
 
 
 def mix_neighbours(x: Tensor, mask: Tensor, taps: Tensor) -> Tensor:
-    """Add a convolution over three positions, channel by channel, to (B, T, D). `taps` is (3, D)."""
+    """Add a depthwise convolution over three positions to (B, T, D). `taps` is its (3, D) kernel."""
     padded = F.pad(x * mask[..., None], (0, 0, 1, 1))
     return (x * (1 + taps[1])).addcmul(padded[:, :-2], taps[0]).addcmul(padded[:, 2:], taps[2])
 
@@ -102,7 +103,7 @@ class Layer(nn.Module):
 
 
 class Stack(nn.Module):
-    """An encoder or, if its shape has `cross_attention`, a stack that reads one. It adds the positions itself."""
+    """A Transformer encoder or, with `cross_attention`, a parallel decoder. It adds the positions itself."""
 
     def __init__(self, shape: LayerShape, layers: int) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from ..text.symbols import EOS, PAD
 
 MIN_SPREAD = 0.05
 
-# Gives the width of a tensor whose rows have these (B,) lengths. A CUDA graph passes one that is fixed.
+# Gives the padded width for rows of these (B,) lengths. A CUDA graph passes one that returns a fixed width.
 WidthOf = Callable[[Tensor], int]
 
 
@@ -25,22 +25,22 @@ def length_mask(lengths: Tensor, width_of: WidthOf = longest) -> Tensor:
 
 def pack_left(values: Tensor, keep: Tensor, pad: int, width_of: WidthOf = longest) -> Tensor:
     """Move each row's kept values to its start, in order, and pad the rest. Both are (B, T)."""
-    # Column 0 takes all that is dropped.
+    # Dropped values all land in column 0, which is then cut off.
     packed = values.new_full((len(values), 1 + values.size(1)), pad).scatter(1, keep.cumsum(1) * keep, values)
     return packed[:, 1 : 1 + width_of(keep.sum(1))].contiguous()
 
 
 def shift_right(targets: Tensor) -> Tensor:
-    """What an autoregressive decoder reads to predict (B, T) `targets`. As in fairseq, it starts with EOS."""
+    """Return an autoregressive decoder's input for (B, T) `targets`. As in fairseq, it starts with EOS."""
     return F.pad(targets[:, :-1], (1, 0), value=EOS).masked_fill(targets == PAD, PAD)
 
 
 def transform_length(
     x: Tensor, lengths: Tensor, new_lengths: Tensor, spread: Tensor | float, width_of: WidthOf = longest
 ) -> Tensor:
-    """LT of section 3.2.1: each output averages the inputs near its own relative position.
+    """Resample (B, n, d) to (B, longest new length, d), in fp32: LT of section 3.2.1.
 
-    `x` is (B, n, d) and the result (B, longest new length, d), in fp32.
+    Each output averages the inputs near its own relative position, under a Gaussian kernel whose σ is `spread`.
     """
     old = torch.arange(x.size(1), device=x.device)
     new = torch.arange(width_of(new_lengths), device=x.device)

@@ -15,10 +15,10 @@ CPU_BLOCK_ROWS = 256
 
 
 def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tensor]:
-    """The `needed` words and about `samples` others, with the log of each one's weight in a sum over all `size`.
+    """Sample about `samples` words besides the `needed` ones. Return all, with their log importance weights.
 
-    This is priority sampling (Duffield, Lund and Thorup 2007), so the sum is unbiased. A dictionary is sorted by
-    count, so its first words get the better chances.
+    This is priority sampling (Duffield, Lund and Thorup 2007), so sums are unbiased. A dictionary is sorted by
+    count, so its first words are the likeliest to be drawn.
     """
     importance = torch.arange(1, size + 1, device=needed.device).rsqrt().index_fill(0, needed, torch.inf)
     count = min(size - 1, round_up(samples + len(needed), ROW_MULTIPLE))
@@ -28,7 +28,7 @@ def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tenso
 
 
 class LogPartition(torch.autograd.Function):
-    """logsumexp(states · weightᵀ + offsets) for (N, D) states. The backward pass is only matrix products."""
+    """Computes logsumexp(states · weightᵀ + offsets) for (N, D) states. Its backward pass is only matrix products."""
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, weight: Tensor, bf16: bool, offsets: Tensor | None = None) -> Tensor:
@@ -56,9 +56,9 @@ class LogPartition(torch.autograd.Function):
 
 
 class OutputLayer(Bf16Capable):
-    """softmax(states · tableᵀ), where the table may also be an input embedding.
+    """Computes softmax(states · tableᵀ), where the table may also be an input embedding.
 
-    Only the first `words` entries are ever chosen: the rest is the dictionary's filler.
+    Only the first `words` entries are ever chosen: the rest is padding that fairseq adds to a dictionary.
     """
 
     # If not 0, training estimates the denominator from the batch's own words and this many others.
@@ -70,7 +70,7 @@ class OutputLayer(Bf16Capable):
         self.words = words
 
     def log_partition(self, states: Tensor, mask: Tensor, targets: Tensor | None = None) -> Tensor:
-        """The log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
+        """Return the log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
         if self.plain:
             return F.linear(states, self.table.weight).float().logsumexp(-1) * mask
         weight, offsets = self.table.weight, None
@@ -83,19 +83,19 @@ class OutputLayer(Bf16Capable):
         return real.new_zeros(mask.shape).masked_scatter(mask, real)
 
     def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
-        """The logits of each sentence's own (B, T) tokens at all its positions: (B, L, T)."""
+        """Return the logits of each sentence's own (B, T) tokens at all its positions: (B, L, T)."""
         return (states @ self.table(tokens).mT).float()
 
     def logit_at(self, states: Tensor, tokens: Tensor) -> Tensor:
-        """The logit of one token at each position: (B, L)."""
+        """Return the logit of one token at each position: (B, L)."""
         return (states * self.table(tokens)).float().sum(-1)
 
     def mean_logit(self, states: Tensor) -> Tensor:
-        """The mean over the vocabulary, which is all that label smoothing needs: (B, L)."""
+        """Return the mean logit over the vocabulary, which is all that label smoothing needs: (B, L)."""
         return (states @ self.table.weight.mean(0)).float()
 
     def log_probs(self, states: Tensor) -> Tensor:
-        """For decoding: (B, L, V), with -inf for what must never be written."""
+        """Return the (B, L, V) log-probabilities for decoding, with -inf for symbols that must never be written."""
         log_probs = F.linear(states, self.table.weight).float().log_softmax(-1)
         log_probs[..., PAD] = log_probs[..., UNK] = -torch.inf
         log_probs[..., self.words :] = -torch.inf

@@ -1,4 +1,4 @@
-"""Ways to infer the latent from a pair: ladder inference, and a network of its own."""
+"""The posteriors q(Z|X,Y): ladder inference, and the baseline's separate network."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,14 +30,14 @@ def no_noise(like: Tensor, slots: Tensor) -> Tensor:
     return torch.zeros_like(like)
 
 
-# What a module returns is a tuple, or fairseq's search for the source of a NaN would crash on it.
+# Modules return tuples, since fairseq's NaN detector crashes on a dataclass.
 class Latent(NamedTuple):
     z: Tensor  # (B, Z, d_z)
     slots: Tensor  # (B,)
 
 
 class Inference(NamedTuple):
-    """What the posterior gives to one direction."""
+    """The posterior's sample and its KL, for one direction."""
 
     latent: Latent
     kl: Tensor  # (B, Z'): KL(q ‖ this direction's prior) at each slot, above its floor
@@ -49,7 +49,7 @@ def draw(gaussian: Gaussian, slots: Tensor, noise: Noise) -> Tensor:
 
 
 class Surroundings(NamedTuple):
-    """What a posterior is built from."""
+    """The parts of the model that a posterior is built from."""
 
     cfg: NatConfig
     shape: LayerShape
@@ -76,7 +76,7 @@ class Posterior(nn.Module):
         return cls()
 
     def slots(self, source: Sentences) -> Tensor:
-        """The number of latent vectors that a decoder gets. It depends on the source alone."""
+        """Return the (B,) numbers of latent vectors that the decoder gets. They depend on the source alone."""
         raise NotImplementedError
 
     def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
@@ -88,15 +88,16 @@ class Posterior(nn.Module):
         return self.infer(x, y, noise), self.infer(y, x, noise)
 
     def draw_prior(self, source: Sentences, noise: Noise) -> Latent:
+        """Draw from p(Z|X), as at test time."""
         slots = self.slots(source)
         return Latent(draw(source.prior(slots), slots, noise), slots)
 
 
 @register_posterior("ladder")
 class LadderPosterior(Posterior):
-    """Sections 3.2.2 and 3.3: fuse the two priors in the first `shared_dims` dimensions.
+    """Fuses the two priors in the first `shared_dims` dimensions (sections 3.2.2 and 3.3).
 
-    T_z is `fixed_slots`, or U(T_x + T_y)/2 if that is 0.
+    The latent's length T_z is `fixed_slots` or, if that is 0, U(T_x + T_y)/2, where U is `upsample`.
     """
 
     has_static_shapes = True
@@ -120,7 +121,10 @@ class LadderPosterior(Posterior):
         return self.upsample * source.lengths
 
     def infer(self, source: Sentences, target: Sentences, noise: Noise) -> Inference:
-        """With one decoder too, both KLs count: one alone is least when the posterior ignores the target."""
+        """Draw for one direction, with the mean of both KLs.
+
+        One KL alone would be least for a posterior that ignores the target.
+        """
         wanted, reverse = self(source, target, noise)
         return wanted._replace(kl=(wanted.kl + reverse.kl) / 2)
 
@@ -137,7 +141,7 @@ class LadderPosterior(Posterior):
         return for_side(x, prior_x), for_side(y, prior_y)
 
     def _complete(self, shared: Latent, source: Sentences, noise: Noise) -> Latent:
-        """Move to the source's own grid, which hides T_y, and add its non-shared dimensions."""
+        """Resample the shared latent to the source's slots, which hides T_y, and append the private dimensions."""
         slots = self.slots(source)
         z = shared.z
         if not self.fixed_slots:
@@ -148,7 +152,7 @@ class LadderPosterior(Posterior):
 
 @register_posterior("none")
 class NoPosterior(LadderPosterior):
-    """The baseline with --latent-dim 0. It has nothing to infer, so it should not pay for a network."""
+    """The baseline with --latent-dim 0: an empty latent, and no network to infer it."""
 
     has_static_shapes = True
 
@@ -158,7 +162,7 @@ class NoPosterior(LadderPosterior):
 
 
 class PosteriorNetwork(nn.Module):
-    """q(Z|X,Y) of Eq. 1: encode the target, then read it from each source position."""
+    """Computes q(Z|X,Y) of Eq. 1: it encodes the target, and attends to that from each source position."""
 
     def __init__(self, target_table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int) -> None:
         super().__init__()

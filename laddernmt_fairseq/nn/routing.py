@@ -35,7 +35,7 @@ class CapsuleShape:
 
 
 class SourceTerms(NamedTuple):
-    """All of routing that the decoder's state has no part in. Each is batch first."""
+    """The terms of routing that depend only on the source, and so are computed once. Each is batch first."""
 
     votes: Tensor  # (B, J, S, C): v_ij
     keys: Tensor  # (B, J, S, C): W_v v_ij
@@ -53,19 +53,22 @@ def at_least_fp32(x: Tensor) -> Tensor:
 
 
 def squash(s: Tensor) -> Tensor:
-    """Ω = s·|s| / (1 + |s|²): the same direction, with a length below 1."""
+    """Shrink each vector to a length below 1, keeping its direction: Ω = s·|s| / (1 + |s|²)."""
     s = at_least_fp32(s)
     squared = s.square().sum(-1, keepdim=True)
     return s * ((squared + SQUASH_EPSILON).sqrt() / (1 + squared))
 
 
 def assign(logits: Tensor, mask: Tensor) -> Tensor:
-    """c_ij: each position shares itself out among the capsules. So padding is masked after the softmax."""
+    """Return c_ij, the share of position i that goes to capsule j.
+
+    The softmax is over capsules, so padding is masked after it.
+    """
     return logits.softmax(1) * mask
 
 
 def pool(assignments: Tensor, votes: Tensor) -> Tensor:
-    """Ω_j = squash(Σ_i c_ij v_ij)."""
+    """Return the capsules Ω_j = squash(Σ_i c_ij v_ij)."""
     with torch.autocast(votes.device.type, enabled=False):
         return squash(assignments @ votes)
 
@@ -82,7 +85,7 @@ class GuidedRouting(nn.Module):
         self.w = nn.Parameter(torch.randn(shape.dim) * shape.dim**-0.5)
 
     def read(self, states: Tensor, mask: Tensor, group: slice = slice(None)) -> SourceTerms:
-        """Take (B, S, D) states, to be routed into a `group` of the capsules. `mask` is (B, 1 or T, S)."""
+        """Compute the source terms of (B, S, D) states, for a `group` of the capsules. `mask` is (B, 1 or T, S)."""
         weight, bias = (p.unflatten(0, (self.shape.count, -1))[group] for p in self.to_votes.parameters())
         votes = self.to_votes.linear(states, weight.flatten(0, 1), bias.flatten())
         votes = at_least_fp32(votes).unflatten(2, (len(weight), -1)).transpose(1, 2).contiguous()
@@ -91,7 +94,7 @@ class GuidedRouting(nn.Module):
         return SourceTerms(votes, at_least_fp32(self.from_vote(votes)), mask, at_least_fp32(self.from_capsule(first)))
 
     def forward(self, source: SourceTerms, guides: Tensor) -> Routed:
-        """Route for each of the decoder's (B, T, D) states z_t."""
+        """Route the source into the capsules, guided by each of the decoder's (B, T, D) states z_t."""
         state_term, capsule_term = at_least_fp32(self.from_state(guides))[:, None], source.first_term
         logits = source.votes.new_zeros(())
         for rounds_left in reversed(range(self.shape.rounds - 1)):

@@ -1,4 +1,4 @@
-"""fairseq's Adam loops over the parameters in Python, which is slow beside a small model."""
+"""Adam on torch's fused kernel. fairseq's own loops over the parameters in Python, which is slow for a small model."""
 
 from collections.abc import Iterable
 from typing import Any

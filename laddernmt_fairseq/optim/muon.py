@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024): momentum, made orthogonal for each weight matrix.
+"""Muon (Jordan et al. 2024): SGD with momentum, where each weight matrix's update is orthogonalised.
 
 torch has a Muon from 2.9 on, but it takes matrices only and one at a time, in bf16 on any processor.
 """
@@ -56,7 +56,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 def orthogonalize_in_turns(matrices: Tensor) -> Tensor:
-    """CPU ranks all hold the same matrices, so each does a share of them."""
+    """Orthogonalise the matrices, dividing the work among CPU ranks, which all hold the same ones."""
     if not (matrices.is_cpu and dist.is_initialized()):
         return orthogonalize(matrices)
     own, result = slice(dist.get_rank(), None, dist.get_world_size()), torch.zeros_like(matrices)
@@ -81,7 +81,7 @@ class _MuonWithAdam(torch.optim.AdamW):
         return super().step(closure)
 
     def _takes_muon(self, p: Tensor) -> bool:
-        """Go by the parameter's role. In a resumed run, it stays with the optimiser whose state it has."""
+        """Return whether Muon updates this parameter. In a resumed run, its stored state decides, and not its role."""
         if state := self.state.get(p):
             return "momentum" in state
         if isinstance(role := getattr(p, "param_group", None), Role):
@@ -89,7 +89,7 @@ class _MuonWithAdam(torch.optim.AdamW):
         return p.dim() == 2 and max(p.shape) <= MAX_ASPECT_RATIO * min(p.shape)
 
     def _take_momentum(self, p: Tensor) -> Tensor:
-        """Nesterov momentum. The gradient is used up, so that Adam skips this matrix."""
+        """Return the Nesterov update, and clear the gradient so that Adam skips this matrix."""
         grad, p.grad = p.grad, None
         assert grad is not None
         if not self.state[p]:

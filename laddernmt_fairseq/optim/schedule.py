@@ -1,4 +1,4 @@
-"""Schedules that finish when training does, be its limit a number of updates or a time."""
+"""Learning-rate schedules that end with training, whether its limit is a number of updates or a time."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,14 +12,14 @@ from .clock import Clock
 
 
 def hold_then_fall(progress: float, hold: float, end: float) -> float:
-    """1 until `hold`, then linearly down to 0 at `end`."""
+    """Return a factor that is 1 until `hold`, and then falls linearly to 0 at `end`."""
     if progress >= end:
         return 0.0
     return 1.0 if progress <= hold else (end - progress) / (end - hold)
 
 
 def warm_up(updates: int, warmup_updates: int, progress: float, warmup_share: float) -> float:
-    """Rise linearly to 1 over `warmup_updates`, or over that share of the run if it is set and ends sooner."""
+    """Return a factor that rises to 1 over `warmup_updates`, or over `warmup_share` of the run if that is shorter."""
     return min(1.0, max((updates + 1) / max(1, warmup_updates), progress / warmup_share if warmup_share else 0.0))
 
 

@@ -43,7 +43,10 @@ class MixedLines:
 
 @register_task("bidirectional_kd", dataclass=BidirectionalKdConfig)
 class BidirectionalKdTask(DualTranslationTask):
-    """Each batch holds as many pairs of one corpus as of the other, so every weight gets a gradient."""
+    """Trains on both distilled corpora.
+
+    Each batch holds as many pairs of one as of the other, so every weight gets a gradient.
+    """
 
     cfg: BidirectionalKdConfig
 
@@ -69,12 +72,15 @@ class BidirectionalKdTask(DualTranslationTask):
         return add_up(self.pair_loss(criterion, model, batch, lang, both_ways) for lang, batch in batches.items())
 
     def _as_two_corpora(self, sample: Sample) -> Sample:
-        """A rank with no batch left in an epoch gets one of validation's, and must still log as the others do."""
+        """Turn a plain batch into one for each corpus.
+
+        A rank with no batch left in an epoch gets one of validation's, and must still log the same keys as the others.
+        """
         sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
         return {lang: oriented(lang, sides[lang], sides[self.other(lang)]) for lang in sorted(sides)}
 
     def _corpus(self, folder: Path, split: str, source_lang: str) -> LanguagePairDataset:
-        """Real sources, and what the teacher made of them."""
+        """Return the real sources in `source_lang`, paired with the teacher's translations."""
         langs = [source_lang, target_lang := self.other(source_lang)]
         sources, references = (read_split(folder, split, langs, lang) for lang in langs)
         distilled = read_split(folder, DISTILLED_SPLIT, langs, target_lang)

@@ -1,4 +1,4 @@
-"""One binarized corpus, both directions."""
+"""The task that trains both directions on one binarized corpus."""
 
 import argparse
 import json
@@ -78,7 +78,7 @@ class DualTranslationTask(TranslationTask):
         self._training_batches: Any = None
         self._has_stepped = False
         if torch.cuda.is_available():
-            # It builds a kernel for each new shape, and nearly every batch of sentences has one.
+            # cuDNN's attention builds a kernel for each new shape, and nearly every batch has a new shape.
             torch.backends.cuda.enable_cudnn_sdp(False)
 
     @classmethod
@@ -154,7 +154,10 @@ class DualTranslationTask(TranslationTask):
         return self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
 
     def pair_loss(self, criterion: Any, model: DualModel, sample: Sample, source_lang: str, both_ways: bool) -> Result:
-        """A shared latent needs both directions at once. fairseq's criterions take one at a time."""
+        """Return the loss of a batch in one direction or both.
+
+        A shared latent needs both at once, while fairseq's criterions take one at a time.
+        """
         x, y = sample["net_input"]["src_tokens"], sample["target"]
         if isinstance(self._model, NatModel):
             return criterion(model, oriented(source_lang, x, y, both_ways))
@@ -195,7 +198,7 @@ class DualTranslationTask(TranslationTask):
         return bool(cfg.latent_dim and cfg.kl_budget and self.progress < cfg.kl_budget_end)
 
     def begin_valid_epoch(self, epoch: int, model: DualModel) -> None:
-        """Only training's first validation set tunes the heads' settings; the others just use them."""
+        """Have the next validation set tune the heads' settings. Any further sets just use them."""
         self._tuning = isinstance(self._model, NatModel)
 
     @torch.no_grad()
@@ -221,7 +224,10 @@ class DualTranslationTask(TranslationTask):
         validation.log_bleu(logging_outputs)
 
     def post_validate(self, model: NatModel, stats: dict[str, Any], agg: Any) -> None:
-        """fairseq saves the checkpoint after this, so the settings go with the weights that chose them."""
+        """Store the best settings in the heads.
+
+        fairseq saves after this, so they stay with the weights that chose them.
+        """
         if self._tuning:
             stats.update(validation.keep_best_settings(model, agg))
         self._tuning = False
@@ -255,7 +261,7 @@ class DualTranslationTask(TranslationTask):
         return partial(lattices.predict, lattices.learn_for_run(model, self.cfg.source_lang, self.folder, bleu))
 
     def build_bpe(self, args: Any) -> Any:
-        """With a folder from `laddernmt prepare`, the stock tools read and write raw text."""
+        """Return the user's --bpe or else the data folder's tokeniser, so that the stock tools take raw text."""
         return super().build_bpe(args) or self._codec
 
     @cached_property

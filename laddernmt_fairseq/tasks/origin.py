@@ -1,4 +1,4 @@
-"""A checkpoint says which dictionaries and which run it belongs to. One that does not say is trusted."""
+"""Recording and checking which dictionaries and run a checkpoint belongs to. One with no record is trusted."""
 
 import hashlib
 import logging
@@ -30,7 +30,10 @@ def require_same_dictionaries(task_state: dict[str, Any], dictionaries: dict[str
 
 
 def check_restored(task: Any, extra_state: dict[str, Any], afresh: bool) -> None:
-    """Starting afresh with other dictionaries is a known way of transfer learning, so it only gets a warning."""
+    """Refuse to resume with other dictionaries.
+
+    Starting afresh with them is a known way of transfer learning, so that only gets a warning.
+    """
     try:
         require_same_dictionaries(extra_state, task.dictionaries, task.folder)
     except UserError as error:
@@ -41,11 +44,11 @@ def check_restored(task: Any, extra_state: dict[str, Any], afresh: bool) -> None
 
 def sign(state: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     """Return the state that is to be saved as `checkpoint`, with its run's id and its dictionaries' checksums."""
-    # Under Hydra this holds fairseq's default, which the hub would take for a wish.
+    # Under Hydra this holds fairseq's default, which the hub would take for the user's choice.
     if generation := state.get("cfg", {}).get("generation"):
         generation["iter_decode_max_iter"] = compat.MODEL_DECIDES
     if digests := state.get("task_state", {}).get(DICTIONARIES_KEY):
-        state["extra_state"][DICTIONARIES_KEY] = digests  # The trainer hands on nothing else.
+        state["extra_state"][DICTIONARIES_KEY] = digests  # The trainer passes only this part on.
     try:
         return state | {RUN_KEY: folders.read_manifest(checkpoint.parent, "run").details.get(folders.RUN_ID)}
     except UserError:
@@ -58,5 +61,5 @@ def require_same_run(state: dict[str, Any], checkpoint: Path, run: folders.Manif
 
 
 def _digest(symbols: list[str]) -> str:
-    """Only the words and their order count."""
+    """Return a checksum of the words and their order, without their counts."""
     return hashlib.sha256("\n".join(symbols[: count_words(symbols)]).encode()).hexdigest()

@@ -23,7 +23,7 @@ def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool) -> State:
     require(is_trained, f"{checkpoint} is not from fairseq-train")
     origin.check_restored(trainer.task, state["extra_state"], afresh)
     if afresh:
-        # Or else the new run is charged with the old one's time, and a time limit ends it at once.
+        # Otherwise the old run's time would count against the new one's limit, and could end it at once.
         state["extra_state"]["previous_training_time"] = 0
     elif "last_optimizer_state" in state:
         _forget_fused_copies(trainer.get_model(), state)

@@ -15,7 +15,7 @@ Result = tuple[Any, int, dict[str, Any]]
 
 
 def oriented(source_lang: str, source: Tensor, target: Tensor, both_ways: bool = False) -> Sample:
-    """A sample that names its source language. The (B, S) and (B, T) tokens may be padded on either side."""
+    """Return a sample that names its source language. The (B, S) and (B, T) tokens may be padded on either side."""
     source, target = (pack_left(tokens, tokens != PAD, PAD) for tokens in (source, target))
     net_input = dict(src_tokens=source, src_lengths=(source != PAD).sum(1), prev_output_tokens=shift_right(target))
     return {
@@ -38,6 +38,7 @@ def emptied(hypothesis: dict[str, Any]) -> dict[str, Any]:
 
 
 def add_up(results: Iterable[Result]) -> Result:
+    """Sum the losses, the sample sizes and the logging outputs."""
     losses, sizes, logs = zip(*results, strict=True)
     total = Counter[str]()
     for log in logs:

@@ -16,7 +16,7 @@ from .bleu import bleu_from_counts
 
 
 def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: int) -> list[list[Tensor]]:
-    """The batch's translations under each value of the head's setting, or only under the stored one."""
+    """Return the batch's translations under each value of the head's setting, or only under the stored one."""
     if hasattr(model, "direction"):  # The model may be wrapped for distributed training.
         return [beam_search(model.direction(lang), tokens, beam)]
     source, head = model.read(lang, tokens), model.head_from(lang)

@@ -63,7 +63,10 @@ def average(run: Path, last: int | None, best: int | None, out: Path | None, dat
 
 
 def mean_weights(models: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
-    """As in fairseq's script, half precision is summed in fp32, and the mean of integers is rounded down."""
+    """Return the mean of the state dicts.
+
+    As in fairseq's script, half precision is summed in fp32, and the mean of integers is rounded down.
+    """
     sums: dict[str, Tensor] = {}
     count = 0
     for weights in models:
@@ -77,6 +80,7 @@ def mean_weights(models: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def _choose(run: Path, last: int | None, best: int | None, default: int) -> list[Saved]:
+    """Return the checkpoints to average, the newest or the best first."""
     # fairseq saves one state under several names, and it must count once.
     # The best may be much older than the last, so only --best takes it.
     paths = [path for path in sorted(run.iterdir()) if _is_trained(path) and (best or "best" not in path.name)]

@@ -1,4 +1,4 @@
-"""Our place in a job of `torchrun` or `srun`, which start `laddernmt train` many times over."""
+"""Finding this process's place in a job of `torchrun` or `srun`, which start `laddernmt train` once for each task."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from .flags import Flags
 
 @dataclass(frozen=True)
 class Job:
-    """Task 0 leads: it alone sets up the run folder and logs there."""
+    """A cluster job, as one of its tasks sees it. Task 0 alone sets up the run folder and logs there."""
 
     task: int
     tasks: int
@@ -19,7 +19,7 @@ class Job:
     port: int
     # More than one if fairseq is to spawn a rank for each GPU.
     ranks_per_task: int = 1
-    # torchrun listens at the port itself. Or else task 0 must.
+    # torchrun listens at the port itself. Otherwise task 0 must.
     has_store: bool = False
 
     def __post_init__(self) -> None:
@@ -30,7 +30,10 @@ class Job:
         return self.tasks * self.ranks_per_task
 
     def rank_flags(self, port: int, gpus: int) -> list[str]:
-        """With these, fairseq infers nothing. Its own inference divides by the number of GPUs."""
+        """Return the flags that tell fairseq its rank and device.
+
+        Left to infer them, it divides by the number of GPUs.
+        """
         host = f"[{self.host}]" if ":" in self.host else self.host
         flags = ["--distributed-init-method", f"tcp://{host}:{port}"]
         flags += ["--distributed-rank", str(self.task * self.ranks_per_task)]
@@ -46,6 +49,7 @@ class Job:
         return [self.local_task]
 
     def require_fit(self, given: Flags, gpus: int) -> None:
+        """Refuse the user's flags that contradict the job, and more tasks on a machine than GPUs."""
         for flag in "--distributed-rank", "--distributed-init-method", "--device-id":
             require(flag not in given, f"leave out {flag}: under torchrun or srun, it follows from the job")
         size = "".join(given.get("--distributed-world-size", [str(self.ranks)]))
@@ -54,7 +58,10 @@ class Job:
 
 
 def find_job(given: Flags, gpus: int) -> Job | None:
-    """torchrun comes first, since srun may have started it. An sbatch script is no step, so it is no job."""
+    """Return the torchrun or srun job that this process belongs to, if any.
+
+    torchrun is checked first, since srun may have started it. An sbatch script outside srun is not such a job.
+    """
     if {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
         return Job(
             task=_number("RANK"),

@@ -40,12 +40,18 @@ class TrainingFailed(OSError):
 
 
 def backend_flags(gpus: int) -> Flags:
-    """fairseq's default DDP wrapper crashes on CPUs, and on GPUs it allows no weight without a gradient."""
+    """Return the flags for distributed training.
+
+    fairseq's default DDP wrapper crashes on CPUs, and on GPUs it allows no weight without a gradient.
+    """
     return {"--distributed-backend": ["nccl" if gpus else "gloo"], "--ddp-backend": ["legacy_ddp"]}
 
 
 def open_log(run: Path) -> TextIO:
-    """The log is also the run's lock. The ranks inherit it, so it holds for as long as any of them lives."""
+    """Open the run's log, and lock it against a second trainer.
+
+    The ranks inherit the lock, so it holds for as long as any of them lives.
+    """
     log = (run / LOG_FILE).open("a", encoding="utf-8", buffering=1)
     try:
         fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -58,10 +64,10 @@ def open_log(run: Path) -> TextIO:
 
 
 def run_on_this_machine(flags: list[str], ranks: int, gpus: int, log: TextIO) -> None:
-    """fairseq spawns a rank for each GPU, but none without one."""
+    """Train with `ranks` local processes. fairseq spawns one for each GPU, but on CPUs we start them ourselves."""
     env = _environment(max(1, machine.core_count() // ranks), gpus)
     env.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    # Or else, in an sbatch script, fairseq waits for ranks on all the nodes of the allocation.
+    # With these, in an sbatch script, fairseq would wait for ranks on all the nodes of the allocation.
     env = {name: value for name, value in env.items() if name not in ("SLURM_JOB_NODELIST", "SLURM_STEP_NODELIST")}
     if ranks == 1:
         return _run_ranks([flags], env, log)
@@ -75,13 +81,17 @@ def run_on_this_machine(flags: list[str], ranks: int, gpus: int, log: TextIO) ->
 
 
 def run_job_task(flags: list[str], threads: int, gpus: int, log: TextIO | None) -> None:
-    """Only task 0 has a log. It also serves the store in `flags`, so the ranks are told to join it, as by torchrun."""
+    """Train as one task of a cluster job.
+
+    Only task 0 has a log. It also serves the store in `flags`, so the ranks are told to join that as clients, as under
+    torchrun.
+    """
     as_clients = {"TORCHELASTIC_USE_AGENT_STORE": "True", "TORCHELASTIC_RESTART_COUNT": "0"}
     _run_ranks([flags], _environment(threads, gpus) | as_clients, log)
 
 
 def _run_ranks(flags_of_ranks: list[list[str]], env: dict[str, str], log: TextIO | None) -> None:
-    """All ranks write to one pipe. If one fails, or we are stopped, the others are ended."""
+    """Start the ranks, and follow their joint output. If one fails, or we are stopped, end the others."""
     processes: list[subprocess.Popen[Any]] = []
 
     def end_all() -> None:
@@ -128,13 +138,13 @@ def _safe_for_hydra(word: str, stack: ExitStack) -> str:
 
 
 def _first_failure(lines: list[str]) -> list[str]:
-    """The lines of the rank that failed first, if torch marked them. The others only say that they lost it."""
+    """Return the lines of the rank that failed first, if torch marked them. The others only say that they lost it."""
     mark = next((match[0] for match in map(_TRACEBACK.match, lines) if match), "")
     return [line for line in lines if line.startswith(mark)]
 
 
 def _kill_when_parent_dies() -> Callable[[], object] | None:
-    """Or else ranks outlive a launcher that is killed, and keep its run locked."""
+    """Return a `preexec_fn` that makes Linux kill a rank when the launcher dies, so no run stays locked."""
     return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL) if sys.platform == "linux" else None
 
 
@@ -142,7 +152,7 @@ def _environment(threads: int, gpus: int) -> dict[str, str]:
     defaults = {
         "OMP_NUM_THREADS": str(threads),
         "PYTHONUNBUFFERED": "1",
-        # Or else glibc hands each step's tensors back to the system, and faults them in again.
+        # Keep glibc from returning each step's tensors to the system, only to fault them in again.
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
     }
@@ -151,6 +161,7 @@ def _environment(threads: int, gpus: int) -> dict[str, str]:
 
 
 def _follow(output: Iterable[str], log: TextIO | None) -> deque[str]:
+    """Copy the ranks' output to the log, show warnings and progress, and return the last lines."""
     last_lines: deque[str] = deque(maxlen=500)
     last_report = -float("inf")
     warnings: set[str] = set()

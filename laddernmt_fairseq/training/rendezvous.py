@@ -1,4 +1,4 @@
-"""The tasks of a job meet before training, so that either all of them start or all give the reason why not."""
+"""The rendezvous of a job's tasks before training, so that either all of them start or all report why not."""
 
 import json
 import logging
@@ -20,7 +20,11 @@ TIMEOUT = timedelta(minutes=10)
 
 
 class Rendezvous:
-    """Each task calls either `agree` or `refuse`, once. Task 0's rendezvous must outlive the training."""
+    """One task's side of the rendezvous.
+
+    Each task calls either `agree` or `refuse`, once. Task 0's object holds the ranks' store, so it must outlive the
+    training.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -28,10 +32,14 @@ class Rendezvous:
         self.threads = 1
 
     def refuse(self, reason: str) -> None:
+        """Tell the other tasks why this one cannot start."""
         self._exchange({"refusal": reason})
 
     def agree(self, facts: dict[str, Any], gpus: Sequence[int] = ()) -> None:
-        """Wait for the others. Each of the `facts` completes the sentence "Task 1 differs from task 0 in ..."."""
+        """Wait for the other tasks, and check that all have the same `facts` and GPUs of their own.
+
+        A fact's name completes the sentence "Task 1 differs from task 0 in ...".
+        """
         cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         placement = [socket.gethostname(), cpus]
         if self.job.task == 0:
@@ -56,7 +64,7 @@ class Rendezvous:
         self.threads = max(1, cores // self.job.ranks_per_task)
 
     def _exchange(self, report: dict[str, Any]) -> list[dict[str, Any]]:
-        """Every task's report, in order."""
+        """Publish this task's report, and return every task's, in order."""
         job = self.job
         if job.task == 0:
             logger.info("Waiting for %s tasks at %s:%s", job.tasks, job.host, job.port)

@@ -37,7 +37,7 @@ def claim(run: Path, manifest: folders.Manifest, data: Path) -> Iterator[TextIO]
             if not has_checkpoint(run):
                 _clear(run, keep_log=False)
                 if made_folder:
-                    log.close()  # NFS keeps a stand-in for a removed file while it is open.
+                    log.close()  # NFS keeps a placeholder for a removed file while it is open.
                     with suppress(OSError):
                         run.rmdir()
             raise
@@ -48,7 +48,7 @@ def has_checkpoint(run: Path) -> bool:
 
 
 def _require_usable(out: Path, manifest: folders.Manifest) -> None:
-    """`out` must be vacant, this same run, or a run that never got as far as a checkpoint."""
+    """Refuse `out` unless it is vacant, this same run, or a run that never got as far as a checkpoint."""
     if not (out / folders.MANIFEST_FILE).exists():
         return None if _was_killed_in_set_up(out, manifest) else atomic.require_vacant(out)
     found = folders.read_manifest(out, *folders.FORMAT_VERSIONS)
@@ -70,19 +70,22 @@ def _with_id(manifest: folders.Manifest, run_id: str) -> folders.Manifest:
 
 
 def _was_killed_in_set_up(out: Path, manifest: folders.Manifest) -> bool:
-    """Killed while it was set up: the log comes first, and the manifest last."""
+    """Return whether `out` holds only an unfinished set-up, which writes the log first and the manifest last."""
     ours = {LOG_FILE, *manifest.text_files, atomic.scratch_for(out / folders.MANIFEST_FILE).name}
     return (out / LOG_FILE).exists() and all(path.name in ours for path in out.iterdir())
 
 
 def mend_last_checkpoint(run: Path, manifest: folders.Manifest) -> None:
-    """fairseq resumes from that file alone, and writes it after the others. Without it, it would start again."""
+    """Check the newest checkpoint, and copy it to checkpoint_last.pt if a kill left that missing.
+
+    fairseq resumes from that file alone, and writes it after the others.
+    """
     _require_usable(run, manifest)
     periodic = sorted(run.glob("checkpoint_[0-9]*_*[0-9].pt"), key=lambda path: (len(n := path.stem.split("_")[-1]), n))
     found = [path for path in (run / "checkpoint_best.pt", *periodic, run / LAST_CHECKPOINT) if path.exists()]
     if not found:
         return
-    from ..checkpoints.runs import read_own_state  # A new run can spare torch.
+    from ..checkpoints.runs import read_own_state  # Imported late, since a new run needs no torch here.
 
     with open_log(run):
         try:

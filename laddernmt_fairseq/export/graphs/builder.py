@@ -27,17 +27,17 @@ class Graph:
         self._names = (f"t{number}" for number in count())
 
     def tokens(self, name: str) -> Value:
-        """A (B, T) input."""
+        """Add a (B, T) input."""
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.INT64, [None] * 2))
         return name
 
     def vectors(self, name: str) -> Value:
-        """A (B, T, D) input."""
+        """Add a (B, T, D) input."""
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 3))
         return name
 
     def constant(self, value: Any) -> Value:
-        """Python floats become fp32, and Python integers int64."""
+        """Add a constant. Python floats become fp32, and Python integers int64."""
         array = np.asarray(value.detach() if isinstance(value, Tensor) else value)
         if array.dtype == np.float64:
             array = array.astype(np.float32)

@@ -1,4 +1,4 @@
-"""How far the written graphs are from the torch model."""
+"""Comparing the written graphs with the torch model."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from ...text.symbols import BLANK, EOS, FIRST_WORD
 from ..check import CHOICES, check_pairs, summarise
 from ..shortlist import Shortlist
 
-# A name, the export's values less the model's, and the spread of the model's.
+# A name, the export's values less the model's, and the standard deviation of the model's.
 Comparison = tuple[str, Tensor, Tensor]
 
 
@@ -24,7 +24,7 @@ Comparison = tuple[str, Tensor, Tensor]
 def relative_errors(
     model: NatModel, lang: str, graphs: OnnxDirection, text_folder: Path, shortlist: Shortlist | None = None
 ) -> dict[str, float]:
-    """Return the errors as shares of the values' own spread, in a first pass and a refinement."""
+    """Return the errors in standard deviations of the model's values, in a first pass and a refinement."""
     found = defaultdict(list)
     for source, draft in check_pairs(model, lang, text_folder):
         all_words = range(FIRST_WORD, model.head_from(lang).output.words)

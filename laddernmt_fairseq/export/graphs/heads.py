@@ -15,7 +15,7 @@ from . import int8
 from .builder import Graph, Value
 from .layers import float_linear, quantize, stack, transform_length
 
-# ONNX Runtime finds a maximum far faster than its place. So the best block of logits is found first.
+# ONNX Runtime computes max far faster than argmax. So the best block of logits is found first.
 BLOCK = 128
 
 
@@ -31,6 +31,7 @@ def decoder_graph(head: Head, ranges: Ranges, shortlist: Shortlist | None) -> on
 def ctc_head(
     g: Graph, head: CtcHead, memory: Value, latent: Value | None, shortlist: Shortlist | None
 ) -> dict[str, Value]:
+    """Add the CTC head, up to the best path and its logits."""
     length = g.op("Mul", g.size(memory, 1), head.slots_per_token)
     copied = g.op("Gather", memory, g.op("Div", g.op("Range", 0, length, 1), head.slots_per_token), axis=1)
     states = decode(g, head, memory, latent, length, copied)
@@ -43,7 +44,7 @@ def ctc_head(
 def length_head(
     g: Graph, head: LengthHead, memory: Value, latent: Value | None, shortlist: Shortlist | None
 ) -> dict[str, Value]:
-    """For one sentence at a time, as each has a length of its own."""
+    """Add the length head. It takes one sentence at a time, as each has a length of its own."""
     z = float_linear(g, head.project, g.op("ReduceMean", latent, [1])) if latent else head.project.bias
     offsets = float_linear(g, head.offset, g.op("Add", g.op("ReduceMean", memory, [1]), z))
     offset = g.op("Sub", g.op("Squeeze", g.op("ArgMax", offsets, axis=-1)), MAX_LENGTH_OFFSET)
@@ -67,7 +68,7 @@ def decode(g: Graph, head: Head, memory: Value, latent: Value | None, length: Va
 def best_words(
     g: Graph, head: Head, states: Value, shortlist: Shortlist | None, also: list[int]
 ) -> tuple[Value, Value]:
-    """The best word at each position, or one of the symbols `also`, and its logit. No softmax is needed."""
+    """Return the best word at each position, or one of the symbols `also`, and its logit. No softmax is needed."""
     x, table = quantize(g, states, head.stack), head.output.table.weight
     if shortlist is None:
         return best_of_all(g, table, x, np.array([*also, *range(FIRST_WORD, head.output.words)]))
@@ -75,6 +76,7 @@ def best_words(
 
 
 def best_of_all(g: Graph, table: Tensor, x: int8.Quantized, words: np.ndarray) -> tuple[Value, Value]:
+    """Return the best of the `words` at each position, and its logit."""
     words = np.pad(words, (0, round_up(len(words), BLOCK) - len(words)), mode="edge")
     blocks = g.op("Reshape", int8.linear(g, x, table[words]), [0, 0, -1, BLOCK])
     block = g.op("ArgMax", g.op("ReduceMax", blocks, [-1], keepdims=0), axis=-1)
@@ -86,7 +88,10 @@ def best_of_all(g: Graph, table: Tensor, x: int8.Quantized, words: np.ndarray) -
 def best_of_shortlist(
     g: Graph, table: Tensor, x: int8.Quantized, common: np.ndarray, candidates: np.ndarray
 ) -> tuple[Value, Value]:
-    """Each sentence has a list of its own. Repeats stay in it, so that equal lengths give equal sizes."""
+    """Return the best word of each sentence's shortlist at each position, and its logit.
+
+    Repeats stay in the list, so that sentences of one length have lists of one size.
+    """
     tokens = g.tokens(TOKENS)
     words = g.op("Expand", common, g.op("Concat", g.op("Shape", tokens, end=1), [1], axis=0))
     if candidates.size:

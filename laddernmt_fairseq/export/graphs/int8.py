@@ -13,7 +13,7 @@ ZERO = np.uint8(128)
 
 
 class Quantized(NamedTuple):
-    """Activations as uint8: they stand for (value - zero) · scales."""
+    """Activations quantised to uint8: they stand for (value - zero) · scales."""
 
     value: Value
     scales: Tensor  # (D,)
@@ -25,19 +25,19 @@ def scales_of(g: Graph, module: nn.Module, levels: int = 127) -> Tensor:
 
 
 def to_quantized(g: Graph, scaled: Value, scales: Tensor) -> Quantized:
-    """`scaled` is already divided by `scales`, which is free in the layer that makes it."""
+    """Round to uint8. `scaled` is already divided by the `scales`, which costs nothing in the layer that makes it."""
     return Quantized(g.op("QuantizeLinear", scaled, 1.0, ZERO), scales)
 
 
 def linear(g: Graph, x: Quantized, weight: Tensor, bias: Tensor | None = None) -> Value:
-    """x · weightᵀ + bias, in fp32."""
+    """Return x · weightᵀ + bias in fp32, from an int8 product."""
     weights, scales = quantize_rows(weight * x.scales)
     inputs = [x.value, weights.T, 1.0, scales, x.zero, *([] if bias is None else ["", bias])]
     return g.op("MatMulIntegerToFloat", *inputs, domain=RUNTIME_DOMAIN)
 
 
 def linear_relu(g: Graph, x: Quantized, weight: Tensor, bias: Tensor, output_scales: Tensor) -> Quantized:
-    """The product is rounded to uint8 as it is made, and that clips it at 0."""
+    """Return relu(x · weightᵀ + bias), quantised. Rounding to uint8 clips at 0, so the ReLU is free."""
     weights, scales = quantize_rows(weight * x.scales)
     rows, zero = g.op("Flatten", x.value, axis=2), np.uint8(0)
     offsets = (bias.double() / scales).round().clamp(-(2**30), 2**30).int()
@@ -47,7 +47,7 @@ def linear_relu(g: Graph, x: Quantized, weight: Tensor, bias: Tensor, output_sca
 
 
 def chosen_rows_times(g: Graph, table: Tensor, rows: Value, x: Quantized) -> Value:
-    """Each sentence's own (B, K) `rows` of the table, times its (B, L, D) vectors: (B, K, L).
+    """Multiply each sentence's own (B, K) `rows` of the table by its (B, L, D) vectors: (B, K, L).
 
     The table stands on the left, since the kernel must repack its right side at each call.
     """

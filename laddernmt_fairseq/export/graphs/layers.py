@@ -17,12 +17,12 @@ def embed(g: Graph, table: nn.Embedding, tokens: Value) -> Value:
 
 
 def float_linear(g: Graph, module: Linear, x: Value) -> Value:
-    """For narrow matrices, where int8 would save nothing."""
+    """Apply a linear layer in fp32. That suits narrow matrices, where int8 would save nothing."""
     return g.op("Add", g.op("MatMul", x, module.weight.T), module.bias)
 
 
 def position_column(g: Graph, length: Value) -> Value:
-    """0, 1, 2, ... as (length, 1)."""
+    """Return 0, 1, 2, ... as (length, 1)."""
     return g.op("Unsqueeze", g.to_float(g.op("Range", 0, length, 1)), [1])
 
 
@@ -79,6 +79,7 @@ def norm(g: Graph, module: nn.LayerNorm, x: Value, divisor: Tensor | float = 1.0
 
 
 def quantized_norm(g: Graph, module: nn.LayerNorm, x: Value, reader: nn.Module) -> int8.Quantized:
+    """Apply a layer norm, and quantise its output with the scales of the layer that reads it."""
     scales = int8.scales_of(g, reader)
     return int8.to_quantized(g, norm(g, module, x, scales), scales)
 

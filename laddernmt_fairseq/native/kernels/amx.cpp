@@ -81,7 +81,7 @@ void product(ByteRows in, const Linear& layer, Rows<Out> out) {
   _tile_loadconfig(&kShapes);  // It clears the tiles too.
   alignas(kCacheLine) int32_t sums[kBlockRows * kBlockColumns];
   Pending<kAdd, Out> pending;
-  // The steps share the pending rows, and the fetching of the next columns' weights.
+  // Each step finishes a share of the pending rows, and prefetches a share of the next columns' weights.
   int steps = layer.depth / kTileBytes, row_blocks = (in.count + kBlockRows - 1) / kBlockRows;
   int rows_a_step = (kBlockRows + steps - 1) / steps, lines_a_step = (kBlockColumns + row_blocks - 1) / row_blocks;
   for (int column = 0; column < layer.columns; column += kBlockColumns) {

@@ -1,4 +1,4 @@
-// For any processor. The compiler maps the vectors to what it has.
+// The kernels for any processor. The compiler maps the vectors to the instructions that it has.
 #include "targets.h"
 
 namespace ladder {

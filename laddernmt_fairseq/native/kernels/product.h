@@ -7,7 +7,7 @@
 
 constexpr int kTileColumns = kTileVectors * kLanes;
 
-// Computes kRows rows of kTileColumns columns. Meanwhile it fetches memory from `ahead` on into the cache.
+// Computes kRows rows of kTileColumns columns. Meanwhile it prefetches the memory from `ahead` on.
 template <int kRows, bool kAdd, class Out>
 LADDER_INLINE void product_tile(ByteRows in, const Linear& layer, Rows<Out> out, const int8_t* ahead) {
   const int8_t* weights[kTileVectors];
@@ -59,7 +59,7 @@ void product(ByteRows in, const Linear& layer, Rows<Out> out) {
   for (int column = 0; column < layer.columns; column += kTileColumns) {
     Linear block = layer.slice(column, column + kTileColumns);
     for (int tile = 0, row = 0; tile < tiles; ++tile) {
-      // Tiles of equal height leave no slow one of a single row. Each fetches one panel of the next block.
+      // Tiles of equal height avoid a slow one of a single row. Each prefetches one panel of the next block.
       int end = row + in.count / tiles + (tile < in.count % tiles);
       int panel = kTileColumns / kPanel + tile % (kTileColumns / kPanel);
       fitting_tile<kTileRows, kAdd>(in.rows(row, end), block, out.rows(row, end).columns(column, layer.columns),

@@ -1,4 +1,4 @@
-// Steps that go through each row once.
+// The kernels that make one pass over each row.
 
 constexpr float kNormEpsilon = 1e-5f;
 

@@ -1,4 +1,4 @@
-"""What the rest of the package asks of a head."""
+"""The interface of a head, and the registry of heads."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class Prediction:
 
 
 class View(NamedTuple):
-    """A batch as one model of an ensemble sees it."""
+    """One model's head, with its own encoding of a batch and its latent. An ensemble has one for each model."""
 
     head: "Head"
     source: Sentences
@@ -151,5 +151,5 @@ class Head(nn.Module):
         return self.predict(source, latent, setting).tokens  # type: ignore[arg-type]
 
     def columns_for(self, source_length: int) -> int:
-        """Return a padded source length whose slots nearly always hold the output."""
+        """Return the width to pad a source to in a CUDA graph, so that the output nearly always fits."""
         return source_length

@@ -26,13 +26,13 @@ def without_eos(target: Sentences) -> Tensor:
 class CtcHead(Head):
     criterion = "ctc_kl"
     search_noise = 0.1
-    # The likeliest path has too many blanks, so this is taken off the blank's logit.
+    # The likeliest path has too many blanks, so this is subtracted from the blank's logit.
     setting_name = "blank_penalty"
     setting_values = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
     has_ctc_slots = has_static_shapes = True
 
     def check_options(self) -> None:
-        """This head takes them all."""
+        """Accept every option, since this head uses them all."""
 
     @property
     def slots_per_token(self) -> int:
@@ -50,7 +50,11 @@ class CtcHead(Head):
         return self.predicting_states(source, x, length_mask(lengths, source.width_of))[-1], lengths
 
     def predicting_states(self, source: Sentences, x: Tensor, mask: Tensor) -> list[Tensor]:
-        """Run the decoder. Return its last layer's states or, as in DSLP, every layer's, each shown to the next."""
+        """Run the decoder, and return the states that predict words.
+
+        Those are the last layer's or, with --layer-prediction (DSLP), every layer's. Each then reads the words of the
+        one before.
+        """
         if not self.cfg.layer_prediction:
             return [self.stack(x, mask, source.states, source.mask)]
         x, states = self.stack.dropout(add_positions(x)), list[Tensor]()
@@ -62,7 +66,7 @@ class CtcHead(Head):
         return states
 
     def glance(self, source: Sentences, x: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-        """Show the decoder random slots of the best path to `targets`, the more the worse it does alone (GLAT)."""
+        """Replace random inputs by the best path to `targets`, the more the worse the decoder does (GLAT)."""
         mask = length_mask(lengths)
         with torch.no_grad():
             states = self.predicting_states(source, x, mask)[-1]
@@ -88,7 +92,7 @@ class CtcHead(Head):
         return Reconstruction(torch.stack(nll).mean(), torch.stack(uniform).mean(), counts={"too_long": (~fits).sum()})
 
     def training_loss(self, source: Sentences, latent: Latent, target: Sentences, progress: float) -> Reconstruction:
-        """In the last --ngram-share of training, 1 - bigram F1 stands for each token's loss, with no smoothing."""
+        """Return the CTC loss or, in the last --ngram-share of training, 1 - bigram F1 for each token, unsmoothed."""
         if not self.cfg.ngram_share or progress < 1 - self.cfg.ngram_share:
             return self.reconstruct(source, latent, target)
         log_probs, lengths, targets = self._ctc_arguments(source, latent, target)
@@ -124,7 +128,7 @@ class CtcHead(Head):
         return mean_probability(log_probs), lengths
 
     def best_tokens(self, source: Sentences, latent: Latent, setting: Tensor) -> Tensor:
-        """The best path needs no softmax, which over U slots for each token would be the largest tensor by far."""
+        """Return the best path's tokens. This skips the softmax, which would be the largest tensor by far."""
         states, lengths = self.states(source, latent)
         logits = F.linear(states, self.output.table.weight)
         best_word, words = logits[..., FIRST_WORD : self.output.words].max(-1)

@@ -47,7 +47,7 @@ class LengthHead(Head):
         return self.offset(z + masked_mean(source.states, source.mask)).float()
 
     def states(self, source: Sentences, latent: Latent, lengths: Tensor) -> Tensor:
-        """Return TD(Z, H) of section 3.2.3, on `lengths` positions: (B, L, D)."""
+        """Return the decoder's output on `lengths` positions, TD(Z, H) of section 3.2.3: (B, L, D)."""
         x = self.latent_input(source, latent, lengths)
         if self.from_source is not None:
             x = x + self.from_source(source.states, source.lengths, lengths, source.width_of).to(x.dtype)
@@ -72,7 +72,7 @@ class LengthHead(Head):
         return self.predict_together([View(self, source, latent)], setting)
 
     def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
-        """The models first agree on a length, and then on the word at each position."""
+        """Choose the length, and then the word at each position, by the models' mean probabilities."""
         members = [(cast(LengthHead, head), source, latent) for head, source, latent in views]
         source = views[0].source
         offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in members])
