@@ -1,6 +1,7 @@
 """What a data folder, a run or an export is. Only a run's checkpoint needs torch."""
 
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +66,11 @@ def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
     digests = _section(details, folders.FILE_DIGESTS) | _section(details, "graphs")  # ONNX has a list of its own.
     for name in digests:
         folders.checked_file(folder, replace(manifest, details={folders.FILE_DIGESTS: digests}), name)
+    searches = _section(details, "lm_search_from")
+    tuned = {"bleu_" + "_".join(way): _section(searches, way[0]).get("bleu") for way in permutations(manifest.langs)}
     export = {
-        "language_model": bool(details.get("lm_search_from")),
+        "language_model": bool(searches),
+        **({"validation": tuned} if any(tuned.values()) else {}),
         "shortlist": bool(details.get("shortlist")),
         "release": _section(details, PROVENANCE).get("release"),
     }

@@ -54,6 +54,7 @@ def test_an_export_carries_the_facts_of_its_run(info, data, trained_run, exporte
     assert of_run["training"]["updates"] == state["optimizer_history"][-1]["num_updates"]
     assert of_run["data"] == info(data)["data"] and of_run["model"]["embed_dim"] == 32
     assert (of_run["engine"], of_export["engine"]) == ("torch", "native") and of_export["export"]["language_model"]
+    assert of_export["export"]["validation"]["bleu_en_de"] == pytest.approx(scores["bleu_en_de"], abs=10)
 
 
 @pytest.mark.parametrize("engine", ["native", "onnx"])

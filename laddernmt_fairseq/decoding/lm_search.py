@@ -41,6 +41,7 @@ class LmSearch:
     file: bytes  # The n-gram model.
     lm_weight: float = USUAL_WEIGHTS[0]
     length_bonus: float = USUAL_WEIGHTS[1]
+    bleu: float | None = None  # On the pairs that tuned the weights.
 
     @cached_property
     def lm(self) -> _engine.LanguageModel:
@@ -81,7 +82,7 @@ def learn_search(
     weights, ngrams = climb(score), sum(len(level.keys) for level in model.levels[1:])
     message = "Into %s: a language model of %s n-grams, with weight %g and length bonus %g, gives %.1f BLEU on valid."
     logger.info(message, langs[1], f"{ngrams:,}", *weights, score(weights))
-    return LmSearch(file, *weights)
+    return LmSearch(file, *weights, round(score(weights), 2))
 
 
 def climb(score: Callable[[Weights], float]) -> Weights:

@@ -50,7 +50,7 @@ def write_native(
             if learn_search:
                 search = learn_search((lang, other), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
-                searches[lang] = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus)
+                searches[lang] = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus, bleu=search.bleu)
         penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
         details = {"shortlist": bool(shortlists), BLANK_PENALTIES: penalties, LM_SEARCHES: searches}
         described = folders.describe_export(folder, text_folder, manifest, "native", details)
