@@ -20,6 +20,7 @@ from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.text import markup
 from laddernmt_fairseq.text.codec import CODES_FILE, Codec, learn_codes
+from laddernmt_fairseq.text.spans import find_tokens
 from laddernmt_fairseq.text.symbols import EOS
 from laddernmt_fairseq.text.tokenizer import count_tokens
 from laddernmt_fairseq.text.vocabulary import Vocabulary
@@ -128,6 +129,9 @@ def test_splitting_names_its_missing_library(monkeypatch):
         ("A Dog Sees The Cat.", "Ein Hund sieht der Katze."),
         ("A BLACK dog sees NASA.", "Ein Hund SCHWARZER sieht NASA."),
         ("A dog says “ﬁsh‑ca\u00adt”, the\u00a0cat’s ｄｏｇ.", 'Ein Hund sagt "Fisch-Katze", der Katze\'s Hund.'),
+        ("DOG", "HUND"),
+        ("NASA", "NASA"),
+        ("A dog sees the cat?", "Ein Hund sieht der Katze?"),
         ("A cat sees u\u0308ber.", "Ein Katze sieht über."),
     ],
 )
@@ -144,6 +148,17 @@ def test_a_span_keeps_its_place_whatever_the_model_does_to_its_stand_in(span, ga
 @pytest.mark.parametrize("line", [*SPANS, "...", "(1)", "- ?", "1.  2.", "你好，世界。"])
 def test_a_line_without_words_comes_back(line):
     assert one(line, "is silent") == line
+
+
+def test_acronyms_among_letters_without_case_do_not_put_a_sentence_in_capitals():
+    spelling = mock()._pipelines()["en"]._spelling
+    assert spelling.show(find_tokens("DOG CAT")) and not spelling.show(find_tokens("我在DOG和CAT工作"))
+
+
+def test_plain_sentences_get_the_same_on_the_quick_path():
+    lines = ["A dog sees the Hund over snow.", "A Dog Sees the Cat.", "A dog", "A dog --sees a-cat.", "A DOG runs."]
+    # A glossary, even an empty one, leaves that path out.
+    assert mock().translate(lines, "en") == mock().translate(lines, "en", glossary={})
 
 
 def test_without_protection_the_model_gets_the_line_as_it_is():

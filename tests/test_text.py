@@ -60,7 +60,7 @@ def test_a_corpus_with_nothing_to_merge_still_gives_codes(words):
     ("unit", "longest"), [(["a", "b", "￭."], 3), (["a@@", "b@@", "c"], 198), (["a@@"], MAX_SUBWORDS)]
 )
 def test_long_lines_are_cut_at_the_best_places_and_nothing_is_lost(unit, longest):
-    pieces = split_long(unit * 500)
+    pieces = split_long(unit * 500, Codec(""))
     assert sum(pieces, []) == unit * 500 and max(map(len, pieces)) == longest
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import regex
 
-from ..text.codec import CONTINUES, Codec
-from ..text.tokenizer import JOINER
+from ..text.codec import Codec
 
 # Models train on pairs of at most 250 subwords, and mostly on far shorter ones.
 MAX_SUBWORDS = 200
@@ -47,7 +46,7 @@ def split_line(line: str, codec: Codec) -> list[list[str]]:
         for end in _UNSPACED_ENDS:
             if len(parts := end.split(line)) > 1:
                 return [piece for part in parts for piece in split_line(part, codec)]
-    return split_long(subwords)
+    return split_long(subwords, codec)
 
 
 def join_pieces(texts: Iterable[str]) -> str:
@@ -55,14 +54,14 @@ def join_pieces(texts: Iterable[str]) -> str:
     return _NEEDS_NO_SPACE.sub("", "\n".join(filter(None, texts))).replace("\n", " ")
 
 
-def split_long(subwords: list[str]) -> list[list[str]]:
+def split_long(subwords: list[str], codec: Codec) -> list[list[str]]:
     """Keep a line whole if it fits. Or else cut it into sentences, and those between words."""
     if len(subwords) <= MAX_SUBWORDS:
         return [subwords] if subwords else []
     pieces, start, last_space = [], 0, 0
     for end in range(1, len(subwords)):
         before, after = subwords[end - 1], subwords[end]
-        if not (before.endswith((CONTINUES, JOINER)) or after.startswith(JOINER)):
+        if " " in codec.decode(f"{before} {after}").strip():
             last_space = end
         if last_space == end and before[-1] in _SENTENCE_ENDS or end - start == MAX_SUBWORDS:
             cut = last_space if last_space > start else end

@@ -1,6 +1,7 @@
 """A table of terms and their translations."""
 
 import csv
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,8 @@ from ..errors import UserError, require
 from .lines import read_lines
 from .spans import Kind, Token, find_tokens
 from .spelling import plain_form
+
+logger = logging.getLogger(__name__)
 
 MAX_TERM_TOKENS = 30
 # The heading may have a title or a note above it.
@@ -116,6 +119,7 @@ def _read_pairs(path: Path, langs: tuple[str, str], encoding: str) -> list[tuple
             f"{path}, line {number}: expected a term and its translation, with a tab, a semicolon or a comma between "
             f"them. For any other table, name its columns {langs[0]} and {langs[1]} in a heading",
         )
+    logger.warning("%s has no heading that names the languages, so its columns are read as %s and %s", path, *langs)
     return [(first, second) for _, (first, second) in filled]
 
 

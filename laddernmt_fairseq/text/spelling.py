@@ -74,7 +74,7 @@ class Spelling:
                 token.shown = self.plain(token.text)
         words = [token for token in tokens if token.kind in (Kind.WORD, Kind.TERM) and token.shown]
         texts = [word.shown for word in words]
-        capitals = "".join(texts).replace("ß", "").isupper() and sum(map(len, texts)) > 1
+        capitals = self._is_in_capitals(texts)
         if capitals or self._is_title(texts):
             for word in words:
                 if capitals or not (len(word.shown) > 1 and word.shown.isupper()):
@@ -89,7 +89,18 @@ class Spelling:
                 first.shown = capital
         return capitals
 
+    def _is_in_capitals(self, words: list[str]) -> bool:
+        """One word in capitals is an acronym, unless the model knows it in another case."""
+        if not (words and all(word.replace("ß", "").isupper() for word in words)):
+            return False
+        return len(words) > 1 or (len(words[0]) > 1 and self._is_known_word(self._usual(words[0], keep_names=False)))
+
+    def _is_known_word(self, word: str) -> bool:
+        return not word.isupper() and self._cost(word)[1] <= 1 + len(word) // 6
+
     def _is_title(self, words: list[str]) -> bool:
+        if not all(word[0].isupper() or word[0].islower() for word in words):
+            return False
         lower = [word for word in words if word[0].islower()]
         capitalised = sum(word[0].isupper() for word in words)
         return capitalised > max(1, 2 * len(lower)) and all(len(word) <= self._minor_word for word in lower)
@@ -100,7 +111,7 @@ class Spelling:
         for place, word in enumerate(words, start=1):
             if upper[place] and (len(word.shown) >= _SHORT or upper[place - 1] or upper[place + 1]):
                 usual = self._usual(word.shown, keep_names=False)
-                if usual != word.shown and self._cost(usual)[1] <= 1 + len(usual) // 6:
+                if self._is_known_word(usual):
                     word.shown, word.capitals = usual, True
             if upper[place] and not word.capitals and self._cost(word.shown)[1] > 1:
                 word.kind, word.shown = Kind.SPAN, ""

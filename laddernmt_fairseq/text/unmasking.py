@@ -163,7 +163,7 @@ class Output:
         )
 
     def _gap_for(self, place: int) -> int:
-        """Return the place among the words that keeps the most of a token's neighbours on their own side of it."""
+        """Return the place among the words that is beside the translation of a token's nearest neighbours."""
         words, tokens = self._words, self._tokens
         if not any(token.shown for token in tokens[:place]) and not self._placed.intersection(range(place)):
             return 0
@@ -175,8 +175,9 @@ class Output:
             if word.origin is not None:
                 distance = word.origin - place or 1
                 touches = touches_left if distance < 0 else touches_right
-                pull = (1 if word.likeness else GUESSED) * (3 if touches else 1.1 if distance < 0 else 1) / distance**2
-                worth[at + (distance < 0)] += pull
+                # A neighbour that touched the token pulls hardest, and the one before it wins a tie.
+                pull = 3 if touches else 1.1 if distance < 0 else 1
+                worth[at + (distance < 0)] += pull * (1 if word.likeness else GUESSED) / distance**2
         return max(range(len(worth)), key=worth.__getitem__)
 
     def _spaced(self, before: _Word, word: _Word) -> bool:
@@ -205,7 +206,8 @@ class Output:
         ordinal = self._lang in DOTTED_ORDINALS and _ORDINAL.fullmatch(word.text)
         if not ordinal:
             return word.text
-        return ordinal[1] if [word, "."] == [*self._words[-2:-1], self._words[-1].text] else f"{ordinal[1]}."
+        before_full_stop = self._words[-1].text == "." and word is self._words[-2]
+        return ordinal[1] if before_full_stop else f"{ordinal[1]}."
 
 
 def _words(text: str) -> list[_Word]:
