@@ -10,8 +10,8 @@ from .sentences import DOTTED_ORDINALS
 from .spans import UNSPACED, Kind, Token
 from .spelling import LABEL_WORDS, upper_case
 
-# A word of the output is the model's own word for a term if it is this like the term's gloss.
-SAME_WORD = 0.6
+# A word of the output is the model's own word for a term if the two are this alike, which takes both directions.
+SAME_WORD = 0.9
 
 _WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]+|\S\p{{M}}*)", regex.VERSION1)
 _ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
