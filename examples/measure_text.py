@@ -224,29 +224,36 @@ def with_made_up_tags(test: Corpus, train: Corpus) -> Corpus:
     return tagged
 
 
+def count_terms(lines: list[str], outputs: list[str], terms: dict[str, str]) -> Counter[str]:
+    counts = Counter[str]()
+    for line, output in zip(lines, outputs, strict=True):
+        ours, theirs = (Counter(words(text.lower())) for text in (line, output))
+        for term, translation in terms.items():
+            counts["matches"] += ours[term.lower()]
+            counts["missing"] += max(ours[term.lower()] - theirs[translation.lower()], 0)
+    return counts
+
+
 def glossary(translator: Translator, test: Corpus) -> None:
-    """Take 100 nouns from the references. Then give each a made-up translation, which the model cannot write."""
-    nouns = {en: de for en, de in term_pairs(test, least=0.6).items() if en.islower() and de.istitle()}
-    pairs = random.Random(1).sample(sorted(nouns.items()), 100)
+    """Draw five glossaries of 100 nouns from the references. Made-up translations show if the model's word stays."""
+    nouns = sorted((en, de) for en, de in term_pairs(test, least=0.6).items() if en.islower() and de.istitle())
     for source, target in DIRECTIONS:
-        lines, true = test[source], dict(pairs if source == "en" else map(reversed, pairs))
-        plain = translator.translate(lines, source)
-        made_up = {term: f"Q{translation[::-1].lower()}" for term, translation in true.items()}
-        for name, terms in ("from the references", true), ("made up", made_up):
-            outputs, counts = translator.translate(lines, source, glossary=terms), Counter[str]()
-            for line, output, before in zip(lines, outputs, plain, strict=True):
-                ours, new, old = (Counter(words(text.lower())) for text in (line, output, before))
-                for term in (term for term in terms if ours[term.lower()]):
-                    times, own = ours[term.lower()], true[term].lower()
-                    counts["matches"] += times
-                    counts["missing"] += max(times - new[terms[term].lower()], 0)
-                    counts["missing_without_glossary"] += max(times - old[terms[term].lower()], 0)
-                    if terms is made_up and old[own] == times:
-                        counts["own_word_known"] += 1
-                        counts["own_word_left"] += new[own] > 0
-            if terms is true:
-                counts.update(chrF=chrf(outputs, test[target]), chrF_without_glossary=chrf(plain, test[target]))
-            report(f"glossary from {source}, {name}", **counts)
+        lines, references = test[source], test[target]
+        plain, counts, gains = translator.translate(lines, source), Counter[str](), []
+        for seed in range(1, 6):
+            pairs = random.Random(seed).sample(nouns, 100)
+            terms = dict(pairs if source == "en" else map(reversed, pairs))
+            made_up = {term: f"Q{translation[::-1].lower()}" for term, translation in terms.items()}
+            outputs, odd = (translator.translate(lines, source, glossary=each) for each in (terms, made_up))
+            gains.append(chrf(outputs, references) - chrf(plain, references))
+            counts.update(count_terms(lines, outputs, terms))
+            counts["missing_without_glossary"] += count_terms(lines, plain, terms)["missing"]
+            counts["made_up_missing"] += count_terms(lines, odd, made_up)["missing"]
+            for texts in zip(lines, plain, odd, strict=True):
+                ours, old, new = (Counter(words(text.lower())) for text in texts)
+                own = [word.lower() for term, word in terms.items() if old[word.lower()] == ours[term.lower()] > 0]
+                counts.update(own_word_known=len(own), own_word_left=sum(word in new for word in own))
+        report(f"glossaries from {source}", **counts, chrF_gain=sum(gains) / 5, least=min(gains), most=max(gains))
 
 
 def main() -> None:
