@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import atomic
+from .direction import Direction
 from .errors import UserError, require
 from .text.codec import DEFAULT_TOKENIZER, TOKENIZERS, stored_tokenizer
 from .text.vocabulary import dictionary_file
@@ -56,11 +57,10 @@ class Manifest:
         return "onnx" if self.version < 3 else str(self.details.get("engine"))
 
     @property
-    def directions(self) -> list[tuple[str, str]]:
+    def directions(self) -> list[Direction]:
         """The source and target language of each way that the model translates. A stock model has only one."""
-        first, second = self.langs
-        both = [(first, second), (second, first)]
-        return both[:1] if self.details.get(SOURCE_LANGS) == [first] else both
+        both = Direction.both(self.langs)
+        return both[:1] if self.details.get(SOURCE_LANGS) == self.langs[:1] else both
 
     @property
     def tokenizer(self) -> str:

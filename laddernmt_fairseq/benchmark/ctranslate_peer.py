@@ -14,7 +14,7 @@ from .system import EngineSettings, System
 class CTranslatePeer(Peer):
     def __init__(self, system: System, settings: EngineSettings) -> None:
         super().__init__(system, settings)
-        self._source, self._target = (Vocabulary.load(system.text_folder, lang) for lang in system.langs)
+        self._source, self._target = (Vocabulary.load(system.text_folder, lang) for lang in system.direction)
         self._translator = ctranslate2.Translator(
             str(system.path), inter_threads=settings.workers, intra_threads=settings.threads, max_queued_batches=-1
         )

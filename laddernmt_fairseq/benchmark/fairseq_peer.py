@@ -18,7 +18,7 @@ from .system import EngineSettings, System
 class FairseqPeer(Peer):
     def __init__(self, system: System, settings: EngineSettings) -> None:
         super().__init__(system, settings)
-        model = load_autoregressive(system.path, system.text_folder, *system.langs, alone=False)
+        model = load_autoregressive(system.path, system.text_folder, *system.direction, alone=False)
         model.to(settings.device, torch.float16 if settings.half else torch.float32)
         model.prepare_for_inference_(FairseqConfig())
         self._generator = SequenceGenerator([model], model.decoder.dictionary, system.beam, unk_penalty=math.inf)

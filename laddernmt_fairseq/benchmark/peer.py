@@ -5,6 +5,7 @@ from itertools import islice
 from statistics import fmean
 
 from ..decoding.options import DecodingOptions
+from ..direction import Direction
 from ..inference.batching import batch_by_length
 from .system import EngineSettings, System
 
@@ -23,7 +24,7 @@ class Peer:
         pass
 
     def translate(
-        self, sources: list[Tokens], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[Tokens], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[Tokens]]]:
         """Yield each source's number and translation.
 

@@ -20,8 +20,8 @@ def search_effort(system: System, workload: Workload) -> dict[str, float]:
 
     if not manifest.details[LM_SEARCHES]:
         return {}
-    codec, vocabulary = Codec.load(export, system.langs[0]), Vocabulary.load(export, system.langs[0])
+    codec, vocabulary = Codec.load(export, system.direction.source), Vocabulary.load(export, system.direction.source)
     lines = [line for call in workload.calls for line in call][:MAX_LINES]
     sources = [vocabulary.to_ids(piece) for line in lines for piece in split_line(line, codec)]
-    lattices = NativeEngine(export, manifest, threads=1).direction(system.langs).lattices(sources)
+    lattices = NativeEngine(export, manifest, threads=1).direction(system.direction).lattices(sources)
     return {"candidates": fmean(len(words) for lattice in lattices for _, words in lattice.slots)}

@@ -102,7 +102,7 @@ def _rows(systems: list[System], contestants: list[Contestant], workload: Worklo
 
 
 def _trained(systems: list[System], text: Text, plan: BenchmarkPlan) -> Result:
-    bleu = ScoreSettings(default_tokenizer(systems[0].langs[1])).bleu()
+    bleu = ScoreSettings(default_tokenizer(systems[0].direction.target)).bleu()
 
     def timed(label: str, count: int, batched: bool) -> Result:
         lines, references = zip(*sample(text.pairs, count), strict=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..arithmetic import divide_up
+from ..direction import Direction
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class System:
     engine: Literal["laddernmt", "fairseq", "ctranslate2"]
     path: Path
     text_folder: Path  # with the dictionaries and the BPE codes
-    langs: tuple[str, str]  # source and target
+    direction: Direction
     beam: int = 1
     shortlist: bool = False
     # For `Translator.translate`.

@@ -11,6 +11,7 @@ from typing import Any
 from .. import folders
 from ..corpus.binary import split_prefix, write_split
 from ..corpus.synthetic import random_pair
+from ..direction import Direction
 from ..errors import require
 from ..inference.batching import MAX_SUBWORDS
 from ..text.codec import CODES_FILE, Codec, learn_codes
@@ -22,7 +23,7 @@ from .system import Workload
 
 logger = logging.getLogger(__name__)
 
-LANGS = ("src", "tgt")
+LANGS = Direction("src", "tgt")
 VOCABULARY_SIZE = 32_768
 # On a test set of 3,000 news pairs, this cuts about as finely as 32K merges learned on a training corpus.
 MERGES = 10_000

@@ -54,7 +54,7 @@ class TimedSystem:
     def __init__(self, system: System, settings: EngineSettings) -> None:
         self._system, self._peer = system, open_peer(system, settings)
         if self._peer:
-            self._translator = _CountingTranslator(system.text_folder, list(system.langs), self._peer)
+            self._translator = _CountingTranslator(system.text_folder, list(system.direction), self._peer)
         else:
             loaded = _CountingTranslator.load(system.path, threads=settings.threads, device=settings.device)
             self._translator = cast(_CountingTranslator, loaded)
@@ -62,7 +62,7 @@ class TimedSystem:
     def __call__(self, workload: Workload) -> Timing:
         if self._peer:
             self._peer.lengths = iter(workload.lengths) if workload.lengths else None
-        translator, lang = self._translator, self._system.langs[0]
+        translator, lang = self._translator, self._system.direction.source
         # A test sentence goes to every system whole and unaltered.
         options = self._system.options | {"split": False, "protect": False}
         translator.counter.subwords = 0

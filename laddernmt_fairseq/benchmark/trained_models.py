@@ -7,6 +7,7 @@ from pathlib import Path
 from .. import folders
 from ..checkpoints.runs import read_state, text_folder
 from ..checkpoints.teacher import load_autoregressive
+from ..direction import Direction
 from ..errors import require
 from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
@@ -38,7 +39,9 @@ class TrainedModels:
             return []
         require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
         manifest = folders.read_manifest(export, "model")
-        return [System(f"{path}: exported, {manifest.engine}", "laddernmt", path, export, self._langs(path, manifest))]
+        return [
+            System(f"{path}: exported, {manifest.engine}", "laddernmt", path, export, self._direction(path, manifest))
+        ]
 
     def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
         checkpoint = folders.find_any_checkpoint(path)
@@ -50,31 +53,31 @@ class TrainedModels:
             manifest = folders.read_manifest(files, "run", "data")
             require(manifest.details["tokenizer"], f"{path} cannot read raw text: its data is not from `prepare`")
             folders.write_manifest(manifest, folder, files)
-        langs = self._langs(path, manifest)
+        direction = self._direction(path, manifest)
         if not manifest.details.get("arch", "dual_").startswith("dual_"):
-            return [System(f"{path}: torch", "laddernmt", path, folder, langs)]
-        fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, langs, beam=5)
-        return [fairseq, *(self._converted(path, folder, langs) if ctranslate2 else [])]
+            return [System(f"{path}: torch", "laddernmt", path, folder, direction)]
+        fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, direction, beam=5)
+        return [fairseq, *(self._converted(path, folder, direction) if ctranslate2 else [])]
 
-    def _converted(self, path: Path, folder: Path, langs: tuple[str, str]) -> list[System]:
-        model = load_autoregressive(path, self.data or folder, *langs, alone=False)
+    def _converted(self, path: Path, folder: Path, direction: Direction) -> list[System]:
+        model = load_autoregressive(path, self.data or folder, *direction, alone=False)
         if not is_convertible(model):
             logger.warning("%s is not a plain Transformer, so CTranslate2 is left out.", path)
             return []
         set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
         shortlist = None
         if self.data:
-            shortlist = learn_from_data(self.data, langs)
+            shortlist = learn_from_data(self.data, direction)
             set_ups.append(CTranslateSetUp(False, 1, True))
         convert(model, folder / "ct2", shortlist)
         return [
-            System(f"{path}: {each.name}", "ctranslate2", folder / "ct2", folder, langs, each.beam, each.shortlist)
+            System(f"{path}: {each.name}", "ctranslate2", folder / "ct2", folder, direction, each.beam, each.shortlist)
             for each in set_ups
         ]
 
-    def _langs(self, path: Path, manifest: folders.Manifest) -> tuple[str, str]:
+    def _direction(self, path: Path, manifest: folders.Manifest) -> Direction:
         first, second = manifest.langs
         require(
             self.source_lang in manifest.langs, f"{path} translates from {first} or {second}, not '{self.source_lang}'"
         )
-        return (first, second) if self.source_lang == first else (second, first)
+        return Direction(first, second) if self.source_lang == first else Direction(second, first)

@@ -8,6 +8,7 @@ from fairseq.models import FairseqEncoderDecoderModel
 
 from .. import folders
 from ..decoding.teacher import FairseqTeacher, Teacher
+from ..direction import Direction
 from ..errors import UserError, require
 from ..inference.ctranslate_engine import CTranslateModel
 from ..models.transformer import DualTransformer
@@ -24,14 +25,15 @@ _NOT_AUTOREGRESSIVE = "is not autoregressive: train the teacher with --arch dual
 
 def load_teachers(paths: dict[str, Path], data: Path, threads: int) -> dict[str, Teacher]:
     """Load a run, checkpoint or export for each source language. They must have the dictionaries that `data` has."""
-    first, second = paths
     alone = len({defining_file(path).resolve() for path in paths.values()}) == 1
     teachers: dict[str, Teacher] = {}
-    for langs in (first, second), (second, first):
-        if export := folders.find_any_export(paths[langs[0]]):
-            teachers[langs[0]] = _load_export(export, data, langs, threads)
+    for direction in Direction.both(list(paths)):
+        if export := folders.find_any_export(paths[direction.source]):
+            teachers[direction.source] = _load_export(export, data, direction, threads)
         else:
-            teachers[langs[0]] = FairseqTeacher(load_autoregressive(paths[langs[0]], data, *langs, alone))
+            teachers[direction.source] = FairseqTeacher(
+                load_autoregressive(paths[direction.source], data, *direction, alone)
+            )
     return teachers
 
 
@@ -41,13 +43,13 @@ def defining_file(path: Path) -> Path:
     return export / folders.MANIFEST_FILE if export else folders.find_any_checkpoint(path)
 
 
-def _load_export(export: Path, data: Path, langs: tuple[str, str], threads: int) -> CTranslateModel:
+def _load_export(export: Path, data: Path, direction: Direction, threads: int) -> CTranslateModel:
     manifest = folders.read_manifest(export, "model")
     require(manifest.engine == "ctranslate2", f"{export} {_NOT_AUTOREGRESSIVE}")
-    _require_languages(export, manifest.langs, *langs)
-    for lang in langs:
+    _require_languages(export, manifest.langs, *direction)
+    for lang in direction:
         _require_same_dictionary(export, [export], data, lang)
-    return CTranslateModel(export, manifest, langs, threads)
+    return CTranslateModel(export, manifest, direction, threads)
 
 
 def _require_languages(teacher: Path, langs: list[str], source_lang: str, target_lang: str) -> None:

@@ -17,6 +17,7 @@ from ..decoding.option_errors import OptionError, require_option
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
 from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import Teacher
+from ..direction import Direction
 from ..errors import UserError
 from ..inference.batching import batch_by_length
 from ..inference.forks import inherited_torch
@@ -122,12 +123,12 @@ class RefinementEngine:
         options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, History]]:
         max_tokens = BATCH_TOKENS[self._device] // options.candidates
         for batch in batch_by_length(sources, batch_size, max_tokens, padding=True):
             with _turn(self._device):
-                histories = self._decode([sources[row] for row in batch], langs[0], options)
+                histories = self._decode([sources[row] for row in batch], direction.source, options)
             yield from zip(batch, histories, strict=True)
 
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
@@ -148,12 +149,12 @@ class BeamEngine:
         options.require_autoregressive()
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, History]]:
         # fairseq limits the output by the padded length, so padding could change a line.
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
             with _turn(self._device):
                 tokens = _padded([sources[row] for row in batch], self._device)
-                found = beam_search(self._model.direction(langs[0]), tokens, options.beam or DEFAULT_BEAM)
+                found = beam_search(self._model.direction(direction.source), tokens, options.beam or DEFAULT_BEAM)
                 histories = [[best.tolist()] for best in found]
             yield from zip(batch, histories, strict=True)

@@ -14,7 +14,7 @@ from typing import Any
 from .. import atomic
 from ..decoding.option_errors import naming_options
 from ..inference.arguments import FORMATS
-from ..inference.direction import DEFAULT_BATCH_SIZE
+from ..inference.one_way import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
 from ..text.glossary import Glossary
 from ..text.lines import STDIN, read_windows

@@ -42,7 +42,7 @@ def predict(lm_search: LmSearch, options: DecodingOptions, log_probs: Tensor, le
 def learn_for_run(model: NatModel, lang: str, data: Path, bleu: "BleuCounter") -> LmSearch:
     """Learn and tune the search from `lang`, as `export` does."""
     model.eval()
-    return learn_search(data, (lang, model.other(lang)), partial(_first_pass, model, lang), bleu)
+    return learn_search(data, model.direction_from(lang), partial(_first_pass, model, lang), bleu)
 
 
 @torch.no_grad()

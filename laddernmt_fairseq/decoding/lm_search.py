@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..corpus.binary import read_lines_of, read_tokens, target_split
+from ..direction import Direction
 from ..errors import require
 from ..inference.batching import MAX_SUBWORDS
 from ..native import _engine
@@ -56,18 +57,18 @@ class LmSearch:
 
 def learn_search(
     data: Path,
-    langs: tuple[str, str],
+    direction: Direction,
     lattices_of: LatticesOf,
     bleu: "BleuCounter",
     more_texts: Sequence[np.ndarray] = (),
 ) -> LmSearch:
     """Estimate the target language's model from the training targets and `more_texts`, and tune it on `valid`."""
-    sides = [read_lines_of(data, "valid", list(langs), lang) for lang in langs]
+    sides = [read_lines_of(data, "valid", list(direction), lang) for lang in direction]
     require(len(sides[0]) == len(sides[1]), f"the validation set in {data} is damaged: its sides differ in length")
     pairs = [pair for pair in zip(*sides, strict=True) if 1 < len(pair[0]) <= MAX_SUBWORDS + 1]
     pairs = pairs[:: len(pairs) // (MAX_TUNING_PAIRS + 1) + 1]
-    targets = read_tokens(data, target_split(data), list(langs), langs[1])
-    model = estimate([targets, *more_texts], len(Vocabulary.load(data, langs[1]).symbols))
+    targets = read_tokens(data, target_split(data), list(direction), direction.target)
+    model = estimate([targets, *more_texts], len(Vocabulary.load(data, direction.target).symbols))
     file = model.to_bytes()
     if not pairs:
         logger.warning("%s has no usable validation pair, so the search is not tuned.", data)
@@ -84,7 +85,7 @@ def learn_search(
 
     weights, ngrams = climb(score), sum(len(level.keys) for level in model.levels[1:])
     message = "Into %s: a language model of %s n-grams, with weight %g and length bonus %g, gives %.1f BLEU on valid."
-    logger.info(message, langs[1], f"{ngrams:,}", *weights, score(weights))
+    logger.info(message, direction.target, f"{ngrams:,}", *weights, score(weights))
     return LmSearch(file, *weights, round(score(weights), 2))
 
 

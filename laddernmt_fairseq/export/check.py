@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ..direction import Direction
 from ..errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
@@ -27,18 +28,18 @@ RIGHT_CHOICES = 0.9
 CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
 
 
-def check_tokens(text_folder: Path, langs: tuple[str, str]) -> Iterator[tuple[Tensor, Tensor]]:
+def check_tokens(text_folder: Path, direction: Direction) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the (1, T) tokens of random sources, each with a random target."""
     sources, targets = (
-        calibration_batches(text_folder, langs[0], CHECK_SHAPES, 2),
-        calibration_batches(text_folder, langs[1], CHECK_SHAPES[::-1], 3),
+        calibration_batches(text_folder, direction.source, CHECK_SHAPES, 2),
+        calibration_batches(text_folder, direction.target, CHECK_SHAPES[::-1], 3),
     )
     return zip(sources, targets, strict=True)
 
 
 def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple[Sentences, Sentences]]:
     """Yield the pairs of `check_tokens` as the model's `Sentences`."""
-    for source, draft in check_tokens(text_folder, (lang, model.other(lang))):
+    for source, draft in check_tokens(text_folder, model.direction_from(lang)):
         yield model.read(lang, source), model.read(model.other(lang), draft)
 
 

@@ -35,14 +35,21 @@ def write_ctranslate2(
     """Write an int8 model for each direction, and check it against torch."""
     directions = manifest.directions
     with folders.new_folder(out) as folder:
-        for langs in directions:
-            convert(model.direction(langs[0]), folder / direction_folder(langs), (shortlists or {}).get(langs[0]))
+        for direction in directions:
+            convert(
+                model.direction(direction.source),
+                folder / direction_folder(direction),
+                (shortlists or {}).get(direction.source),
+            )
         described = folders.describe_export(folder, text_folder, manifest, "ctranslate2", {SHORTLIST: bool(shortlists)})
         folders.write_manifest(described, folder, text_folder)
-        for langs in directions:
-            converted = CTranslateModel(folder, described, langs, threads=1)
-            errors = [_errors(model.direction(langs[0]), converted, *pair) for pair in check_tokens(text_folder, langs)]
-            require_close(langs[0], {"word scores": float(torch.cat(errors).median())}, tolerance)
+        for direction in directions:
+            converted = CTranslateModel(folder, described, direction, threads=1)
+            errors = [
+                _errors(model.direction(direction.source), converted, *pair)
+                for pair in check_tokens(text_folder, direction)
+            ]
+            require_close(direction.source, {"word scores": float(torch.cat(errors).median())}, tolerance)
 
 
 def _errors(model: Any, converted: CTranslateModel, source: Tensor, target: Tensor) -> Tensor:

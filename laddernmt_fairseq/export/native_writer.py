@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import folders, machine, native
 from ..decoding.lm_search import LatticesOf, LmSearch
+from ..direction import Direction
 from ..errors import UserError
 from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, lm_file, weights_file
 from ..models.nat import NatModel
@@ -23,7 +24,7 @@ from .native_weights import direction_tensors
 from .shortlist import Shortlist
 
 # Gives the search for a direction, whose lattices it may use for tuning.
-LearnSearch = Callable[[tuple[str, str], LatticesOf], LmSearch]
+LearnSearch = Callable[[Direction, LatticesOf], LmSearch]
 
 
 @torch.no_grad()
@@ -40,7 +41,7 @@ def write_native(
         ranges, shortlists, stored = measure_ranges(model.eval(), text_folder), shortlists or {}, {}
         for lang in model.langs:
             tensors = direction_tensors(model, lang, ranges, shortlists.get(lang))
-            (folder / weights_file((lang, model.other(lang)))).write_bytes(file := serialise(tensors))
+            (folder / weights_file(model.direction_from(lang))).write_bytes(file := serialise(tensors))
             stored[lang] = _load(file)
         searches = {}
         for lang in model.langs:
@@ -48,7 +49,7 @@ def write_native(
             engine = _engine.Engine(stored[lang], stored[other], machine.core_count(), native.chosen_kernels())
             require_close(lang, relative_errors(model, lang, engine, text_folder, shortlists.get(lang)), tolerance)
             if learn_search:
-                search = learn_search((lang, other), engine.lattices)
+                search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
                 searches[lang] = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus, bleu=search.bleu)
         penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}

@@ -34,7 +34,7 @@ def write_onnx(
         ranges = measure_ranges(model.eval(), text_folder)
         for lang in model.langs:
             for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
-                onnx.save(graph, folder / graph_file((lang, model.other(lang)), part))
+                onnx.save(graph, folder / graph_file(model.direction_from(lang), part))
         head = model.head_from(model.langs[0])
         details = manifest.details | {
             GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
@@ -47,7 +47,7 @@ def write_onnx(
             described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
         for lang in model.langs:
-            graphs = OnnxDirection(sessions, (lang, model.other(lang)), threads=1)
+            graphs = OnnxDirection(sessions, model.direction_from(lang), threads=1)
             errors = relative_errors(model, lang, graphs, text_folder, (shortlists or {}).get(lang))
             require_close(lang, errors, tolerance)
         folders.write_manifest(described, folder, text_folder)

@@ -15,6 +15,7 @@ from ..checkpoints.runs import Run, task_for
 from ..checkpoints.stock import open_run_or_stock
 from ..corpus.binary import read_tokens, target_split
 from ..corpus.earlier import earlier_data
+from ..direction import Direction
 from ..errors import UserError, require
 from ..inference.ctranslate_engine import require_ctranslate2
 from ..text.codec import Codec
@@ -71,7 +72,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         for folder, split in list(corpora.items())[1:]:
             texts += [(lang, read_tokens(folder, split, run.manifest.langs, lang)) for lang in run.manifest.langs]
 
-        directions = {langs[0]: langs for langs in run.manifest.directions}
+        directions = {each.source: each for each in run.manifest.directions}
         shortlists = None
         if data and shortlist:
             shortlists = {lang: learn_from_corpora(corpora, langs) for lang, langs in directions.items()}
@@ -143,9 +144,11 @@ def _read_lm_text(run: Run, lang: str, path: Path, encoding: str) -> np.ndarray:
 
 
 def _learn_search(
-    data: Path, texts: list[tuple[str, np.ndarray]], langs: tuple[str, str], lattices_of: "LatticesOf"
+    data: Path, texts: list[tuple[str, np.ndarray]], direction: Direction, lattices_of: "LatticesOf"
 ) -> "LmSearch":
     from ..decoding.lm_search import learn_search
 
-    more_texts = [tokens for lang, tokens in texts if lang == langs[1]]
-    return learn_search(data, langs, lattices_of, task_for(data, *langs).bleu_counters[langs[1]], more_texts)
+    more_texts = [tokens for lang, tokens in texts if lang == direction.target]
+    return learn_search(
+        data, direction, lattices_of, task_for(data, *direction).bleu_counters[direction.target], more_texts
+    )

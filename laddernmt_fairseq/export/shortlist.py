@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..corpus.binary import read_split, read_tokens
+from ..direction import Direction
 from ..text.symbols import FIRST_WORD
 from ..text.vocabulary import Vocabulary
 
@@ -47,24 +48,24 @@ class Shortlist:
         return np.union1d(self.common, self.candidates[list(source)])
 
 
-def learn_from_data(data: Path, langs: tuple[str, str], target_split: str = "train") -> Shortlist:
-    """Learn the shortlist for the direction `langs` from one binarized training set."""
-    return learn_from_corpora({data: target_split}, langs)
+def learn_from_data(data: Path, direction: Direction, target_split: str = "train") -> Shortlist:
+    """Learn the shortlist for the direction `direction` from one binarized training set."""
+    return learn_from_corpora({data: target_split}, direction)
 
 
-def learn_from_corpora(target_splits: dict[Path, str], langs: tuple[str, str]) -> Shortlist:
+def learn_from_corpora(target_splits: dict[Path, str], direction: Direction) -> Shortlist:
     """Learn it from evenly spaced pairs of several data folders that share a vocabulary."""
     sources, targets = [], []
     for data, target_split in target_splits.items():
-        splits = dict(zip(langs, ("train", target_split), strict=True))
+        splits = dict(zip(direction, ("train", target_split), strict=True))
         for lang, split in splits.items():
             # It refuses ids past the dictionary, on which SciPy would crash.
-            read_tokens(data, split, list(langs), lang)
-        source, target = (read_split(data, split, list(langs), lang) for lang, split in splits.items())
+            read_tokens(data, split, list(direction), lang)
+        source, target = (read_split(data, split, list(direction), lang) for lang, split in splits.items())
         rows = range(0, len(source), -(-len(source) * len(target_splits) // MAX_PAIRS))
         sources.append(map(source.__getitem__, rows))
         targets.append(map(target.__getitem__, rows))
-    source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in langs)
+    source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in direction)
     return Shortlist.learn(chain(*sources), chain(*targets), source_size, target_size)
 
 

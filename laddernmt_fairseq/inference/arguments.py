@@ -13,7 +13,7 @@ from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
 from ..errors import UserError
 from ..text.glossary import Glossary
-from .direction import DEFAULT_BATCH_SIZE, Decoding
+from .one_way import DEFAULT_BATCH_SIZE, Decoding
 from .pipeline import Request
 
 FORMATS = "text", "html"

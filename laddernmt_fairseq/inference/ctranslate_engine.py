@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import folders
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions, max_output_length
+from ..direction import Direction
 from ..errors import UserError, require
 from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
 from ..text.vocabulary import Vocabulary
@@ -27,8 +28,8 @@ def require_ctranslate2(purpose: str) -> None:
     require(find_spec("ctranslate2"), f"{purpose}, which needs the `ctranslate2` extra: pip install ctranslate2")
 
 
-def direction_folder(langs: tuple[str, str]) -> str:
-    return "-".join(langs)
+def direction_folder(direction: Direction) -> str:
+    return direction.file_stem
 
 
 class CTranslateModel:
@@ -36,15 +37,15 @@ class CTranslateModel:
 
     max_source_length = 1024
 
-    def __init__(self, folder: Path, manifest: folders.Manifest, langs: tuple[str, str], threads: int) -> None:
+    def __init__(self, folder: Path, manifest: folders.Manifest, direction: Direction, threads: int) -> None:
         require_ctranslate2(f"{folder} is an export for CTranslate2")
-        self._path, self._threads = folder / direction_folder(langs), threads
+        self._path, self._threads = folder / direction_folder(direction), threads
         # CTranslate2 reads what it finds, so a file that the manifest does not list is refused too.
         names = {path.relative_to(folder).as_posix() for path in self._path.glob("[!.]*")}
         names |= {name for name in manifest.details[folders.FILE_DIGESTS] if Path(name).parts[:1] == (self._path.name,)}
         for name in sorted(names):
             folders.checked_file(folder, manifest, name)
-        self._source, self._target = (Vocabulary.load(folder, lang) for lang in langs)
+        self._source, self._target = (Vocabulary.load(folder, lang) for lang in direction)
         self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
         self._translator = ProcessLocal(partial(_start_workers, self._path, threads))
@@ -114,13 +115,13 @@ def _start_workers(path: Path, threads: int) -> Any:
 
 class CTranslateEngine:
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        self._models = {langs: CTranslateModel(folder, manifest, langs, threads) for langs in manifest.directions}
+        self._models = {each: CTranslateModel(folder, manifest, each, threads) for each in manifest.directions}
 
     def check(self, options: DecodingOptions) -> None:
         options.require_autoregressive()
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        outputs = self._models[langs].translate(sources, options.beam or DEFAULT_BEAM, batch_size)
+        outputs = self._models[direction].translate(sources, options.beam or DEFAULT_BEAM, batch_size)
         return enumerate([output] for output in outputs)

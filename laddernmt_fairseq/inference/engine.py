@@ -6,6 +6,7 @@ from typing import Protocol
 
 from .. import folders, native
 from ..decoding.options import DecodingOptions
+from ..direction import Direction
 from ..errors import UserError
 
 # Tokens that an output must hold exactly once, each with the place of the source token that it translates.
@@ -19,7 +20,7 @@ class Engine(Protocol):
         """Refuse the ways of decoding that this engine lacks."""
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
         """Yield each source's row number and the tokens of each pass, in any order of rows."""
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 from .. import folders, native
 from ..decoding.option_errors import require_option
 from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
+from ..direction import Direction
 from ..errors import UserError, require
 from ..native import _engine
 from .engine import Pins
@@ -23,8 +24,8 @@ _LARGEST_INT = 2**31 - 1
 Content = TypeVar("Content")
 
 
-def weights_file(langs: tuple[str, str]) -> str:
-    return f"{langs[0]}-{langs[1]}.weights"
+def weights_file(direction: Direction) -> str:
+    return f"{direction.file_stem}.weights"
 
 
 def lm_file(lang: str) -> str:
@@ -58,19 +59,19 @@ class NativeEngine:
         )
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        return self.translate_pinned(sources, langs, options, batch_size, [])
+        return self.translate_pinned(sources, direction, options, batch_size, [])
 
     def translate_pinned(
         self,
         sources: list[list[int]],
-        langs: tuple[str, str],
+        direction: Direction,
         options: DecodingOptions,
         batch_size: int,
         pins: list[Pins],
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        engine, search = self._prepared(langs, options)
+        engine, search = self._prepared(direction, options)
         refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, CALL_SENTENCES)
         for start in range(0, len(sources), CALL_SENTENCES):
             some = slice(start, start + CALL_SENTENCES)
@@ -79,24 +80,28 @@ class NativeEngine:
                     sources[some], search, refinements, options.stop_early, batch_size, pins[some]
                 )
             except ValueError as error:
-                raise UserError(f"{self._folder / weights_file(langs)} does not fit its folder: {error}") from None
+                raise UserError(f"{self._folder / weights_file(direction)} does not fit its folder: {error}") from None
             yield from enumerate(drafts, start)
 
-    def direction(self, langs: tuple[str, str], refines: bool = False) -> _engine.Engine:
+    def direction(self, direction: Direction, refines: bool = False) -> _engine.Engine:
         """Return the engine from one language to the other. To refine, a ladder needs the reverse encoder too."""
-        model = self._open(weights_file(langs), _engine.Model)
-        reverse = self._open(weights_file((langs[1], langs[0])), _engine.Model) if refines else None
+        model = self._open(weights_file(direction), _engine.Model)
+        reverse = self._open(weights_file(direction.reverse), _engine.Model) if refines else None
         return _engine.Engine(model, reverse, self._threads, self._kernels)
 
-    def _prepare(self, langs: tuple[str, str], options: DecodingOptions) -> tuple[_engine.Engine, _engine.Search]:
-        engine, details = self.direction(langs, bool(options.refinements)), self._manifest.details
+    def _prepare(self, direction: Direction, options: DecodingOptions) -> tuple[_engine.Engine, _engine.Search]:
+        engine, details = self.direction(direction, bool(options.refinements)), self._manifest.details
         uses_lm = self._has_lm and options.lm is not False
-        lm = self._open(lm_file(langs[1]), _engine.LanguageModel) if uses_lm else None
+        lm = self._open(lm_file(direction.target), _engine.LanguageModel) if uses_lm else None
         try:
             if lm is None:
-                penalty = details[BLANK_PENALTIES][langs[0]] if options.blank_penalty is None else options.blank_penalty
+                penalty = (
+                    details[BLANK_PENALTIES][direction.source]
+                    if options.blank_penalty is None
+                    else options.blank_penalty
+                )
                 return engine, _engine.Search(None, options.ctc_beam or 0, penalty)
-            beam, weights = options.ctc_beam or DEFAULT_LM_BEAM, details[LM_SEARCHES][langs[0]]
+            beam, weights = options.ctc_beam or DEFAULT_LM_BEAM, details[LM_SEARCHES][direction.source]
             search = _engine.Search(lm, beam, options.blank_penalty or 0, weights["lm_weight"], weights["length_bonus"])
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{self._folder / folders.MANIFEST_FILE} is damaged") from None

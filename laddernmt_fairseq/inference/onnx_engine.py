@@ -17,6 +17,7 @@ import onnxruntime
 from .. import folders, machine
 from ..decoding.options import DecodingOptions
 from ..decoding.refinement import refine
+from ..direction import Direction
 from ..errors import UserError, require
 from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
@@ -34,8 +35,8 @@ GRAPH_DIGESTS, REFINEMENTS = "graphs", "refinements"
 BATCH_TOKENS = 256
 
 
-def graph_file(langs: tuple[str, str], part: str = "") -> str:
-    return ".".join(filter(None, ["-".join(langs), part, "onnx"]))
+def graph_file(direction: Direction, part: str = "") -> str:
+    return ".".join(filter(None, [direction.file_stem, part, "onnx"]))
 
 
 class Session:
@@ -120,7 +121,7 @@ class OnnxDirection:
     """Runs the graphs of one direction: the encoder, the decoder and the posterior."""
 
     sessions: Sessions
-    langs: tuple[str, str]
+    direction: Direction
     threads: int
 
     def encode(self, tokens: np.ndarray) -> Values:
@@ -135,7 +136,7 @@ class OnnxDirection:
             return values
         posterior = self._part("posterior")
         if DRAFT_PRIOR in posterior.inputs:
-            reverse = replace(self, langs=(self.langs[1], self.langs[0]))
+            reverse = replace(self, direction=self.direction.reverse)
             return posterior(values | {DRAFT_PRIOR: reverse.encode(draft)[PRIOR]})
         return posterior(values | {DRAFT: draft})
 
@@ -144,7 +145,7 @@ class OnnxDirection:
         return self._part("" if self.sessions.single else "decoder")
 
     def _part(self, part: str) -> Session:
-        return self.sessions.get(graph_file(self.langs, part), self.threads)
+        return self.sessions.get(graph_file(self.direction, part), self.threads)
 
 
 class OnnxEngine:
@@ -168,12 +169,12 @@ class OnnxEngine:
         )
 
     def translate(
-        self, sources: list[list[int]], langs: tuple[str, str], options: DecodingOptions, batch_size: int
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
         refinements = self._refinements if options.refinements is None else options.refinements
         # With enough work, a single-threaded worker for each core beats threads inside each product.
         workers = self._threads if len(sources) >= 4 * self._threads else 1
-        graphs = OnnxDirection(self._sessions, langs, self._threads // workers)
+        graphs = OnnxDirection(self._sessions, direction, self._threads // workers)
         # Drafts and predicted lengths differ between sentences, and the graphs take no padding.
         rows = 1 if refinements or OFFSETS in graphs.decoder.outputs else min(batch_size, len(sources) // (4 * workers))
         batches = list(batch_by_length(sources, max(1, rows), BATCH_TOKENS, padding=False))

@@ -18,9 +18,9 @@ from ..text.spelling import Spelling
 from ..text.symbols import UNK
 from ..text.unmasking import Output
 from .batching import join_pieces
-from .direction import Decoding, Direction, Encoded, at_pass
 from .forks import ProcessLocal
 from .lexicon import Lexicon
+from .one_way import Decoding, Encoded, OneWay, at_pass
 
 _LONGEST_PLAIN = 1000
 # Each becomes a space, so that a translation is one line, and offsets stay as they are.
@@ -78,8 +78,8 @@ class Line:
 class Pipeline:
     """Translates in one direction. Threads may share it."""
 
-    def __init__(self, direction: Direction, one_way: bool = False) -> None:
-        self.direction, self.reverse = direction, Direction(direction.engine, direction.target, direction.source)
+    def __init__(self, direction: OneWay, one_way: bool = False) -> None:
+        self.direction, self.reverse = direction, OneWay(direction.engine, direction.target, direction.source)
         self._lexicon, self._back_lexicon = Lexicon(direction), Lexicon(None if one_way else self.reverse)
         self._spelling = Spelling(direction.source.codec, direction.source.vocabulary, direction.source.code)
         # Each is made at its first use, for a quick start.
@@ -178,7 +178,7 @@ class Pipeline:
         return Line(drafts, [(sentence.masked.text, sentence.drafts[-1]) for sentence in sentences if sentence.masked])
 
 
-def with_scores(lines: Sequence[Line], reverse: Direction) -> list[Translation]:
+def with_scores(lines: Sequence[Line], reverse: OneWay) -> list[Translation]:
     """Score each line by a round trip. Its sentences count by their length, and a line without any scores 1."""
     returned = iter(reverse.translate(output for line in lines for _, output in line.pairs))
     results = []

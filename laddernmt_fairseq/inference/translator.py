@@ -12,9 +12,9 @@ from .. import folders, machine
 from ..decoding.option_errors import OptionError, naming_options, require_option
 from ..errors import UserError, require
 from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
-from .direction import Direction, Language
 from .engine import Engine, open_export
 from .forks import ProcessLocal
+from .one_way import OneWay, Side
 from .pipeline import Line, Pipeline, Translation, with_scores
 
 StrPath = str | os.PathLike[str]
@@ -39,9 +39,9 @@ class Translator:
     def __init__(self, folder: Path, langs: list[str], engine: Engine, one_way: bool = False) -> None:
         self.languages = tuple(langs)
         self.source_languages = self.languages[:1] if one_way else self.languages
-        first, second = (Language.load(folder, lang) for lang in langs)
+        first, second = (Side.load(folder, lang) for lang in langs)
         pairs = [(first, second), (second, first)][: len(self.source_languages)]
-        pipelines = {pair[0].code: Pipeline(Direction(engine, *pair), one_way) for pair in pairs}
+        pipelines = {pair[0].code: Pipeline(OneWay(engine, *pair), one_way) for pair in pairs}
         # By the source language.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from .. import compat
 from ..config import check_config
+from ..direction import Direction
 from ..errors import require
 from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import LayerShape, embedding_table
@@ -57,6 +58,9 @@ class DualModel(BaseFairseqModel):
         """Also give fairseq's hub the run's tokeniser. The hub asks the task for none, but builds `cfg.bpe` next."""
         super().prepare_for_inference_(cfg)
         compat.default_bpe(cfg, self.raw_text_bpe)
+
+    def direction_from(self, lang: str) -> Direction:
+        return Direction(lang, self.other(lang))
 
     def other(self, lang: str) -> str:
         return self.langs[1 - self.langs.index(lang)]

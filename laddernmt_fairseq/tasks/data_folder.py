@@ -7,6 +7,7 @@ from pathlib import Path
 from fairseq import utils
 
 from .. import folders
+from ..direction import Direction
 from ..errors import require
 
 logger = logging.getLogger(__name__)
@@ -17,10 +18,10 @@ def shards_of(data: str) -> list[Path]:
     return [Path(data)] if os.path.isdir(data) else list(map(Path, utils.split_paths(data)))
 
 
-def choose_direction(folder: Path, source: str | None, target: str | None) -> tuple[str, str]:
+def choose_direction(folder: Path, source: str | None, target: str | None) -> Direction:
     """Return the source and the target language. One implies the other; the default is the folder's order."""
     if source and target and source != target:
-        return source, target
+        return Direction(source, target)
     has_manifest = (folder / folders.MANIFEST_FILE).exists()
     manifest = folders.read_manifest(folder, "data", "run") if has_manifest else None
     langs = manifest.langs if manifest else folders.describe_data(folder)[0]
@@ -33,5 +34,5 @@ def choose_direction(folder: Path, source: str | None, target: str | None) -> tu
         logger.warning("One language was given twice; taking it as the %s.", "source" if source else "target")
     for lang in filter(None, (source, target)):
         require(lang in langs, f"{folder} holds {' and '.join(langs)}, not '{lang}'")
-    first, second = langs
-    return (second, first) if source == second or target == first else (first, second)
+    forward = Direction(*langs)
+    return forward.reverse if source == forward.target or target == forward.source else forward

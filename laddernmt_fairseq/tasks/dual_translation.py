@@ -22,6 +22,7 @@ from ..corpus.binary import require_whole
 from ..criterions.directions import log_directions, with_direction
 from ..decoding.generator import CtcSearch
 from ..decoding.scorer import ReferenceScorer
+from ..direction import Direction
 from ..errors import require
 from ..models.architectures import complete_options
 from ..models.dual import DualModel
@@ -164,7 +165,7 @@ class DualTranslationTask(TranslationTask):
 
         def one_way(lang: str, source: torch.Tensor, target: torch.Tensor) -> Result:
             loss, sample_size, log = criterion(model, oriented(lang, source, target))
-            return loss, sample_size, with_direction(log, f"{lang}_{self.other(lang)}")
+            return loss, sample_size, with_direction(log, Direction(lang, self.other(lang)).log_key)
 
         forward = one_way(source_lang, x, y)
         return add_up([forward, one_way(self.other(source_lang), y, x)]) if both_ways else forward
@@ -212,7 +213,7 @@ class DualTranslationTask(TranslationTask):
             target_lang = self.other(source_lang)
             bleu, targets = self.bleu_counters[target_lang], sides[target_lang]
             outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, beam)
-            log[f"_bleu_{source_lang}_{target_lang}"] = bleu.statistics(outputs, targets)
+            log[f"_bleu_{Direction(source_lang, target_lang).log_key}"] = bleu.statistics(outputs, targets)
             if self.cfg.eval_bleu_print_samples:
                 hypothesis, reference = map(bleu.to_text, (outputs[0][0].tolist(), targets[0].tolist()))
                 logger.info("example hypothesis: %s\nexample reference: %s", hypothesis, reference)

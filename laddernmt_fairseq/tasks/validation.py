@@ -40,7 +40,7 @@ def keep_best_settings(model: NatModel, meters: Any) -> dict[str, float]:
     """Store in each head the value that scored best, and return them for the log."""
     chosen = {}
     for lang in model.langs:
-        head, way = model.head_from(lang), f"{lang}_{model.other(lang)}"
+        head, way = model.head_from(lang), model.direction_from(lang).log_key
         scores = _scores(way, meters)
         chosen[f"{head.setting_name}_{way}"] = value = head.setting_values[scores.index(max(scores))]
         head.setting.fill_(value)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ..decoding.options import DecodingOptions
+from ..direction import Direction
 from ..text.codec import Codec
 from ..text.masking import Masked
 from ..text.vocabulary import Vocabulary
@@ -14,13 +15,15 @@ from .engine import Engine, Pins
 DEFAULT_BATCH_SIZE = 64
 
 
-class Language(NamedTuple):
+class Side(NamedTuple):
+    """One language of a model, with what turns its text into tokens and back."""
+
     code: str
     codec: Codec
     vocabulary: Vocabulary
 
     @classmethod
-    def load(cls, folder: Path, code: str) -> "Language":
+    def load(cls, folder: Path, code: str) -> "Side":
         return cls(code, Codec.load(folder, code), Vocabulary.load(folder, code))
 
     def ids(self, text: str) -> list[int]:
@@ -44,8 +47,8 @@ Encoded = list[list[int]]
 Draft = TypeVar("Draft")
 
 
-class Direction:
-    def __init__(self, engine: Engine, source: Language, target: Language) -> None:
+class OneWay:
+    def __init__(self, engine: Engine, source: Side, target: Side) -> None:
         self.engine, self.source, self.target = engine, source, target
 
     def encode(self, text: str) -> Encoded:
@@ -72,7 +75,7 @@ class Direction:
     def drafts(self, sentences: Sequence[Encoded], decoding: Decoding, pins: Sequence[Pins] = ()) -> list[list[str]]:
         """Return the text of each pass for each sentence. An engine that can do so keeps to each one's `pins`."""
         sources = [piece for pieces in sentences for piece in pieces]
-        arguments = sources, (self.source.code, self.target.code), *decoding
+        arguments = sources, Direction(self.source.code, self.target.code), *decoding
         if any(pins) and (translate_pinned := getattr(self.engine, "translate_pinned", None)):
             each = [own for own, pieces in zip(pins, sentences, strict=True) for _ in pieces]
             outputs = dict(translate_pinned(*arguments, each))
