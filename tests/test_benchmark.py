@@ -14,7 +14,7 @@ import pytest
 import sacrebleu
 import torch
 from fairseq.models.transformer import TransformerModel
-from helpers import SMALL, dictionary, lines_of, random_batch, small_model
+from helpers import SMALL, dictionary, lines_of, random_batch, small_model, write_lines
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.benchmark import capsules, random_models, report, suite, text, timing, training
@@ -229,19 +229,24 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
 
 def test_without_ctranslate2_the_rest_runs_in_fresh_processes(small, benchmark, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    monkeypatch.setattr(Session, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
     result = benchmark(*STORED_TEXT, "--parts", "single", "--systems", "fairseq", "ct2_greedy")
     assert [row["name"] for row in result["systems"]] == ["fairseq Transformer, beam 5, fp32"]
     assert result["systems"][0]["output_subwords"] == result["mean_reference_subwords"]
     assert result["systems"][0]["peak_mb"] > 10 and "`benchmark` extra" in caplog.text
 
 
-def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark, caplog):
+def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark, caplog, tmp_path):
     paths = [STORED / "model", STORED / "run", STORED / "capsule_average.pt"]
-    result = benchmark(*STORED_TEXT, "--parts=models", "-s", "en", *(f"--model={path}" for path in paths))
+    # These models make no mistake, so every other reference is written backwards.
+    references = lines_of(STORED / "text.de")
+    references[::2] = [" ".join(line.split()[::-1]) for line in references[::2]]
+    files = ["--input", STORED / "text.en", "--ref", write_lines(tmp_path / "text.de", references)]
+    result = benchmark(*files, "--parts=models", "-s", "en", *(f"--model={path}" for path in paths))
     for path, row in zip(paths, result["models_batched"]["systems"], strict=True):
         outputs = Translator.load(path).translate(lines_of(STORED / "text.en"), "en")
-        assert row["bleu"] == sacrebleu.corpus_bleu(outputs, [lines_of(STORED / "text.de")]).score
-    assert result["models_batched"]["systems"][0]["bleu"] > 0 and "CTranslate2 is left out" in caplog.text
+        assert 20 < row["bleu"] == sacrebleu.corpus_bleu(outputs, [references]).score < 80
+    assert "CTranslate2 is left out" in caplog.text
 
 
 def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sentences, benchmark, refused, tmp_path):
@@ -256,9 +261,12 @@ def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sen
 
 def test_the_gpus_systems_are_torch_models(small, sentences, tmp_path, monkeypatch):
     """All of --device cuda but the device."""
-    monkeypatch.setattr(
-        timing, "Session", lambda system, settings: Session(system, Settings(1, 1, settings.batch_tokens))
-    )
+
+    def on_the_cpu(system, settings):
+        assert system.path.suffix == ".pt" or list(system.path.glob("*.pt")), f"{system.name} is no torch model"
+        return Session(system, Settings(1, 1, settings.batch_tokens))
+
+    monkeypatch.setattr(timing, "Session", on_the_cpu)
     plan = replace(PLAN, parts=("single", "batched"), systems=SYSTEMS, repeats=1, device="cuda", tune=True)
     result = suite._base_size(sentences, tmp_path, plan, ctranslate2=False)
     for rows in result["systems"], result["batched"]["systems"]:

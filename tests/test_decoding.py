@@ -1,7 +1,7 @@
 """The generator, on random weights: their output is touchy, so any leak shows."""
 
 from collections import Counter
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from math import exp
 from pathlib import Path
 
@@ -9,13 +9,17 @@ import pytest
 import torch
 from fairseq import options as fairseq_options
 from fairseq import tasks
-from helpers import SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model
+from helpers import SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model, write_lines
 
-from laddernmt_fairseq import UserError
+from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.ctc_search import prefix_search
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
+from laddernmt_fairseq.decoding.scorer import ReferenceScorer
+from laddernmt_fairseq.nn.gaussian import Gaussian
+from laddernmt_fairseq.nn.posteriors import no_noise
+from laddernmt_fairseq.tasks.validation import candidate_outputs
 from laddernmt_fairseq.text.symbols import BLANK, EOS, FIRST_WORD, PAD
 
 STORED = Path(__file__).parent / "stored"
@@ -76,6 +80,89 @@ def test_latent_search_is_seeded_and_sorted(arch):
     for hypotheses in found:
         scores = [float(hypothesis["score"]) for hypothesis in hypotheses]
         assert len(scores) == 4 and scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_each_pass_decodes_from_the_posterior_of_the_draft_before_it(arch):
+    model = small_model(arch, share_ratio=1.0)
+    head = model.head_from("en")
+    for tokens, (found,) in zip(SOURCES[:3], generate(model, SOURCES[:3], refinements=2), strict=True):
+        source = model.read("en", tokens[None])
+        for before, after in pairwise(step["tokens"] for step in found["history"]):
+            latent = model.posterior.infer(source, model.read("de", before[None]), no_noise).latent
+            assert after[:-1].equal(head.predict(source, latent, float(head.setting)).tokens[0])
+
+
+@pytest.mark.parametrize(("arch", "search_noise"), [("ladder_fullynat", 0.1), ("ladder_lanmt", 0.5)])
+def test_sampling_draws_at_each_pass_and_a_search_only_at_the_first(monkeypatch, arch, search_noise):
+    model, drawn = small_model(arch, share_ratio=0.0), []
+    monkeypatch.setattr(Gaussian, "sample", lambda self, noise: drawn.append(noise) or self.mean)
+
+    def spreads(**options):
+        """Of the noise in the source's latent, at the first pass and at the second."""
+        drawn.clear()
+        generate(model, random_batch([9]), refinements=1, **options)
+        return [float(noise.std()) for noise in drawn if noise.numel()][:2]
+
+    assert spreads(candidates=2) == pytest.approx([search_noise, 0], rel=0.2)
+    assert spreads(sample=True, noise=3.0) == pytest.approx([3, 3], rel=0.2)
+    assert spreads(sample=True) == pytest.approx([1, 1], rel=0.2)
+
+
+def test_each_pass_has_noise_of_its_own(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Gaussian, "sample", lambda self, noise: drawn.append(noise) or self.mean)
+    generate(small_model("vnmt_nat_lanmt"), random_batch([9]), sample=True, refinements=2, stop_early=False)
+    assert len({float(noise.sum()) for noise in drawn}) == 3
+
+
+@torch.no_grad()
+def test_the_best_paths_score_is_the_mean_log_probability_of_its_slots():
+    model, tokens = small_model("ladder_fullynat"), random_batch([9])
+    head, source = model.head_from("en"), model.read("en", tokens)
+    log_probs = head.output.log_probs(head.states(source, model.posterior.draw_prior(source, no_noise))[0])[0]
+    best_word = log_probs[:, FIRST_WORD:].amax(-1)
+    for penalty, chosen in (-100, log_probs[:, BLANK]), (100, best_word):
+        torch.testing.assert_close(generate(model, tokens, blank_penalty=penalty)[0][0]["score"], chosen.mean())
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("arch", SYSTEMS[:2])
+def test_validation_decodes_with_each_setting_that_it_tries(arch):
+    model = small_model(arch)
+    head = model.head_from("en")
+    head.setting_values = (-3.0, 3.0) if arch == "ladder_fullynat" else (0.5, 2.0)
+    tried = candidate_outputs(model, "en", SOURCES, tune=True, beam=1)
+    found = [[[*tokens[tokens >= FIRST_WORD].tolist(), EOS] for tokens in outputs] for outputs in tried]
+    expected = [texts(generate(model, **{head.setting_name: value})) for value in head.setting_values]
+    assert found == [[best for (best,) in each] for each in expected] and found[0] != found[1]
+
+
+@torch.no_grad()
+def test_an_ensemble_of_length_heads_averages_the_lengths_the_words_and_the_stored_scales():
+    models, tokens = [small_model("ladder_lanmt"), small_model("vnmt_nat_lanmt")], random_batch([5])
+    views = []
+    # Each model's likeliest offset is its own, but together they prefer 4: the length is 10 before it is scaled.
+    for model, own_offset, scale in zip(models, (1, 8), (1.0, 1.4), strict=True):
+        head, source = model.head_from("en"), model.read("en", tokens)
+        head.offset.weight.zero_()
+        head.offset.bias.zero_()[[50 + own_offset, 50 + 4]] = torch.tensor([20.2, 20.0])
+        head.setting.fill_(scale)
+        views.append((head, source, model.posterior.draw_prior(source, no_noise)))
+    mean = sum(head.output.log_probs(head.states(*view, torch.tensor([12]))).exp()[0] for head, *view in views) / 2
+    generator = RefinementGenerator("en", DecodingOptions(refinements=0))
+    ((found,),) = generator.generate(models, {"net_input": {"src_tokens": tokens}})
+    words = [word for word, _ in groupby(mean.argmax(-1).tolist()) if word >= FIRST_WORD]
+    assert found["tokens"].tolist() == [*words, EOS]
+    torch.testing.assert_close(found["score"], mean.amax(-1).log().mean())
+
+
+@pytest.mark.parametrize("decoder", [RefinementGenerator("en", DecodingOptions()), ReferenceScorer("en")])
+def test_a_model_that_was_left_in_training_decodes_without_dropout(decoder):
+    model, sample = small_model("ladder_lanmt", dropout=0.5), {"net_input": {"src_tokens": SOURCES}, "target": SOURCES}
+    first, second = (decoder.generate([model.train(training)], sample)[0][0]["score"] for training in (False, True))
+    assert first == second
 
 
 @pytest.mark.parametrize("beam", [None, 3])
@@ -158,6 +245,10 @@ def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):
     flags = ["-s=en", f"--input={STORED / 'text.en'}", f"--output={tmp_path / 'out'}", "--ctc-beam=4"]
     main(["translate", str(STORED / "run"), *flags])
     assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
+    # It has never seen a word twice in a sentence. Where it is so unsure, the search and the best path differ.
+    unsure = write_lines(tmp_path / "in", map(" ".join, product(["one", "two", "six"], repeat=4)))
+    main(["translate", str(STORED / "run"), *flags, f"--input={unsure}"])
+    assert lines_of(tmp_path / "out") != Translator.load(STORED / "run").translate(lines_of(unsure), "en")
     assert "is an export" in refused("translate", STORED / "model", *flags)
     assert "is autoregressive" in refused("translate", STORED / "capsule_average.pt", *flags)
 

@@ -16,6 +16,7 @@ from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import run as export
 from laddernmt_fairseq.export import shortlist
+from laddernmt_fairseq.export.calibration import RANGE_SHAPES, measure_ranges, probes
 from laddernmt_fairseq.export.check import TOLERANCE
 from laddernmt_fairseq.export.graphs import heads, int8, layers
 from laddernmt_fairseq.export.onnx_writer import write_onnx
@@ -113,6 +114,16 @@ def test_an_export_that_differs_from_its_model_is_not_written(engine_of, monkeyp
     assert not list(tmp_path.glob("**/*.onnx"))
 
 
+@torch.no_grad()
+def test_a_channels_range_is_its_largest_size_over_all_the_probes(tmp_path):
+    model = small_model("vnmt_nat_fullynat", posterior_layers=1)
+    for lang in LANGS:
+        dictionary(30).save(str(tmp_path / f"dict.{lang}.txt"))
+    states = [model.read("de", tokens).states.flatten(0, 1) for tokens in probes(tmp_path, "de", RANGE_SHAPES, seed=1)]
+    found = measure_ranges(model, tmp_path)[model.encoder_from("de").stack]
+    torch.testing.assert_close(found, torch.cat(states).abs().amax(0))
+
+
 def real_sized(arch, shortlisted):
     """A random model with a real model's number of words, and shortlists of the real size if they are wanted."""
     words, rng = 4203, np.random.default_rng(0)
@@ -138,9 +149,10 @@ def test_an_export_that_picks_wrong_words_with_their_right_scores_is_not_written
 
 def test_a_shortlist_finds_each_word_its_translation(monkeypatch):
     monkeypatch.setattr(shortlist, "COMMON_WORDS", 1)
-    monkeypatch.setattr(shortlist, "CANDIDATES", 2)
+    monkeypatch.setattr(shortlist, "CANDIDATES", 1)
     sources = np.random.default_rng(0).integers(FIRST_WORD, 700, (3000, 4))
-    lists = Shortlist.learn(sources, [[*(row + 1), 701, EOS] for row in sources], 702, 702)
+    # By count alone, the word 702 would be as good a companion as any.
+    lists = Shortlist.learn(sources, [[*(row + 1), 701, 702, EOS] for row in sources], 703, 703)
     assert lists.common.tolist() == [701] and lists.candidates.min() >= FIRST_WORD
     assert all(word + 1 in lists.candidates[word] for word in np.unique(sources))
 

@@ -40,6 +40,12 @@ def test_product_fusion_is_the_product_of_the_densities():
     close(fused.std, (weights @ (z - weights @ z) ** 2).sqrt())
 
 
+def test_a_sample_has_the_gaussians_mean_and_spread():
+    gaussian = random_gaussian()
+    draws = gaussian.sample(torch.randn(4000, 2, 3, 4))
+    close((draws.mean(0), draws.std(0)), tuple(gaussian), atol=0.08, rtol=0)
+
+
 def test_kl_matches_torch_distributions():
     q, p = random_gaussian(), random_gaussian()
     close(kl_divergence(q, p), reference_kl(Normal(q.mean, q.std), Normal(p.mean, p.std)))

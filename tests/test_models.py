@@ -6,16 +6,19 @@ from argparse import Namespace
 import pytest
 import torch
 import torch.nn.functional as F
+from fairseq.logging import metrics
 from fairseq.models import ARCH_CONFIG_REGISTRY
 from fairseq.nan_detector import NanDetector
 from helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
 from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import UserError
+from laddernmt_fairseq.criterions import elbo
+from laddernmt_fairseq.criterions.directions import log_directions
 from laddernmt_fairseq.criterions.elbo import CtcKl, DualElbo
 from laddernmt_fairseq.models.architectures import complete_options
 from laddernmt_fairseq.nn import ctc
-from laddernmt_fairseq.nn.gaussian import fuse
+from laddernmt_fairseq.nn.gaussian import fuse, multiply
 from laddernmt_fairseq.nn.layers import embed
 from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
 from laddernmt_fairseq.presets import PRESETS
@@ -69,11 +72,16 @@ def normal(gaussian):
     return Normal(gaussian.mean, gaussian.std)
 
 
-def test_each_direction_gets_the_ladders_kl_to_its_own_prior():
-    model, x, y = small_model("ladder_lanmt", latent_slots=6, share_ratio=1.0), random_batch([5]), random_batch([7], 1)
+@pytest.mark.parametrize(
+    ("fusion", "combine", "floor"),
+    [("ladder", fuse, math.log(2) - 3 / 8), ("product", multiply, math.log(2) / 2 - 1 / 4)],
+)
+def test_each_direction_gets_the_ladders_kl_to_its_own_prior(fusion, combine, floor):
+    model = small_model("ladder_lanmt", latent_slots=6, share_ratio=1.0, fusion=fusion)
+    x, y = random_batch([5]), random_batch([7], 1)
     priors = [model.read(lang, tokens).prior(torch.tensor([6])) for lang, tokens in (("en", x), ("de", y))]
     for inference, prior in zip(infer(model, x, y), priors, strict=True):
-        close(inference.kl, (kl_divergence(normal(fuse(*priors)), normal(prior)) - (math.log(2) - 3 / 8)).sum(-1))
+        close(inference.kl, (kl_divergence(normal(combine(*priors)), normal(prior)) - floor).sum(-1))
 
 
 def test_the_baselines_kl_is_from_its_network_to_its_prior():
@@ -81,6 +89,13 @@ def test_the_baselines_kl_is_from_its_network_to_its_prior():
     source = model.read("de", y)
     posterior = model.posterior.networks["from_de"](source, model.read("en", x))
     close(infer(model, x, y)[1].kl, kl_divergence(normal(posterior), normal(source.token_prior)).sum(-1))
+
+
+@pytest.mark.parametrize("arch", SYSTEMS)
+def test_noise_reaches_every_dimension_of_the_latent(arch):
+    model, x, y = small_model(arch, share_ratio=0.5), random_batch([5]), random_batch([7], 1)
+    for mean, drawn in zip(infer(model, x, y), infer(model, x, y, standard_noise), strict=True):
+        assert (mean.latent.z != drawn.latent.z).all()
 
 
 def test_one_sample_feeds_both_decoders():
@@ -109,10 +124,29 @@ def test_every_parameter_gets_a_finite_gradient(arch, options):
     assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
-def test_a_batchs_loss_is_the_sum_of_its_pairs(arch):
+@pytest.mark.parametrize("arch", [*SYSTEMS, "ladder_fullynat_fast_tiny"])
+def test_a_batchs_loss_and_log_are_the_sums_of_its_pairs(arch):
     model, x, y = small_model(arch), random_batch([5, 2, 7]), random_batch([3, 6, 7], 1)
-    close(loss_of(model, x, y)[0], sum(loss_of(model, x[[row]], y[[row]])[0] for row in range(3)))
+    losses, logs = zip(*(loss_of(model, x[[row]], y[[row]]) for row in range(3)), strict=True)
+    close(loss_of(model, x, y), (sum(losses), {name: sum(log[name] for log in logs) for name in logs[0]}))
+
+
+def test_a_directions_losses_are_logged_in_bits_for_a_token_and_its_kl_in_nats_for_a_slot():
+    sums = {"loss": 12 * math.log(2), "nll": 6 * math.log(2), "kl": 5, "term_mine": 9, "tokens": 3, "slots": 10}
+    with metrics.aggregate(new_root=True) as logged:
+        log_directions([{f"{name}/en_de": value for name, value in sums.items()}] * 2)
+    assert logged.get_smoothed_values() == dict(loss_en_de=4, nll_en_de=2, kl_en_de=0.5, term_mine_en_de=3)
+
+
+def test_a_loss_term_counts_by_its_weight_which_is_1_unless_given(monkeypatch):
+    terms = {"source": lambda batch: batch.source.lengths.sum(), "one": lambda batch: torch.tensor(1.0)}
+    monkeypatch.setattr(elbo, "LOSS_TERMS", terms)
+    model, x, y = small_model("ladder_lanmt"), random_batch([5]), random_batch([7], 1)
+    plain, _ = loss_of(model, x, y)
+    model.cfg.loss_terms = "source=0.5,one"
+    loss, log = loss_of(model, x, y)
+    close(loss, plain + 0.5 * (6 + 8) + 2)
+    assert (log["term_source/en_de"], log["term_source/de_en"]) == (6, 8)
 
 
 @pytest.mark.parametrize("arch", SYSTEMS)
@@ -207,6 +241,26 @@ def test_layer_prediction_shows_each_layers_words_to_the_next():
     close(passed[1] - passed[0], embed(head.output.table, words))
 
 
+def test_layer_prediction_trains_every_layer_on_the_target():
+    model, outputs = small_model("ladder_fullynat", layer_prediction=1, decoder_layers=2), []
+    head, source, y = model.head_from("en"), model.read("en", random_batch([5])), random_batch([4], 1)
+    head.stack.norm.register_forward_hook(lambda _, __, states: outputs.append(states[0]))
+    found = head.reconstruct(source, model.posterior.draw_prior(source, no_noise), model.read("de", y))
+    first, last = (F.linear(states, head.output.table.weight).log_softmax(-1) for states in outputs)
+    nll = sum(F.ctc_loss(each, y[0, :-1], (18,), (4,), BLANK, reduction="sum") for each in (first, last))
+    close((found.nll, found.uniform_nll), (nll / 2, -5 * (first + last).mean() / 2))
+
+
+def test_the_bigram_loss_counts_what_the_f1_lacks_for_each_token():
+    model = small_model("ladder_fullynat", ngram_share=1.0)
+    head, source, y = model.head_from("en"), model.read("en", random_batch([5])), random_batch([4], 1)
+    latent = model.posterior.draw_prior(source, no_noise)
+    states, lengths = head.states(source, latent)
+    log_probs = head.output.log_probs(states)[..., ctc.with_blank(y[:, :-1])[0]]
+    (f1,) = ctc.bigram_f1(log_probs, lengths, y[:, :-1])
+    close(head.training_loss(source, latent, model.read("de", y), 1.0).nll, 5 * (1 - f1))
+
+
 def test_only_the_last_share_of_training_matches_bigrams():
     def loss_at(progress, share, training=True):
         model = small_model("ladder_fullynat", ngram_share=share, latent_dim=0).train(training)
@@ -240,9 +294,8 @@ def test_an_old_checkpoint_gets_nothing_from_todays_preset(tmp_path):
 
 def test_the_papers_presets_have_nothing_that_the_paper_lacks():
     ours = {"mix_neighbours", "prior_share", "glancing", "layer_prediction", "ngram_share", "softmax_samples"}
-    assert [name for name, preset in PRESETS.items() if ours & preset.options.keys() and "_tiny" not in name] == [
-        "ladder_fullynat_fast"
-    ]
+    full_size = [name for name in PRESETS if not name.endswith(("_tiny", "_small"))]
+    assert [name for name in full_size if ours & PRESETS[name].options.keys()] == ["ladder_fullynat_fast"]
 
 
 def test_pairs_too_long_for_ctc_are_counted_and_harmless():
@@ -250,6 +303,8 @@ def test_pairs_too_long_for_ctc_are_counted_and_harmless():
     x, y = torch.tensor([[4, EOS], [5, EOS]]), torch.tensor([[6, 6, 6, EOS], [6, 7, 6, EOS]])
     loss, log = loss_of(model, x, y)
     assert loss.isfinite() and (log["too_long/en_de"], log["too_long/de_en"]) == (1, 0)
+    (_, alone), _ = model(model.read("en", x[:1]), model.read("de", y[:1]))
+    assert alone.nll == alone.uniform_nll == 0
 
 
 @pytest.mark.parametrize("arch", SYSTEMS)

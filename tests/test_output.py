@@ -4,6 +4,7 @@ import torch
 
 from laddernmt_fairseq.nn.layers import embedding_table
 from laddernmt_fairseq.nn.output import OutputLayer, sample_words
+from laddernmt_fairseq.text.symbols import BLANK
 
 MASK = torch.tensor([[True, True, False]])
 TARGETS = torch.tensor([[290, 7, 7]])
@@ -31,6 +32,15 @@ def test_the_sampled_denominator_and_its_gradient_are_unbiased():
     torch.testing.assert_close(draws.mean(0), exact, rtol=0.03, atol=0)
     for ours, theirs in zip(*(torch.autograd.grad(x.sum(), inputs) for x in (draws.mean(0), exact)), strict=True):
         assert (ours - theirs).norm() < 0.15 * theirs.norm()
+
+
+def test_the_blank_and_the_targets_are_in_every_sampled_denominator():
+    # Of so many words, chance alone would seldom draw these.
+    layer = OutputLayer(embedding_table(50_000, 2), 50_000)
+    layer.samples = 1
+    for word in [BLANK, 7, 290] * 3:
+        layer.table.weight.data.zero_()[word] = 50
+        assert layer.log_partition(torch.ones(1, 3, 2), MASK, TARGETS)[MASK].tolist() == [100, 100]
 
 
 def test_validation_and_the_plain_way_use_every_word():

@@ -77,7 +77,7 @@ def test_squash_and_its_gradient_stay_finite_in_half_precision(value):
 
 
 def losses(model, x, y, weight=1.0, updates=10**6):
-    task = Namespace(dictionaries={}, target_dictionary=dictionary(30), updates=updates)
+    task = Namespace(dictionaries={}, target_dictionary=dictionary(30), updates=updates, progress=0.0)
     return DualPastFuture(task, 0.1, weight, dual_warmup_updates=100)(model, oriented("en", x, y))
 
 
@@ -88,6 +88,13 @@ def test_padding_changes_no_loss():
         close(losses(model, x, y)[2][name], sum(log[name] for log in alone))
 
 
+def test_the_dual_loss_is_the_squared_distance_of_the_past_and_future_capsules():
+    model, x, y = capsule_model(), random_batch([5]), random_batch([3], 1)
+    _, extra = model(**oriented("en", x, y)["net_input"])
+    errors = extra["routed"].capsules[:, :4] - model.capsule_targets("en", y, extra["guides"])
+    close(losses(model, x, y)[2]["dual_loss"], errors.square().sum())
+
+
 @torch.no_grad()
 def test_the_targets_are_the_reverse_models_reading_of_each_prefix_and_suffix():
     model, y, guides = capsule_model(), random_batch([4]), torch.randn(1, 5, 32)
@@ -95,8 +102,12 @@ def test_the_targets_are_the_reverse_models_reading_of_each_prefix_and_suffix():
     routing = reverse.decoder.capsules.routing
     # With one layer, a state that sees no later token is the last state of its prefix.
     states = torch.stack([reverse.encoder(y[:, : end + 1])["encoder_out"][0][-1, 0] for end in range(5)])
+    # And one that sees no earlier token is the first of its suffix, whose positions stay those of the sentence.
+    embedded, (layer,) = reverse.encoder.forward_embedding(y)[0].transpose(0, 1), reverse.encoder.layers
+    later = torch.stack([reverse.encoder.layer_norm(layer(embedded[start:], None))[0, 0] for start in range(5)])
     for step in range(5):
         close(targets[0, :2, step], plain_routing(routing, states[: step + 1], guides[0, step], [0, 1])[0])
+        close(targets[0, 2:, step], plain_routing(routing, later[step:], guides[0, step], [2, 3])[0])
 
 
 def test_past_targets_ignore_later_tokens_and_future_targets_earlier_ones():

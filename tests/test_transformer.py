@@ -23,7 +23,7 @@ close = torch.testing.assert_close
 
 
 def loss_of(model, x, y):
-    config = DualTranslationConfig(source_lang="en", target_lang="de")
+    config = DualTranslationConfig(data=".", source_lang="en", target_lang="de")
     task = DualTranslationTask(config, dictionary(30), dictionary(30))
     criterion = LabelSmoothedCrossEntropyCriterion(task, sentence_avg=False, label_smoothing=0.0)
     return task.loss(criterion, model, {"net_input": {"src_tokens": x}, "target": y})
