@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import warm
-from helpers import TOY_TRAINING, run, write_toy_corpus
+from helpers import TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
 
 from laddernmt_fairseq.cli import main
 
@@ -56,24 +57,42 @@ def short(data):
 
 
 @pytest.fixture(scope="session")
-def trained_run(data):
+def made_once(corpus, tmp_path_factory):
+    """Let only the first of xdist's workers call `make(folder)`. Each worker gets a copy of its own."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
+    def copy_of(name, make):
+        with open(shared / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (shared / name).exists():
+                make(unfinished := tmp_path_factory.mktemp(name))
+                unfinished.rename(shared / name)
+        return shutil.copytree(shared / name, corpus / name)
+
+    return copy_of
+
+
+@pytest.fixture(scope="session")
+def trained_run(data, made_once):
     flags = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=400"]
-    done = run("laddernmt", "train", data, *flags, "--out", data.parent / "run")
-    assert done.stdout == "" and "fairseq-train " in done.stderr and "BLEU on valid" in done.stderr
-    return data.parent / "run"
+
+    def train(out):
+        done = run("laddernmt", "train", data, *flags, "--out", out)
+        assert done.stdout == "" and "fairseq-train " in done.stderr and "BLEU on valid" in done.stderr
+
+    return made_once("run", train)
 
 
 @pytest.fixture(scope="session")
-def teacher_run(data):
-    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", "--distributed-world-size=1", "--max-update=400"]
-    main(["train", str(data), *flags, "--out", str(data.parent / "teacher")])
-    return data.parent / "teacher"
+def teacher_run(data, made_once):
+    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
+    return made_once("teacher", lambda out: main(["train", str(data), *flags, "--out", str(out)]))
 
 
 @pytest.fixture(scope="session")
-def exported(trained_run):
-    main(["export", str(trained_run), "--out", str(trained_run.parent / "model")])
-    return trained_run.parent / "model"
+def exported(trained_run, made_once):
+    return made_once("model", lambda out: main(["export", str(trained_run), "--out", str(out)]))
 
 
 @pytest.fixture

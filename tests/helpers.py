@@ -22,6 +22,8 @@ SMALL = dict(embed_dim=32, ffn_dim=64, attention_heads=2, attention_head_dim=16,
 SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in (SMALL | {"dropout": 0}).items()]
 TOY_TRAINING = ["--arch=ladder_fullynat_tiny", "--max-tokens=192", "--warmup-updates=20", "--lr=1e-2", *SMALL_FLAGS]
 TOY_TRAINING += ["--cpu", "--distributed-world-size=2"]
+# It validates only once. At this size bf16 is slower than fp32; `trained_run` takes it where the processor has it.
+UNTIL_LEARNED = ["--distributed-world-size=1", "--max-update=400", "--save-interval-updates=400", "--precision=fp32"]
 
 NUMBERS = dict(one="eins", two="zwei", three="drei", four="vier", five="fünf", six="sechs", seven="sieben", nine="neun")
 
@@ -70,7 +72,9 @@ def run(tool, *args, stdin="", check=True, cold=False):
 
 
 def plugin(tool, data, *args, task="dual_translation", **kwargs):
-    return run(tool, data, "--user-dir", "laddernmt_fairseq", "--task", task, "--cpu", *args, **kwargs)
+    return run(
+        tool, data, "--user-dir", "laddernmt_fairseq", "--task", task, "--cpu", "--num-workers=0", *args, **kwargs
+    )
 
 
 def tagged(output, tag):

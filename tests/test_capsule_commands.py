@@ -1,17 +1,19 @@
 """The capsule model in the real commands."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
 import pytest
 import torch
-from helpers import TOY_TRAINING, best, lines_of, plugin, share_equal
+from helpers import TOY_TRAINING, UNTIL_LEARNED, best, lines_of, plugin, share_equal
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.corpus.binary import read_split
+from laddernmt_fairseq.corpus.binary import read_lines_of, split_prefix, write_split
 from laddernmt_fairseq.evaluation.heatmap import routing_shares
+from laddernmt_fairseq.text.vocabulary import Vocabulary
 
 TRAINING = [*TOY_TRAINING, "--arch=dual_capsule_transformer_tiny", "--capsule-dim=16", "--distributed-world-size=1"]
 
@@ -22,7 +24,7 @@ def last_validation(run):
 
 @pytest.fixture(scope="module")
 def capsule_run(data):
-    flags = ["--max-update=400", "--save-interval-updates=400", "--dual-warmup-updates=20"]
+    flags = [*UNTIL_LEARNED, "--dual-warmup-updates=20"]
     main(["train", str(data), *TRAINING, *flags, "--out", str(data.parent / "capsules")])
     return data.parent / "capsules"
 
@@ -56,9 +58,12 @@ def test_it_starts_from_a_plain_transformer(data, teacher_run, tmp_path):
 
 
 def test_it_teaches(short, capsule_run, tmp_path):
-    main(["distill", str(short), "--teacher", str(capsule_run), "--out", str(tmp_path / "kd")])
-    translated, real = (read_split(tmp_path / "kd", split, ["en", "de"], "de") for split in ("distilled", "train"))
-    assert sum(translated[line].equal(real[line]) for line in range(40)) >= 36
+    # A reference stands in for a translation that failed, so here each one belongs to another line.
+    data, langs = shutil.copytree(short, tmp_path / "data"), ["en", "de"]
+    right = read_lines_of(short, "train", langs, "de")
+    write_split(split_prefix(data, "train", langs, "de"), right[::-1], len(Vocabulary.load(data, "de").symbols))
+    main(["distill", str(data), "--teacher", str(capsule_run), "--out", str(tmp_path / "kd")])
+    assert share_equal(read_lines_of(tmp_path / "kd", "distilled", langs, "de"), right) >= 0.9
 
 
 def test_the_heat_map_as_numbers_and_as_a_picture(capsule_run, tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import time
 from argparse import Namespace
 
@@ -10,9 +11,9 @@ import pytest
 import torch
 from fairseq.data import indexed_dataset
 from helpers import (
-    PYTHON,
     SYSTEMS,
     TOY_TRAINING,
+    UNTIL_LEARNED,
     best,
     contents,
     lines_of,
@@ -48,7 +49,7 @@ def text_of(folder, split, lang):
 
 @pytest.fixture(scope="module")
 def distilled(data, teacher_run):
-    run("laddernmt", "distill", data, "--teacher", teacher_run, "--out", data.parent / "kd", "--threads=2")
+    run("laddernmt", "distill", data, "--teacher", teacher_run, "--out", data.parent / "kd", "--threads=2", "--beam=2")
     return data.parent / "kd"
 
 
@@ -69,26 +70,27 @@ def test_every_line_is_the_teachers_translation_in_order(corpus, data, distilled
     for source, target in LANGS, LANGS[::-1]:
         lines = text_of(distilled, "distilled", target)
         assert share_equal(lines, lines_of(corpus / f"train.{target}")) >= 0.9
-        assert lines[::50] == teacher.translate(lines_of(corpus / f"train.{source}")[::50], source)
+        assert lines[::50] == teacher.translate(lines_of(corpus / f"train.{source}")[::50], source, beam=2)
     raw = {name: content for name, content in contents(data).items() if name.suffix != ".json"}
     assert raw.items() <= contents(distilled).items()
 
 
 def test_a_killed_distill_resumes_to_the_same_data(data, teacher_run, distilled, tmp_path, refused):
-    out, flags = tmp_path / "kd", ["--teacher", teacher_run, "--threads=1"]
-    command = [PYTHON, "-m", "laddernmt_fairseq", "distill", data, "--out", out, *flags]
-    with subprocess.Popen(command) as process:
+    out, flags = tmp_path / "kd", ["--teacher", teacher_run, "--threads=1", "--beam=2"]
+    command = [sys.executable, "-m", "laddernmt_fairseq", "distill", data, "--out", out, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         while not (chunks := list(out.glob("unfinished/*/[0-9]*.json"))):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
+        process.communicate()  # The pipe closes once the command itself is dead, and not only its stand-in.
     assert "unfinished" in refused("train", out, *TOY_TRAINING, "--out", tmp_path / "run")
-    assert "another teacher, beam or data" in refused("distill", data, "--out", out, *flags, "--beam=2")
+    assert "another teacher, beam or data" in refused("distill", data, "--out", out, *flags, "--beam=3")
     done = run("laddernmt", "distill", data, "--out", out, *flags)
     assert len(chunks) == 1 and "en-de: 0 of" not in done.stderr and "de-en: 0 of" in done.stderr
     assert contents(out) == contents(distilled)
     assert contents(distill(data, out, *flags)) == contents(distilled)
-    assert "other work" in refused("distill", data, "--out", out, *flags, "--beam=2")
+    assert "other work" in refused("distill", data, "--out", out, *flags, "--beam=3")
 
 
 @pytest.fixture(scope="module")
@@ -247,8 +249,7 @@ def test_stock_data_in_the_older_format_is_read_and_shards_are_refused(tmp_path)
 
 
 def test_a_student_learns_the_teacher_and_validates_on_real_references(corpus, backwards, tmp_path):
-    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", "--distributed-world-size=1", "--max-update=400"]
-    flags += ["--save-interval-updates=400"]
+    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
     log = run("laddernmt", "train", backwards, *flags, "--out", tmp_path).stderr
     assert "--task bidirectional_kd" in log and float(log.split()[-1]) < 20
     for source, target in LANGS, LANGS[::-1]:

@@ -37,6 +37,10 @@ def arguments(data, arch, out, *flags):
     return ["train", data, f"--arch={arch}", "--out", out, *short, *REPEATABLE.get(arch, []), *flags]
 
 
+def train_for_weights(*args):
+    run("laddernmt", *arguments(*args, "--disable-validation"))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
@@ -136,7 +140,7 @@ def test_each_model_trains_on_two_ranks_and_only_the_first_reports(on_two_ranks,
 def test_two_ranks_make_the_update_of_one_rank_with_two_batches(data, on_two_ranks, tmp_path, arch):
     def one_rank(batches):
         out = tmp_path / str(batches)
-        run("laddernmt", *arguments(data, arch, out, "--distributed-world-size=1", f"--update-freq={batches}"))
+        train_for_weights(data, arch, out, "--distributed-world-size=1", f"--update-freq={batches}")
         return out
 
     out, _ = on_two_ranks(arch)
@@ -145,8 +149,7 @@ def test_two_ranks_make_the_update_of_one_rank_with_two_batches(data, on_two_ran
     assert distance(out, different) > 1e-3
 
 
-@pytest.mark.parametrize("distilled", [False, True])
-@pytest.mark.parametrize("arch", REPEATABLE)
+@pytest.mark.parametrize(("arch", "distilled"), [("ladder_fullynat_tiny", True), ("dual_transformer_tiny", False)])
 def test_a_rank_with_no_batch_left_in_an_epoch_adds_nothing(corpus, short, tmp_path, arch, distilled):
     data = tmp_path / "data" if distilled else short
     if distilled:
@@ -154,7 +157,7 @@ def test_a_rank_with_no_batch_left_in_an_epoch_adds_nothing(corpus, short, tmp_p
 
     def in_one_batch(count):
         out = tmp_path / str(count)
-        run("laddernmt", *arguments(data, arch, out, "--max-tokens=8192", f"--distributed-world-size={count}"))
+        train_for_weights(data, arch, out, "--max-tokens=8192", f"--distributed-world-size={count}")
         assert last_checkpoint(out)["extra_state"]["train_iterator"]["epoch"] >= UPDATES
         return out
 

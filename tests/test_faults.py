@@ -23,12 +23,10 @@ STORED = Path(__file__).parent / "stored"
 TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=12", "--save-interval-updates=4"]
 
 
-def start(*args, **options):
-    def interruptible():  # A background job or nohup would hand these down ignored.
-        for number in signal.SIGINT, signal.SIGHUP:
-            signal.signal(number, signal.SIG_DFL)
-
-    return subprocess.Popen([PYTHON, "-m", "laddernmt_fairseq", *map(str, args)], preexec_fn=interruptible, **options)
+def start(*args, cold=False, **options):
+    """Unless it starts `cold`, the process is a stand-in, which cannot be paused and dies ahead of its command."""
+    python = PYTHON if cold else sys.executable
+    return subprocess.Popen([python, "-m", "laddernmt_fairseq", *map(str, args)], **options)
 
 
 def wait_for(condition, process=None):
@@ -67,7 +65,7 @@ def updates(checkpoint):
     return torch.load(checkpoint)["optimizer_history"][-1]["num_updates"]
 
 
-def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, refused, monkeypatch):
+def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, refused):
     run = tmp_path / "run"
     # This schedule does not depend on the limit, so a start that is to be stopped can go without one.
     command = ["train", data, *TRAINING, "--lr-scheduler=inverse_sqrt", "--max-update=999999", "--out", run]
@@ -83,8 +81,7 @@ def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, r
     wait_for(lambda: is_free(run / "train.log"))  # The ranks die with their launcher.
 
     good = {path: path.read_bytes() for path in run.glob("*.pt")}
-    with monkeypatch.context() as patch, room_for(last.stat().st_size // 2):
-        patch.setattr(sys, "executable", PYTHON)
+    with room_for(last.stat().st_size // 2):
         assert f"cannot write {run}/checkpoint_" in refused(*command)
     assert {path: path.read_bytes() for path in run.glob("*.pt")} == good
 
@@ -103,11 +100,10 @@ def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, r
     assert not list(run.glob(".*"))
 
 
-def test_when_one_rank_fails_its_own_error_is_shown(data, tmp_path, monkeypatch):
+def test_when_one_rank_fails_its_own_error_is_shown(data, tmp_path):
     command = ["train", str(data), *TRAINING, "--distributed-world-size=2", "--out", str(tmp_path)]
     main([*command, "--max-update=1"])
     (tmp_path / "checkpoint_1_4.pt").mkdir()  # Only the first rank saves.
-    monkeypatch.setattr(sys, "executable", PYTHON)
     with pytest.raises(SystemExit) as stop:
         main(command)
     assert "IsADirectoryError" in stop.value.code.splitlines()[-1]
@@ -151,7 +147,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(corpus, tmp_path, refused, name
 def test_a_second_writer_is_refused_and_a_killed_one_blocks_nothing(tmp_path, refused):
     command = ["translate", STORED / "model", "-s=en", "--output", write_lines(tmp_path / "out", ["old"])]
     source = write_lines(tmp_path / "in", ["one two six"])
-    with start(*command, stdin=subprocess.PIPE) as first:
+    with start(*command, cold=True, stdin=subprocess.PIPE) as first:
         wait_for((tmp_path / ".out.partial" / "out").exists, first)
         assert "out is being written by another process" in refused(*command, "--input", source)
         first.kill()
@@ -163,7 +159,7 @@ def test_a_second_writer_is_refused_and_a_killed_one_blocks_nothing(tmp_path, re
 def test_the_same_for_a_folder(corpus, data, tmp_path, refused):
     out = tmp_path / "data"
     command = ["prepare", "-s=en", "-t=de", *(f"--{s}={corpus / s}" for s in ("train", "valid", "test")), "--out", out]
-    with start(*command) as first:
+    with start(*command, cold=True) as first:
         wait_for((out / ".partial" / "bpe.codes").exists, first)
         first.send_signal(signal.SIGSTOP)
         try:
@@ -250,9 +246,9 @@ def test_an_export_holds_no_pickle(exported):
 def test_a_closed_pipe_ends_quietly_and_a_full_output_with_one_line(corpus, name):
     text = corpus / "test.en"
     flags = [STORED / "model", "-s=en", "--input", text] if name == "translate" else ["--hyp", text, "--ref", text]
-    with start(name, *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with start(name, *flags, cold=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
-    with open("/dev/full", "w") as full, start(name, *flags, stdout=full, stderr=subprocess.PIPE) as process:
+    with open("/dev/full", "w") as full, start(name, *flags, cold=True, stdout=full, stderr=subprocess.PIPE) as process:
         (message,) = process.stderr.readlines()
         assert b"No space left" in message and process.wait() == 1

@@ -58,7 +58,7 @@ def test_learns_both_ways_with_separate_dictionaries(corpus, separate, learned, 
         assert share_equal(best(output), lines_of(corpus / f"test.{target}")) >= 0.9
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", ["ladder_fullynat", "vnmt_nat_lanmt"])  # Each head, and each posterior.
 def test_trains_and_generates_with_a_joined_dictionary(data, tmp_path, arch):
     (stats,) = logged(train(data, arch, tmp_path, "--max-update=2", *PICK_BY_BLEU).stdout, "valid")
     assert {f"valid_{name}_{way}" for name in ("loss", "kl", "bleu") for way in ("en_de", "de_en")} <= set(stats)
