@@ -10,6 +10,7 @@ from test_stored import STORED
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.direction import Direction
 from laddernmt_fairseq.export.shortlist import learn_from_corpora
 from laddernmt_fairseq.text.codec import Codec
 from laddernmt_fairseq.text.vocabulary import Vocabulary
@@ -83,5 +84,5 @@ def test_a_shortlist_covers_each_corpus(data, new_text, tmp_path, monkeypatch):
     monkeypatch.setattr("laddernmt_fairseq.export.shortlist.CANDIDATES", 2)
     new = prepare(tmp_path / "data", "--train", new_text, "--vocabulary", data)
     nine, neun = Vocabulary.load(data, "en").to_ids(Codec.load(data, "en").subwords("nine neun"))[:2]
-    assert neun not in learn_from_corpora({new: "train"}, ("en", "de")).words([nine])
-    assert neun in learn_from_corpora({new: "train", data: "train"}, ("en", "de")).words([nine])
+    assert neun not in learn_from_corpora({new: "train"}, Direction("en", "de")).words([nine])
+    assert neun in learn_from_corpora({new: "train", data: "train"}, Direction("en", "de")).words([nine])

@@ -14,9 +14,10 @@ from laddernmt_fairseq.checkpoints import runs
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
+from laddernmt_fairseq.direction import Direction
 from laddernmt_fairseq.export import run as export
 from laddernmt_fairseq.export import shortlist
-from laddernmt_fairseq.export.calibration import RANGE_SHAPES, measure_ranges, calibration_batches
+from laddernmt_fairseq.export.calibration import RANGE_SHAPES, calibration_batches, measure_ranges
 from laddernmt_fairseq.export.check import TOLERANCE
 from laddernmt_fairseq.export.graphs import heads, int8, layers
 from laddernmt_fairseq.export.onnx_writer import write_onnx
@@ -64,7 +65,7 @@ def touchy_model(arch, **options):
 
 
 def exported_drafts(engine, batch_size=64, **options):
-    found = dict(engine.translate(SOURCES, ("de", "en"), DecodingOptions(**options), batch_size))
+    found = dict(engine.translate(SOURCES, Direction("de", "en"), DecodingOptions(**options), batch_size))
     return [found[row] for row in range(len(SOURCES))]
 
 
@@ -102,7 +103,7 @@ def test_in_int8_a_sentence_does_not_depend_on_its_batch(engine_of, arch):
     together = exported_drafts(engine)
     assert exported_drafts(engine, batch_size=1) == together
     for source, drafts in zip(SOURCES, together, strict=True):
-        assert list(engine.translate([source], ("de", "en"), DecodingOptions(), 1)) == [(0, drafts)]
+        assert list(engine.translate([source], Direction("de", "en"), DecodingOptions(), 1)) == [(0, drafts)]
         assert set(drafts[-1]) <= set(lists.words(source))
     assert any(token >= 10 for drafts in together for token in drafts[-1])
 
@@ -119,7 +120,10 @@ def test_a_channels_range_is_its_largest_size_over_all_the_probes(tmp_path):
     model = small_model("vnmt_nat_fullynat", posterior_layers=1)
     for lang in LANGS:
         dictionary(30).save(str(tmp_path / f"dict.{lang}.txt"))
-    states = [model.read("de", tokens).states.flatten(0, 1) for tokens in calibration_batches(tmp_path, "de", RANGE_SHAPES, seed=1)]
+    states = [
+        model.read("de", tokens).states.flatten(0, 1)
+        for tokens in calibration_batches(tmp_path, "de", RANGE_SHAPES, seed=1)
+    ]
     found = measure_ranges(model, tmp_path)[model.encoder_from("de").stack]
     torch.testing.assert_close(found, torch.cat(states).abs().amax(0))
 

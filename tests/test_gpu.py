@@ -22,6 +22,7 @@ from laddernmt_fairseq.checkpoints.torch_engine import RefinementEngine, in_half
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.decoding.static import StaticDecoder, column_bucket, row_bucket
+from laddernmt_fairseq.direction import Direction
 from laddernmt_fairseq.text.symbols import PAD
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 
@@ -46,7 +47,7 @@ def model_named(name):
 
 def decode(engine, sources=SOURCES, batch_size=5, lang="en", **options):
     """Each source's passes."""
-    langs = lang, "de" if lang == "en" else "en"
+    langs = Direction(lang, "de" if lang == "en" else "en")
     found = dict(engine.translate(sources, langs, DecodingOptions(**options), batch_size))
     return [found[row] for row in range(len(sources))]
 
