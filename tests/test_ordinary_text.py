@@ -147,7 +147,7 @@ def test_a_span_keeps_its_place_whatever_the_model_does_to_its_stand_in(span, ga
 
 @pytest.mark.parametrize("line", [*SPANS, "...", "(1)", "- ?", "1.  2.", "你好，世界。"])
 def test_a_line_without_words_comes_back(line):
-    assert one(line, "is silent") == line
+    assert one(line, "is silent") == one(f"\ufeff{line}\r\n") == line
 
 
 def test_acronyms_among_letters_without_case_do_not_put_a_sentence_in_capitals():

@@ -130,7 +130,8 @@ class Pipeline:
         return list(map(self._line, parsed))
 
     def _parse_text(self, line: str, request: Request) -> list[str | _Text]:
-        text = self._read(line, request)
+        # A line from `open` still has its end, and the first may have a byte order mark.
+        text = self._read(line.lstrip("\ufeff").rstrip("\r\n"), request)
         return [text] if text.sentences else []
 
     def _parse_markup(self, line: str, request: Request) -> list[str | _Text]:
