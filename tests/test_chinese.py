@@ -63,7 +63,7 @@ def test_a_long_sentence_is_cut_at_commas_or_else_anywhere(codec, unit, count):
 
 @pytest.mark.parametrize("line", ["", "".join(SENTENCES), "A dog runs, fast! Does it? " * 50])
 def test_short_lines_and_spaced_text_need_no_other_cut(codec, line):
-    assert split_line(line, codec) == split_long(codec.subwords(line))
+    assert split_line(line, codec) == split_long(codec.subwords(line), codec)
 
 
 def test_pieces_are_joined_as_their_script_asks():
