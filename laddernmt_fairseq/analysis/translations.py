@@ -10,8 +10,9 @@ from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.posteriors import no_noise
-from ..text.codec import CODES_FILE, CONTINUES, Codec
+from ..text.codec import CONTINUES, Codec, stored_tokenizer
 from ..text.languages import default_tokenizer
+from ..text.pieces import are_pieces, pieces_to_text
 from ..text.symbols import EOS, PAD, UNK
 from ..text.vocabulary import Vocabulary
 from .pairs import Pairs
@@ -30,13 +31,16 @@ class Detokenizer:
 
     def __init__(self, folder: Path, lang: str) -> None:
         self._symbols = Vocabulary.load(folder, lang).symbols
-        self._codec = Codec.load(folder, lang) if (folder / CODES_FILE).exists() else None
+        self._codec = Codec.load(folder, lang) if stored_tokenizer(folder) else None
+        self._pieces = are_pieces(self._symbols)
 
     def __call__(self, tokens: Iterable[int]) -> str:
         text = " ".join(
             UNKNOWN if token == UNK else self._symbols[token] for token in tokens if token not in (PAD, EOS)
         )
-        return self._codec.decode(text) if self._codec else f"{text} ".replace(f"{CONTINUES} ", "").rstrip()
+        if self._codec:
+            return self._codec.decode(text)
+        return pieces_to_text(text) if self._pieces else f"{text} ".replace(f"{CONTINUES} ", "").rstrip()
 
 
 def translate(

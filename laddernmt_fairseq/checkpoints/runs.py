@@ -32,7 +32,8 @@ def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
 def pack_text_files(run: Path) -> dict[str, str]:
     """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
     names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
-    return {name: (run / name).read_bytes().decode() for name in names}
+    # A SentencePiece model is no text, and comes back whole with this error handler.
+    return {name: (run / name).read_bytes().decode(errors="surrogateescape") for name in names}
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         try:
             for name, text in state[TEXT_FILES_KEY].items():
-                Path(folder, Path(name).name).write_bytes(text.encode())
+                Path(folder, Path(name).name).write_bytes(text.encode(errors="surrogateescape"))
         except (AttributeError, TypeError, ValueError):
             raise UserError(f"{checkpoint} is damaged: its dictionaries are not text") from None
         yield Path(folder)

@@ -4,16 +4,9 @@ import argparse
 import logging
 from pathlib import Path
 
-from .arguments import add_encoding
+from .arguments import add_encoding, language_and_file
 
 logger = logging.getLogger(__name__)
-
-
-def _language_and_file(text: str) -> tuple[str, Path]:
-    lang, _, path = text.partition("=")
-    if not (lang and path):
-        raise argparse.ArgumentTypeError(f"must be LANG=FILE, such as de=news.de, not {text}")
-    return lang, Path(path).expanduser()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--lm-text",
-        type=_language_and_file,
+        type=language_and_file,
         action="append",
         default=[],
         metavar="LANG=FILE",
@@ -46,8 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",
         type=Path,
+        action="append",
         metavar="DATA",
-        help="for the language model and the shortlist (default: where the run trained)",
+        help="for the language model and the shortlist (default: where the run trained); repeatable",
     )
     parser.add_argument(
         "--tolerance",
@@ -62,6 +56,7 @@ def run(args: argparse.Namespace) -> None:
     from ..export.run import ExportOptions, export
 
     tolerance = TOLERANCE if args.tolerance is None else args.tolerance
-    options = ExportOptions(args.engine, args.shortlist, args.data, args.lm, args.lm_text, args.encoding, tolerance)
+    data, *more = args.data or [None]
+    options = ExportOptions(args.engine, args.shortlist, data, args.lm, args.lm_text, args.encoding, tolerance, more)
     export(args.model, args.out, options)
     logger.info("Exported %s to %s.", args.model, args.out)

@@ -19,13 +19,15 @@ from ..inference.translator import Translator
 from ..text.glossary import Glossary
 from ..text.lines import STDIN, read_windows
 from ..text.markup import starts_page
-from .arguments import add_encoding, add_threads, positive_int
+from .arguments import Once, add_encoding, add_threads, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN|MODEL", help="an export, a run, or a checkpoint in a run")
     parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
-    parser.add_argument("--input", type=Path, metavar="FILE", help="plain or gzipped (default: standard input)")
+    parser.add_argument(
+        "--input", action=Once, type=Path, metavar="FILE", help="plain or gzipped (default: standard input)"
+    )
     parser.add_argument("--output", type=Path, metavar="FILE", help="in UTF-8 (default: standard output)")
     add_encoding(parser)
     parser.add_argument("--batch-size", type=positive_int, default=DEFAULT_BATCH_SIZE, metavar="N", help="in sentences")

@@ -61,7 +61,7 @@ def split_long(subwords: list[str], codec: Codec) -> list[list[str]]:
     pieces, start, last_space = [], 0, 0
     for end in range(1, len(subwords)):
         before, after = subwords[end - 1], subwords[end]
-        if " " in codec.decode(f"{before} {after}").strip():
+        if codec.tokenizer.has_space_between(before, after):
             last_space = end
         if last_space == end and before[-1] in _SENTENCE_ENDS or end - start == MAX_SUBWORDS:
             cut = last_space if last_space > start else end
