@@ -34,6 +34,7 @@ WORDS = dict(A="Ein", a="ein", The="Der", the="der", dog="Hund", cat="Katze", bl
 WORDS |= dict(sleeps="schläft", fish="Fisch", sees="sieht", snow="Schnee", over="über", Dr="Doktor", says="sagt")
 SPANS = ["2005", "3.5", "-7", "1,000.50", "€20", "12:45", "50%", "v1.2.3", "A4", "٣٤", "https://a.org/b_(c)?d=1&e=F"]
 SPANS += ["www.a.de/x", "a.b+c@d.co.uk", "example.com", "/usr/bin/x", "C:\\x\\y.txt", "@bob", "#tag", "Ctrl+C"]
+SPANS += ["+49 (0)30 1234-567", "(555) 123-4567"]
 SPANS += ["{name}", "{0:>3}", "{{ user.name }}", "${x}", "$HOME", "%s", "%1$s", "%(a)s", "%.2f", "%{a}", "<%= x %>"]
 SPANS += ["{% if a %}", "{n, plural, one {# b} other {# bs}}", ":count", "user_id", "`x y`", "&copy;", "<br/>", "\\t"]
 SPANS += ["🐕", "👨‍👩‍👧", "🇩🇪", "👍🏽", "1️⃣", "東京", "Иван", "→", "\ufffc"]

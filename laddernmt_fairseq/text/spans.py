@@ -68,6 +68,8 @@ _PLACEHOLDER = [
 # Braces nest three deep, as in a plural of ICU's messages.
 _INNER_BRACES = r"(?(DEFINE)(?P<inner>\{(?:[^{}]{1,300}+|\{[^{}]{0,300}\}){0,40}+\}))"
 _NUMBER = [
+    # A telephone number stays in one piece, with the brackets of its area code.
+    r"(?<![\w)])(?:\+\d{1,3} ?)?\(\d{1,5}\) ?\d{2,12}[ -]\d{2,8}(?:[ -]\d{2,8}){0,4}(?!\w|[.,]\d)",
     # An ending such as that of "3rd" or "10km" belongs to the number, while "jährig" in "10jährig" is a word.
     rf"(?:(?<![\w)])[-+−±~≈<>≤≥])?(?:(?:[A-Z]{{1,3}}(?=\p{{Sc}}))?[\p{{Sc}}§#№]\s?)?(?:(?<![\w.])\.)?"
     rf"(?:{_LETTER}{{1,30}}+|\p{{Lu}}{{1,10}}-)?\p{{N}}+(?:(?:[-.,:/'’–]|{_LETTER}{{1,8}})\p{{N}}+)*"

@@ -129,6 +129,8 @@ class Output:
         if len(words) > 1 and words[-1].text == "." and not words[-1].fixed:
             if source.endswith(("?", "!")):
                 words[-1].text = source[-1]
+                if words[-2].text == source[-1] and not source.endswith(2 * source[-1]):
+                    words.pop()  # The model wrote that mark too.
             elif source[-1:].isalnum() and len(source.split()) <= LABEL_WORDS and not _UNSPACED.match(source[-1]):
                 words.pop()
 
