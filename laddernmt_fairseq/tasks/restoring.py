@@ -47,10 +47,15 @@ def _forget_fused_copies(model: nn.Module, state: State) -> None:
 
 def _allow_another_precision(trainer: Any, state: State) -> None:
     """Let a run move between fp32 and fp16. The optimiser's state is the same in both, unless it was flattened."""
-    stored, last = state.get("cfg") or {}, state["optimizer_history"][-1]
+    stored, last = (state.get("cfg") or {}).get("optimizer"), state["optimizer_history"][-1]
     current = type(trainer.optimizer).__name__
-    same_optimizer = (stored.get("optimizer") or {}).get("_name") == trainer.cfg.optimizer._name
+    same_optimizer = _name_of(stored) == _name_of(trainer.cfg.optimizer)
     if same_optimizer and _WRAPPERS & {last["optimizer_name"], current}:
         tensors = sum(len(group["params"]) for group in state["last_optimizer_state"]["param_groups"])
         if tensors == sum(len(group["params"]) for group in trainer.optimizer.param_groups):
             last["optimizer_name"] = current
+
+
+def _name_of(optimizer_cfg: Any) -> str | None:
+    """Return the --optimizer of a config, which for fairseq's older optimisers is a Namespace."""
+    return optimizer_cfg.get("_name") if isinstance(optimizer_cfg, dict) else getattr(optimizer_cfg, "_name", None)
