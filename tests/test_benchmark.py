@@ -231,7 +231,7 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
 
 def test_without_ctranslate2_the_rest_runs_in_fresh_processes(small, benchmark, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
-    monkeypatch.setattr(Session, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
+    monkeypatch.setattr(TimedSystem, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
     result = benchmark(*STORED_TEXT, "--parts", "single", "--systems", "fairseq", "ct2_greedy")
     assert [row["name"] for row in result["systems"]] == ["fairseq Transformer, beam 5, fp32"]
     assert result["systems"][0]["output_subwords"] == result["mean_reference_subwords"]

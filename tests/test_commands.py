@@ -32,7 +32,8 @@ def test_one_line_out_for_each_line_in(model):
     lines = ["one two three", "", " \t", "one </s> <pad> two@@ 你好", "four five six. " * 200, "one two three"]
     found = translator.translate(lines, "en")
     assert found[:3] == ["zwei eins drei ja", "", ""] and found[5] == found[0] and len(found) == 6
-    assert "<" not in found[3] and found[4] == " ".join(translator.translate(["four five six."], "en") * 200)
+    assert "<" not in translator.translate(lines[3:4], "en", protect=False)[0]
+    assert found[4] == " ".join(translator.translate(["four five six."], "en") * 200)
 
 
 def test_translate_command_with_an_export_imports_neither_torch_nor_fairseq(exported):
@@ -87,10 +88,11 @@ def test_translate_shows_the_refinements_beside_its_output(trained_run, tmp_path
     assert tagged(err, "I") == [["0"], ["2"]] and tagged(err, "E") == [[""], ["zwei eins sechs ja"] * 3]
 
 
-@pytest.mark.parametrize(("option", "message"), [("length_scale", "--length-scale"), ("noise", "--latent-noise")])
-def test_an_option_that_would_do_nothing_is_refused(trained_run, option, message):
-    with pytest.raises(UserError, match=message):
+@pytest.mark.parametrize(("option", "flag"), [("length_scale", "--length-scale"), ("noise", "--latent-noise")])
+def test_an_option_that_would_do_nothing_is_refused(corpus, trained_run, refused, option, flag):
+    with pytest.raises(UserError, match=f"`{option}`"):
         Translator.load(trained_run).translate(["one"], "en", **{option: 1.0})
+    assert flag in refused("translate", trained_run, "-s=en", "--input", corpus / "test.en", f"{flag}=1")
 
 
 def test_failed_translation_leaves_the_old_output(exported, tmp_path, refused):

@@ -1,5 +1,6 @@
 """The generator, on random weights: their output is touchy, so any leak shows."""
 
+import random
 from collections import Counter
 from itertools import groupby, pairwise, product
 from math import exp
@@ -9,7 +10,7 @@ import pytest
 import torch
 from fairseq import options as fairseq_options
 from fairseq import tasks
-from helpers import SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model, write_lines
+from helpers import NUMBERS, SMALL, SYSTEMS, build, dictionary, lines_of, random_batch, small_model, write_lines
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
@@ -245,8 +246,9 @@ def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):
     flags = ["-s=en", f"--input={STORED / 'text.en'}", f"--output={tmp_path / 'out'}", "--ctc-beam=4"]
     main(["translate", str(STORED / "run"), *flags])
     assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
-    # It has never seen a word twice in a sentence. Where it is so unsure, the search and the best path differ.
-    unsure = write_lines(tmp_path / "in", map(" ".join, product(["one", "two", "six"], repeat=4)))
+    # It has never seen so long a sentence. Where it is unsure, the search and the best path differ.
+    rng = random.Random(0)
+    unsure = write_lines(tmp_path / "in", [" ".join(rng.choices(list(NUMBERS), k=20)) for _ in range(10)])
     main(["translate", str(STORED / "run"), *flags, f"--input={unsure}"])
     assert lines_of(tmp_path / "out") != Translator.load(STORED / "run").translate(lines_of(unsure), "en")
     assert "is an export" in refused("translate", STORED / "model", *flags)

@@ -193,6 +193,7 @@ def test_parts_from_another_run_are_refused_by_name(data, unbroken, trained_run,
 
 def test_the_stock_tools_refuse_a_rebuilt_dictionary(data, unbroken, tmp_path):
     other = shutil.copytree(data, tmp_path / "data")
+    (other / "laddernmt.json").unlink()  # As after fairseq-preprocess, only the checkpoint can tell.
     first, second, *rest = lines_of(other / "dict.de.txt")
     for lang in "en", "de":
         write_lines(other / f"dict.{lang}.txt", [second, first, *rest])

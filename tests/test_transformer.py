@@ -85,12 +85,12 @@ def test_it_learns_both_ways_and_ignores_the_batch_size(corpus, teacher_run):
 
 def test_options_of_the_other_kind_of_model_are_refused(teacher_run, trained_run):
     for run, options, message in (
-        (teacher_run, dict(refinements=2), "only --beam"),
-        (trained_run, dict(beam=2), "--beam"),
+        (teacher_run, dict(refinements=2), "only `beam`"),
+        (trained_run, dict(beam=2), "`beam` needs"),
     ):
         with pytest.raises(UserError, match=message):
             Translator.load(run).translate([], "en", **options)
-    with pytest.raises(UserError, match="--iter-decode-with-beam"):
+    with pytest.raises(UserError, match="needs `candidates`"):
         Translator.load(trained_run, reranker=teacher_run).translate([], "en")
     with pytest.raises(UserError, match="not autoregressive"):
         Translator.load(trained_run, reranker=trained_run)
