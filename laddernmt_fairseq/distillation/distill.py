@@ -4,7 +4,6 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -70,8 +69,8 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
         translations, new_pairs = {}, []
         for (source, target), teacher in teachers.items():
             folder = work.progress / f"{source}-{target}"
-            lines = translate_corpus(teacher.workers(), read_split(data, "train", langs, source), folder)
-            translations[target] = _reporting_unknown(lines, target)
+            read = translate_corpus(teacher.workers(), read_split(data, "train", langs, source), folder)
+            translations[target] = _reporting_unknown(read(), target)
             if files := [path for lang, path in options.monolingual if lang == source]:
                 text = monolingual.binarize(files, options.encoding, data, langs, source, work.progress)
                 new_pairs.append(_translate_monolingual(text, teacher, data, (source, target), work.progress))
@@ -122,7 +121,7 @@ def _reporting_unknown(lines: Lines, lang: str) -> Iterator[list[int]]:
 
 def _translate_monolingual(text: Any, teacher: OpenTeacher, data: Path, langs: tuple[str, str], work: Path) -> NewPairs:
     source, target = langs
-    translations = partial(translate_corpus, teacher.workers(), text, work / f"monolingual-{source}-{target}")
+    translations = translate_corpus(teacher.workers(), text, work / f"monolingual-{source}-{target}")
     words = count_words(Vocabulary.load(data, target).symbols)
 
     def pairs() -> Iterator[dict[str, list[int]]]:

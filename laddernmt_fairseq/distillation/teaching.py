@@ -17,8 +17,8 @@ CHUNK_LINES = 2000
 Worker = Callable[[list[list[int]], Callable[[int], None]], list[list[int]]]
 
 
-def translate_corpus(workers: list[Worker], sources: Any, folder: Path) -> Iterator[list[int]]:
-    """Translate what `folder` does not hold yet, with a thread for each worker. Gives all lines, in order."""
+def translate_corpus(workers: list[Worker], sources: Any, folder: Path) -> Callable[[], Iterator[list[int]]]:
+    """Translate what `folder` does not hold yet, with a thread for each worker. Return a reader of all lines."""
     folder.mkdir(exist_ok=True)
     chunks = {
         folder / f"{start}.json": range(start, min(start + CHUNK_LINES, len(sources)))
@@ -50,4 +50,4 @@ def translate_corpus(workers: list[Worker], sources: Any, folder: Path) -> Itera
             list(pool.map(work, missing))
         finally:
             stopped.set()
-    return (line for path in chunks for line in json.loads(path.read_text()))
+    return lambda: (line for path in chunks for line in json.loads(path.read_text()))

@@ -117,8 +117,8 @@ def _find_separator(path: Path, langs: list[str], encoding: str, wanted: Wanted)
     if ending(path) == ".csv":
         return best if even_rows[best] else ","
     # Any other file must be regular throughout, or else the sentences of one language would be cut at their commas.
-    rows = sum(bool(cells) for _, cells in samples[best])
-    return best if even_rows[best] == rows >= 3 and not even_rows["\t"] else "\t"
+    filled = sum(bool(cells) for _, cells in samples[best])
+    return best if even_rows[best] == filled >= 3 and not even_rows["\t"] else "\t"
 
 
 def _parse_leniently(lines: list[str], separator: str) -> Iterator[list[str]]:

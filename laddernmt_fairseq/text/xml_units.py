@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from ..errors import UserError, require
@@ -34,7 +35,7 @@ def read_units(path: Path, encoding: str, tag: str) -> Iterator[Element]:
 
     The standard library's parser opens no outside entity or DTD, and limits how far inner entities may expand.
     """
-    parser: XMLPullParser = XMLPullParser(["start", "end"])
+    parser: Any = XMLPullParser(["start", "end"])
     ancestors: list[Element] = []
     held = 0
     try:
