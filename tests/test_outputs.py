@@ -43,7 +43,7 @@ def test_no_output_replaces_an_input_under_any_name(tmp_path, refused):
     stock = shutil.copytree(STORED / "run", tmp_path / "stock", ignore=shutil.ignore_patterns("*.json"))
     before = contents(tmp_path)
     for command in [
-        [*TRANSLATE, tmp_path / "other name", "--input", text],
+        [*TRANSLATE[:3], "--output", tmp_path / "other name", "--input", text],
         ["translate", average, "-s=en", "--output", average],
         [*TRANSLATE, average, "--reranker", average],
         ["benchmark", "--input", text, "--plot", text],

@@ -65,7 +65,7 @@ def test_moses_bleu_is_bleu_on_moses_tokens(output, refused):
     expected = sacrebleu.corpus_bleu([tokens.format("dog")], [[tokens.format("cat")]], tokenize="none")
     assert scores["bleu"] == expected.score
     assert "case:lc|eff:no|tok:moses-en|sacremoses:" in scores["bleu_signature"]
-    assert "needs --lang" in refused("score", "--hyp=a", "--ref=b", "--tokenize=moses")
+    assert "needs --lang" in refused("score", "--hyp", __file__, "--ref", __file__, "--tokenize=moses")
 
 
 @pytest.mark.parametrize(("count", "longest", "words"), [(150, 15, 8), (4, 45, 40), (2, 50, 4)])

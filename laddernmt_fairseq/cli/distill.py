@@ -38,9 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LANG=FILE",
         help="raw text for the teacher to translate, which then serves both directions; repeatable",
     )
-    parser.add_argument(
-        "--out", action=Once, type=Path, required=True, metavar="KD_DATA", help="a new folder, or one to finish"
-    )
+    parser.add_argument("--out", type=Path, required=True, metavar="KD_DATA", help="a new folder, or one to finish")
     parser.add_argument("--beam", type=positive_int, default=DEFAULT_BEAM, metavar="N", help="default: %(default)s")
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: all GPUs, if there are any")

@@ -15,8 +15,8 @@ def _two_columns(text: str) -> list[str]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-s", "--source-lang", action=Once, required=True, metavar="LANG")
-    parser.add_argument("-t", "--target-lang", action=Once, required=True, metavar="LANG")
+    parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
+    parser.add_argument("-t", "--target-lang", required=True, metavar="LANG")
     for split, text in {
         "train": "the files P.LANG, or one TMX, PO, CSV, TSV, JSON lines or WMT XML file; each may be gzipped",
         "valid": "the same (default: a sample that is held out of --train)",
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     }.items():
         options = dict(action="extend", nargs="+", type=Path, required=split == "train", metavar="P")
         parser.add_argument(f"--{split}", help=f"{text}; repeatable", **options)  # type: ignore[arg-type]
-    parser.add_argument("--out", action=Once, type=Path, required=True, metavar="DATA", help="a new or empty folder")
+    parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="a new or empty folder")
     parser.add_argument(
         "--columns",
         action=Once,

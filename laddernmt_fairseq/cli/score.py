@@ -42,9 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--source", action=Once, type=Path, metavar="FILE", help="the source text; checked to have as many lines"
     )
-    parser.add_argument(
-        "--lang", action=Once, metavar="LANG", help="the translation's language; it chooses the tokeniser"
-    )
+    parser.add_argument("--lang", metavar="LANG", help="the translation's language; it chooses the tokeniser")
     parser.add_argument(
         "--tokenize",
         choices=TOKENIZERS,

@@ -23,7 +23,7 @@ def choose_direction(folder: Path, source: str | None, target: str | None) -> Di
     if source and target and source != target:
         return Direction(source, target)
     has_manifest = (folder / folders.MANIFEST_FILE).exists()
-    manifest = folders.read_manifest(folder, "data", "run") if has_manifest else None
+    manifest = folders.parse_manifest(folder, "data", "run") if has_manifest else None
     langs = manifest.langs if manifest else folders.describe_data(folder)[0]
     if source and source == target:
         # The hub replaces one of a checkpoint's two languages, and so gives the same one twice.
