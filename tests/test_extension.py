@@ -9,7 +9,7 @@ import torch
 from helpers import SMALL_FLAGS, lines_of, run, share_equal
 
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.presets import PRESETS
+from laddernmt_fairseq.extend import PRESETS, Head, register_head
 
 EXTENSION = ["--user-dir", Path(__file__).parent.parent / "examples" / "extension"]
 TRAINING = [*SMALL_FLAGS, "--cpu", "--distributed-world-size=1", "--max-tokens=192", "--lr=1e-2"]
@@ -26,6 +26,14 @@ def test_a_users_head_learns_and_translates(corpus, extended_run):
     done = run("laddernmt", "translate", extended_run, *EXTENSION, "-s=en", "--input", corpus / "test.en")
     assert share_equal(done.stdout.splitlines(), lines_of(corpus / "test.de")) >= 0.8
     assert torch.load(extended_run / "checkpoint_last.pt")["cfg"]["model"]["spare_positions"] == 2
+    assert (
+        json.loads(run("laddernmt", "info", extended_run, *EXTENSION, "--json").stdout)["model"]["head"] == "one_pass"
+    )
+
+
+def test_a_head_without_its_two_methods_is_refused_at_once():
+    with pytest.raises(UserError, match="the head half must define `predict`"):
+        register_head("half")(type("Half", (Head,), {"reconstruct": lambda *_: None}))
 
 
 def test_a_checkpoint_imports_nothing_and_export_names_the_head(extended_run, tmp_path, refused):
@@ -46,6 +54,9 @@ def test_stock_training_takes_the_head_the_posterior_and_the_loss_term(short, tm
     added_nats = (doubled["loss_en_de"] - without["loss_en_de"]) * torch.tensor(2.0).log()
     assert added_nats == pytest.approx(2 * without["term_small_latent_en_de"], abs=0.01) and added_nats > 0.1
     assert "posterior.gain" in torch.load(tmp_path / "2" / "checkpoint_last.pt")["model"]
+    assert (
+        run("laddernmt", "translate", tmp_path / "2", *EXTENSION, "-s=de", stdin="eins\nzwei\n").stdout.count("\n") == 2
+    )
 
 
 @pytest.mark.parametrize("flag", ["--head=one_pass", "--posterior=shifted", "--loss-terms=small_latent"])

@@ -13,6 +13,8 @@ import torch
 from fairseq.logging import metrics
 from helpers import SMALL_FLAGS, SYSTEMS, best, lines_of, plugin, run, share_equal, tagged
 
+from laddernmt_fairseq import Translator
+from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.presets import PRESETS
 from laddernmt_fairseq.tasks.bleu import BleuCounter
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
@@ -66,6 +68,17 @@ def test_trains_and_generates_with_a_joined_dictionary(data, tmp_path, arch):
     flags = ["--path", tmp_path / "checkpoint_best.pt", "-s", "de", "-t", "en", "--print-step"]
     steps = tagged(plugin("fairseq-generate", data, *flags, "--iter-decode-force-max-iter").stdout, "I")
     assert steps == [["3" if "lanmt" in arch else "0"]] * 60
+
+
+def test_our_commands_take_our_model_from_a_stock_save_dir(corpus, data, tmp_path, refused):
+    train(data, "ladder_fullynat_tiny", tmp_path / "saved", "--max-update=15", *PICK_BY_BLEU)
+    expected = best(
+        plugin("fairseq-generate", data, "--path", tmp_path / "saved" / "checkpoint_best.pt", "-s=de").stdout
+    )
+    assert Translator.load(tmp_path / "saved").translate(lines_of(corpus / "test.de"), "de") == expected
+    main(["export", str(tmp_path / "saved"), "--no-lm", "--out", str(tmp_path / "model")])
+    message = refused("translate", tmp_path / "saved", "-s=en", "--data", STORED / "pieces_data")
+    assert any(expected) and "is not the dictionary that the checkpoint was trained with" in message
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one(data, tmp_path):

@@ -12,6 +12,7 @@ from .. import folders
 from ..corpus.binary import find_split, require_whole
 from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
+from ..models.dual import DualModel
 from ..tasks import origin
 from ..tasks.data_folder import shards_of
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
@@ -93,14 +94,19 @@ def open_run(path: Path) -> Iterator[Run]:
     with text_folder(checkpoint, state) as folder:
         manifest = folders.read_manifest(folder, "run")
         origin.require_same_run(state, checkpoint, manifest)
-        options = model_options(state, checkpoint, OWN_MODELS)
-        try:
-            task = task_for(folder, *manifest.langs)
-            task.load_state_dict(state.get("task_state", {}))
-            model = task.build_model(options, from_checkpoint=True)
-            model.load_state_dict(state["model"])
-        except UserError as error:
-            raise UserError(f"{checkpoint}: {error}") from None
-        except (RuntimeError, KeyError, TypeError) as error:
-            raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
-        yield Run(model.eval(), manifest, folder, stored_data(state))
+        yield Run(own_model(checkpoint, state, folder, manifest.langs), manifest, folder, stored_data(state))
+
+
+def own_model(checkpoint: Path, state: State, folder: Path, langs: list[str]) -> DualModel:
+    """Build one of our models from its checkpoint, with the dictionaries in `folder`."""
+    options = model_options(state, checkpoint, OWN_MODELS)
+    try:
+        task = task_for(folder, *langs)
+        task.load_state_dict(state.get("task_state", {}))
+        model = task.build_model(options, from_checkpoint=True)
+        model.load_state_dict(state["model"])
+    except UserError as error:
+        raise UserError(f"{checkpoint}: {error}") from None
+    except (RuntimeError, KeyError, TypeError) as error:
+        raise UserError(f"{checkpoint} is damaged, or is not a checkpoint of this run") from error
+    return model.eval()

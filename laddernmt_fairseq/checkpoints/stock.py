@@ -1,4 +1,4 @@
-"""Opening a checkpoint of stock fairseq as if it were a run. It translates one way, with its data's tokeniser."""
+"""Opening a checkpoint of stock `fairseq-train` as if it were a run, with the tokeniser of its data."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +11,9 @@ from torch import nn
 from .. import folders
 from ..decoding.option_errors import OptionError, require_option
 from ..errors import UserError
+from ..tasks.origin import DICTIONARIES_KEY, RUN_KEY
 from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options
-from .runs import Run, open_run
+from .runs import TEXT_FILES_KEY, Run, open_run, own_model
 from .state import read_state
 from .teacher import load_autoregressive, stored_origin
 
@@ -43,13 +44,17 @@ def open_run_or_stock(path: Path, data: Path | None = None) -> Iterator[Run]:
 
 
 def _open_stock(path: Path, data: Path | None) -> Run | None:
-    """Return None if `path` holds one of our own models."""
+    """Return None if `path` belongs to a run of `laddernmt train`."""
     if path.is_dir() and (path / folders.MANIFEST_FILE).exists():
         return None
     checkpoint = folders.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
-    if ARCH_MODEL_NAME_REGISTRY[options.arch] in OWN_MODELS:
+    is_ours = ARCH_MODEL_NAME_REGISTRY[options.arch] in OWN_MODELS
+    has_run = TEXT_FILES_KEY in state or (folders.folder_of(checkpoint) / folders.MANIFEST_FILE).exists()
+    # Without the dictionaries' checksums, only the user can vouch for the data.
+    can_check_data = DICTIONARIES_KEY in state.get("task_state", {}) and RUN_KEY not in state
+    if is_ours and (has_run or not (data or can_check_data)):
         return None
     trained_on, langs = stored_origin(state)
     advice = f"{checkpoint} is from stock fairseq: give the `laddernmt prepare` folder that it was trained on as `data`"
@@ -63,7 +68,13 @@ def _open_stock(path: Path, data: Path | None) -> Run | None:
     # Without -s and -t, fairseq-train went the way that the data's files are named.
     langs = langs or prepared.langs
     require_option(set(langs) == set(prepared.langs), advice)
-    model = OneWayModel(load_autoregressive(checkpoint, folder, langs[0], langs[1], alone=False), langs, options)
-    details = dict(tokenizer=prepared.details["tokenizer"], arch=options.arch, flags={}, lr_scheduler=[])
-    manifest = folders.describe(folder, "run", langs, **details, **{folders.SOURCE_LANGS: langs[:1]})
-    return Run(model, manifest, folder, folder)
+    details: dict[str, Any] = dict(
+        tokenizer=prepared.details["tokenizer"], arch=options.arch, flags={}, lr_scheduler=[]
+    )
+    model: nn.Module
+    if is_ours:
+        model = own_model(checkpoint, state, folder, langs)
+    else:
+        model = OneWayModel(load_autoregressive(checkpoint, folder, langs[0], langs[1], alone=False), langs, options)
+        details[folders.SOURCE_LANGS] = langs[:1]
+    return Run(model, folders.describe(folder, "run", langs, **details), folder, folder)

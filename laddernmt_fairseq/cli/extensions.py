@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import UserError
 
 # The commands that build a model from a checkpoint or a preset.
-COMMANDS = ("train", "average", "export", "translate", "serve", "analyze")
+COMMANDS = ("train", "average", "export", "translate", "serve", "info", "analyze")
 
 
 def add_user_dir(parser: argparse.ArgumentParser) -> None:

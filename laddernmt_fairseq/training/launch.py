@@ -88,8 +88,8 @@ def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
 
 def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags, gpus: int, job: Job | None) -> Plan:
     if arch not in PRESETS:
-        close = difflib.get_close_matches(arch, PRESETS) or PRESETS
-        raise UserError(f"--arch {arch} is unknown; try {', '.join(close)}")
+        close = ", ".join(difflib.get_close_matches(arch, PRESETS) or PRESETS)
+        raise UserError(f"--arch {arch} is unknown; try {close}. For a preset of your own, give --user-dir")
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
     langs, details = folders.describe_data(data)
     require_whole(data)

@@ -48,8 +48,9 @@ def retune_heads(
     model = task.build_model(options, from_checkpoint=True).eval()
     model.load_state_dict(average["model"])
     for lang in langs:
-        other = model.other(lang)
-        model.head_from(lang).setting.fill_(_best_setting(model, lang, lines, task.bleu_counters[other]))
+        head = model.head_from(lang)
+        head.setting.fill_(best := _best_setting(model, lang, lines, task.bleu_counters[model.other(lang)]))
+        logger.info("From %s, the average's %s is %g.", lang, head.setting_name.replace("_", " "), best)
     return {name: model.state_dict()[name] for name in kept}
 
 

@@ -62,6 +62,8 @@ def register_head(name: str) -> Callable[[type["Head"]], type["Head"]]:
     add = HEADS.register(name)
 
     def register(head: type[Head]) -> type[Head]:
+        for method in "reconstruct", "predict":
+            require(getattr(head, method) is not getattr(Head, method), f"the head {name} must define `{method}`")
         CRITERION_OF_HEAD[name] = head.criterion
         return add(head)
 
