@@ -70,8 +70,8 @@ def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any
     checkpoint_utils.torch_persistent_save, checkpoint_utils.PathManager = save, WholeCopies
 
 
-def restore_with(read: Callable[[Any, Path, bool], dict[str, Any]]) -> None:
-    """Make the trainer of a two-way task open its checkpoint with `read`, which gets the trainer, path and `afresh`.
+def restore_with(read: Callable[[Any, Path, bool, bool], dict[str, Any]]) -> None:
+    """Make the trainer of a two-way task open its checkpoint with `read`, such as `read_for_trainer`.
 
     fairseq's own reader checks nothing, and never shows the task what it restores.
     """
@@ -82,10 +82,11 @@ def restore_with(read: Callable[[Any, Path, bool], dict[str, Any]]) -> None:
             return stock_load(self, *args, **options)
         # Otherwise rank 0 sends the others a pickle, which `torch.load` refuses.
         self.cfg.checkpoint.load_checkpoint_on_all_dp_ranks = True
-        afresh = signature(stock_load).bind(self, *args, **options).arguments.get("reset_lr_scheduler", False)
+        given = signature(stock_load).bind(self, *args, **options).arguments
+        resets = given.get("reset_lr_scheduler", False), given.get("reset_optimizer", False)
 
         def read_locally(path: str, **_: Any) -> dict[str, Any]:
-            return read(self, Path(PathManager.get_local_path(path)), afresh)
+            return read(self, Path(PathManager.get_local_path(path)), *resets)
 
         with patch.object(checkpoint_utils, "load_checkpoint_to_cpu", read_locally):
             return stock_load(self, *args, **options)

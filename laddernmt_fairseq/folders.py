@@ -89,7 +89,7 @@ class Manifest:
         """Return whether the manifest is well-formed and unchanged. It may come from a stranger, and names files."""
         return (
             [type(value) for value in vars(self).values()] == [str, int, list, dict, dict]
-            and all(isinstance(lang, str) and lang.isprintable() and "/" not in lang for lang in self.langs)
+            and all(map(_is_safe_language, self.langs))
             and len(set(self.langs)) == len(self.langs) == 2
             and set(self.text_files) - {TOKENIZERS[self.tokenizer].file} == set(map(dictionary_file, self.langs))
             and all(key in self.details and isinstance(self.details[key], t) for key, t in _DETAILS[self.kind].items())
@@ -101,6 +101,11 @@ class Manifest:
         files = self.details.get(FILE_DIGESTS, None if is_required and self.kind != "run" else {})
         is_unchecked = not is_required and OWN_DIGEST not in self.details
         return isinstance(files, dict) and (is_unchecked or self.details.get(OWN_DIGEST) == self.own_digest())
+
+
+def _is_safe_language(lang: object) -> bool:
+    """Return whether a stored code can be taken for no path, flag or interpolation, since fairseq is given it."""
+    return isinstance(lang, str) and lang.isprintable() and not lang.startswith("-") and not {"/", "$"} & set(lang)
 
 
 def digest(path: Path) -> str:
@@ -204,6 +209,7 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     pair = indexes[0].name.split(".")[1]
     cuts = [[pair[:at], pair[at + 1 :]] for at, char in enumerate(pair) if char == "-"]
     langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
+    require(all(map(_is_safe_language, langs)), f"{indexes[0]} names no pair of languages")
     return langs, {"tokenizer": None}
 
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,10 +14,11 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 from helpers import SMALL_FLAGS, TOY_TRAINING, lines_of, run, write_lines
 
-from laddernmt_fairseq import Translator
+from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.compat import FUSED_COPIES
 from laddernmt_fairseq.optim import clock
+from laddernmt_fairseq.training import launch
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 from laddernmt_fairseq.training.recipes import RECIPES
 
@@ -36,6 +38,28 @@ def test_a_run_resumes_in_another_precision(short, tmp_path):
     for updates, precision in enumerate(["fp32", "fp16", "fp32"], start=1):
         state = train(short, tmp_path, f"--max-update={updates}", f"--precision={precision}", "--fp16-init-scale=1")
         assert state["cfg"]["common"]["fp16"] == (precision == "fp16") and steps_of_adam(state) == {updates}
+
+
+def test_restoring_weights_without_their_optimiser_keeps_them_in_half_precision(short, tmp_path):
+    first = train(short, tmp_path / "first", "--seed=7")
+    flags = ["--restore-file", tmp_path / "first" / "checkpoint_last.pt", "--reset-optimizer", "--lr=1e-7"]
+    second = train(short, tmp_path / "second", *flags, "--precision=fp16", "--fp16-init-scale=1")
+    name = "encoders.from_en.table.weight"
+    torch.testing.assert_close(second["model"][name].float(), first["model"][name], atol=0.01, rtol=0)
+
+
+def test_a_fine_tune_of_format_1_keeps_the_limit_and_budget_that_it_began_with(short, tmp_path, monkeypatch):
+    started, last = [], tmp_path / "run" / "checkpoint_last.pt"
+    monkeypatch.setattr(launch, "run_on_this_machine", lambda flags, *_: started.append(parse_flags(flags[1:])))
+    start = Path(__file__).parent / "stored" / "run" / last.name
+    command = ["train", str(short), TOY_TRAINING[0], f"--finetune-from-model={start}", "--cpu", f"--out={last.parent}"]
+    main(command)
+    old = folders.read_manifest(last.parent, "run").without(folders.SETTINGS, folders.TRAINING_DIGEST)
+    folders.write_manifest(replace(old, version=1), last.parent)
+    shutil.copy(start, last)
+    main(command)
+    assert [round(60 * float(flags["--stop-time-hours"][0])) for flags in started] == [2, 10]
+    assert ["--kl-budget" in flags for flags in started] == [True, False]
 
 
 def test_a_transformer_resumes_from_the_layers_of_fairseq_0_12_2(short, tmp_path):

@@ -147,6 +147,24 @@ def test_of_all_tasks_only_those_that_translate_pass(forged, place):
     assert all("translation" in task for task in passed - {"bidirectional_kd"})
 
 
+@pytest.mark.parametrize("manifest", [True, False])
+@pytest.mark.parametrize("lang", ["--user-dir=corpus", "${oc:HOME}"])
+def test_a_strangers_language_code_never_reaches_fairseq(tmp_path, refused, lang, manifest):
+    data = shutil.copytree(STORED / "data", tmp_path / "corpus")
+    for path in list(data.glob("*de*")):
+        path.rename(data / path.name.replace("-de.", f"-{lang}.").replace(".de.", f".{lang}."))
+    (data / folders.MANIFEST_FILE).unlink()
+    if manifest:
+        folders.write_manifest(folders.describe(data, "data", ["en", lang], tokenizer="joiner"), data)
+    message = refused("train", data, "--arch=ladder_lanmt_tiny", "--out", tmp_path / "run")
+    assert ("laddernmt.json is damaged" if manifest else "names no pair of languages") in message
+
+
+def test_a_stored_option_is_never_interpolated(forged):
+    with pytest.raises(UserError, match="its option fusion is no plain value"):
+        as_run(forged("cfg", "ladder_lanmt", fusion="${oc.env:HOME}"))
+
+
 def test_resuming_a_strangers_run_evaluates_nothing(tmp_path, refused):
     run, proof = shutil.copytree(STORED / "run", tmp_path / "run"), tmp_path / "proof"
     state = torch.load(run / "checkpoint_last.pt")

@@ -78,6 +78,8 @@ def _own_options(settings: dict[Any, Any], config: type[ModelConfig], checkpoint
     stored = {name: value for name, value in settings.items() if name in known and value is not None}
     for name, value in stored.items():
         require(has_right_type(value, known[name]), f"{checkpoint} is damaged: its option {name} has the wrong type")
+        # OmegaConf would resolve it.
+        require("${" not in str(value), f"{checkpoint} is not safe to load: its option {name} is no plain value")
     return stored
 
 

@@ -1,5 +1,6 @@
 """Opening a checkpoint of stock `fairseq-train` as if it were a run, with the tokeniser of its data."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options
 from .runs import TEXT_FILES_KEY, Run, open_run, own_model
 from .state import read_state
 from .teacher import load_autoregressive, stored_origin
+
+logger = logging.getLogger(__name__)
 
 
 class OneWayModel(nn.Module):
@@ -76,5 +79,7 @@ def _open_stock(path: Path, data: Path | None) -> Run | None:
         model = own_model(checkpoint, state, folder, langs)
     else:
         model = OneWayModel(load_autoregressive(checkpoint, folder, langs[0], langs[1], alone=False), langs, options)
+        if not data:
+            logger.warning("Taking the dictionaries of %s from %s. Only their size can be checked.", checkpoint, folder)
         details[folders.SOURCE_LANGS] = langs[:1]
     return Run(model, folders.describe(folder, "run", langs, **details), folder, folder)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Optional
 
+import numpy as np
 import torch
 from fairseq.data import Dictionary
 from fairseq.logging import metrics
@@ -131,11 +132,14 @@ class DualTranslationTask(TranslationTask):
 
     def filter_indices_by_size(self, indices: Any, dataset: Any, max_positions: Any = None, *args: Any) -> Any:
         """Leave out the pairs that are too long, and say so in a warning that `laddernmt train` shows."""
-        kept = super().filter_indices_by_size(indices, dataset, max_positions, *args)
         split = next((name for name, loaded in self.datasets.items() if loaded is dataset), None)
-        if len(kept) < len(indices) and split:
+        # Distilled data has a corpus for each direction, and fairseq counts only one of them.
+        corpora = list(getattr(dataset, "datasets", {"": dataset}).values()) if split else []
+        skipped = sum(len(each.filter_indices_by_size(np.arange(len(each)), max_positions)[1]) for each in corpora)
+        kept = super().filter_indices_by_size(indices, dataset, max_positions, *args)
+        if skipped:
             message = "Skipping %d of the %d %s pairs, which are longer than --max-tokens or the model allows."
-            logger.warning(message, len(indices) - len(kept), len(indices), split)
+            logger.warning(message, skipped, sum(map(len, corpora)), split)
         return kept
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:

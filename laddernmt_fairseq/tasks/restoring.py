@@ -15,7 +15,7 @@ from . import origin
 _WRAPPERS = {"FP16Optimizer", "AMPOptimizer"}
 
 
-def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool) -> State:
+def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool, resets_optimizer: bool) -> State:
     """Return the state that `trainer` is to restore. `afresh` says that it starts a new run from these weights."""
     state = read_state(checkpoint)
     model_options(state, checkpoint, OWN_MODELS)
@@ -25,7 +25,8 @@ def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool) -> State:
     if afresh:
         # Otherwise the old run's time would count against the new one's limit, and could end it at once.
         state["extra_state"]["previous_training_time"] = 0
-    elif "last_optimizer_state" in state:
+    # fairseq rebuilds only an optimiser that it restores. Another, built this early, would keep the random weights.
+    if "last_optimizer_state" in state and not resets_optimizer:
         _forget_fused_copies(trainer.get_model(), state)
         _allow_another_precision(trainer, state)
     trainer.task.clock.resume_at(state["extra_state"].get("previous_training_time", 0))

@@ -100,13 +100,14 @@ def choose_flags(
     gpus: int,
     distilled: bool = False,
     epoch_tokens: int | None = None,
+    fine_tuning_defaults: bool = True,
 ) -> Flags:
     require("--save-dir" not in given, "use --out in place of --save-dir")
     for lang in given.get("--source-lang", []) + given.get("--target-lang", []):
         require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
     preset = PRESETS[arch]
     recipe = RECIPES[preset.recipe]
-    if FINE_TUNE_FLAG in given:
+    if FINE_TUNE_FLAG in given and fine_tuning_defaults:
         recipe, given = recipe.for_fine_tuning(), _fine_tuning_flags(given, has_latent=preset.config is NatConfig)
     task = "bidirectional_kd" if distilled else "dual_translation"
     samples_softmax = preset.config is NatConfig and not gpus

@@ -100,8 +100,9 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
     resumes = not given.keys() & {"--restore-file", "--no-last-checkpoints"}
     epoch_tokens = max((path.stat().st_size // 2 for path in data.glob("train*.bin")), default=None)
 
-    def choose(kept: Flags) -> Flags:
-        flags = choose_flags(arch, langs, minutes, kept | given, ranks, gpus, bool(distillation), epoch_tokens)
+    def choose(kept: Flags, fine_tuning_defaults: bool = True) -> Flags:
+        corpus = bool(distillation), epoch_tokens
+        flags = choose_flags(arch, langs, minutes, kept | given, ranks, gpus, *corpus, fine_tuning_defaults)
         return backend_flags(gpus) | flags if job or ranks > 1 else flags
 
     flags = choose({})
@@ -121,7 +122,9 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
     if resumes:
         if not (job and job.task):
             mend_last_checkpoint(out, manifest)
-        flags = choose(resumed_flags(out))
+        # In format 1 a fine-tune had the defaults of any run. With a shorter limit, it could end at once.
+        is_format_1 = has_checkpoint(out) and folders.read_manifest(out, "run").version == 1
+        flags = choose(resumed_flags(out), fine_tuning_defaults=not is_format_1)
     return Plan(data, out, flags, manifest, ranks, gpus)
 
 
