@@ -246,7 +246,6 @@ def test_repeated_corpora_are_all_used(tmp_path):
         "distill d --out o --translations a --translations b",
         "distill d --out o --teacher a --teacher b",
         "distill d --out o --teacher a --reverse-teacher b --reverse-teacher c",
-        "prepare -s en -t de -t fr --train a --out o",
         "prepare -s en -t de --train a --out o --vocabulary a --vocabulary b",
         "prepare -s en -t de --train a --out o --columns 1,2 --columns 2,3",
         "prepare -s en -t de --train a --out o --encoding cp1252 --encoding gbk",

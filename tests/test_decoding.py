@@ -243,8 +243,8 @@ def test_the_ctc_beam_needs_a_ctc_head_and_a_width():
 
 
 def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):
-    flags = ["-s=en", f"--input={STORED / 'text.en'}", f"--output={tmp_path / 'out'}", "--ctc-beam=4"]
-    main(["translate", str(STORED / "run"), *flags])
+    flags = ["-s=en", f"--output={tmp_path / 'out'}", "--ctc-beam=4"]
+    main(["translate", str(STORED / "run"), *flags, f"--input={STORED / 'text.en'}"])
     assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
     # It has never seen so long a sentence. Where it is unsure, the search and the best path differ.
     rng = random.Random(0)
