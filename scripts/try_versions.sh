@@ -19,6 +19,8 @@ if [ "$1" = makers ]; then
 else
   # Each "name>=version" becomes name==version.
   grep -oE '"[A-Za-z0-9_.-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | sort -u >floors.txt
+  # fairseq brings torchaudio, which must be of the same release as torch.
+  torch=$(grep ^torch== floors.txt) && echo "${torch/torch/torchaudio}" >>floors.txt
   export CONSTRAINTS=floors.txt
   scripts/demo.sh
   scripts/test.sh tests/test_{stored,scores,export,corpora,public_teachers,ordinary_text,serve,analyze}.py

@@ -54,9 +54,10 @@ def test_hydra_trains_the_preset_as_fairseq_train_does(short, tmp_path, config, 
     assert by_hydra["cfg"]["model"].items() <= dict(by_flags["cfg"]["model"]).items()
 
 
-def test_hydra_refuses_a_wrong_key(short, tmp_path):
+def test_hydra_refuses_a_wrong_key(short, tmp_path, monkeypatch):
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # On Python 3.10, Hydra 1.0 fails to print its short form.
     done = hydra_train(short, tmp_path, "ladder", "+model.latent_dims=4", check=False)
-    assert done.returncode and "model.latent_dims" in done.stderr and not list(tmp_path.glob("*.pt"))
+    assert done.returncode and "latent_dims" in done.stderr and not list(tmp_path.glob("*.pt"))
 
 
 @pytest.mark.parametrize("way", [{}, {"source_lang": "de"}, {"target_lang": "en"}], ids=str)

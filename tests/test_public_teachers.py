@@ -15,7 +15,7 @@ from laddernmt_fairseq.distillation import teaching
 from laddernmt_fairseq.distillation.hub import HubModel, HubTranslator
 
 WORDS = [f"▁{word}" for word in (*NUMBERS, *NUMBERS.values(), "ja")]
-STEPS = 40
+STEPS = 100
 PREFIX = "translate English to German: "
 SHAPE = dict(d_model=32, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=32, decoder_ffn_dim=32, init_std=0.1)
 SHAPE |= dict(encoder_attention_heads=2, decoder_attention_heads=2, scale_embedding=True)
