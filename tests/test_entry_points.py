@@ -50,7 +50,9 @@ def test_hydra_trains_the_preset_as_fairseq_train_does(short, tmp_path, config, 
     expected = losses(plugin("fairseq-train", short, *flags, "--save-dir", tmp_path / "flags").stdout)
     assert losses(hydra_train(short, tmp_path / "hydra", config, *overrides).stdout) == expected and len(expected) == 3
     by_flags, by_hydra = (torch.load(tmp_path / name / "checkpoint_last.pt") for name in ("flags", "hydra"))
-    torch.testing.assert_close(by_hydra["model"], by_flags["model"])
+    # fairseq 0.12.2 leaves its `_float_tensor` uninitialised.
+    weights = [name for name in by_flags["model"] if not name.endswith("_float_tensor")]
+    torch.testing.assert_close(*({name: state["model"][name] for name in weights} for state in (by_hydra, by_flags)))
     assert by_hydra["cfg"]["model"].items() <= dict(by_flags["cfg"]["model"]).items()
 
 
