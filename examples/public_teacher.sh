@@ -17,7 +17,8 @@ learn() {
   local name=$1 data=$2
   shift 2
   if [ ! -f "$out/$name/laddernmt.json" ]; then
-    laddernmt train "$data" --arch "$arch" --out "$out/$name-run" --max-update "${UPDATES:-5000}" "$@"
+    # A latent would run the target's encoder too, and has shown no gain with CTC.
+    laddernmt train "$data" --arch "$arch" --out "$out/$name-run" --max-update "${UPDATES:-3000}" --latent-dim 0 "$@"
     laddernmt export "$out/$name-run" --out "$out/$name"
   fi
   laddernmt translate "$out/$name" -s "$src" --input "$(found "$text/test.$src")" --output "$out/$name.$tgt"

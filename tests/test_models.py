@@ -48,6 +48,16 @@ def test_only_the_baselines_posterior_has_parameters(arch):
     assert bool(list(small_model(arch).posterior.parameters())) == (arch not in LADDERS)
 
 
+@pytest.mark.parametrize(("options", "reads"), [({}, True), ({"latent_dim": 0}, False), ({"share_ratio": 0.0}, False)])
+def test_one_direction_encodes_its_target_only_for_a_shared_latent(options, reads):
+    model, encoded = small_model("ladder_fullynat", **options), []
+    model.encoder_from("de").stack.register_forward_hook(lambda *_: encoded.append(True))
+    x, y = model.read("en", random_batch([5, 3])), model.read("de", random_batch([4, 6], 1))
+    [(_, alone)] = model(x, y, both_ways=False)
+    assert bool(encoded) == reads
+    close(alone.nll, model(x, y)[0][1].nll)
+
+
 @pytest.mark.parametrize("arch", SYSTEMS)
 def test_posterior_depends_on_both_sentences(arch):
     model = small_model(arch)

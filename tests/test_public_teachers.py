@@ -240,6 +240,7 @@ def test_monolingual_text_is_distilled_one_way_and_back_translated_the_other(cor
         train, distilled = (text_of(out, split, lang) for split in ("train", "distilled"))
         assert train[:40] == text_of(short, "train", lang) and train[40:] == distilled[40:]
         assert train[40:][own] == real[lang][own] and share_equal(train[40:], real[lang]) >= 0.9
+    assert json.loads((out / "laddernmt.json").read_text())["details"]["pairs"]["train"] == len(train) > 40
     assert contents(distill(short, out, "--teacher", teacher_run, *flags)) == contents(out)
 
 

@@ -75,6 +75,7 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
                 text = monolingual.binarize(files, options.encoding, data, langs, source, work.progress)
                 new_pairs.append(_translate_monolingual(text, teacher, data, (source, target), work.progress))
         _write_data(data, work.result, translations, new_pairs)
+        work.pairs["train"] = len(read_split(work.result, "train", langs, langs[0]))
     logger.info("Distilled %s into %s.", " and ".join(f"{source} to {target}" for source, target in teachers), out)
 
 

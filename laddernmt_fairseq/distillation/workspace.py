@@ -9,11 +9,14 @@ from pathlib import Path
 from .. import atomic, folders
 from ..errors import require
 
+PAIRS = "pairs"
+
 
 @dataclass(frozen=True)
 class Workspace:
     progress: Path  # Survives a kill.
     result: Path  # Starts empty. Its files move into the output folder at the end.
+    pairs: dict[str, int]  # The size of each split, as the manifest will give it.
 
 
 @contextmanager
@@ -24,7 +27,8 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
     out.mkdir(parents=True, exist_ok=True)
     with atomic.locked(out, out), atomic.naming_a_full_disk(out):
         if (out / folders.MANIFEST_FILE).exists():
-            require(folders.read_manifest(out, *folders.FORMAT_VERSIONS).is_same_work(manifest), taken)
+            stored = folders.read_manifest(out, *folders.FORMAT_VERSIONS)
+            require(stored.without(PAIRS).is_same_work(manifest.without(PAIRS)), taken)
             shutil.rmtree(work, ignore_errors=True)
             yield None
             return
@@ -42,7 +46,7 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
             folders.write_manifest(manifest, work)
         shutil.rmtree(result, ignore_errors=True)
         result.mkdir()
-        yield Workspace(work, result)
+        yield Workspace(work, result, manifest.details.get(PAIRS, {}))
         # In this order, the raw training set never stands there without its translations.
         for path in sorted(result.iterdir(), key=lambda path: path.name.startswith("train.")):
             path.replace(out / path.name)

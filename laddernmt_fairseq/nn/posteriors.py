@@ -125,7 +125,8 @@ class LadderPosterior(Posterior):
 
         One KL alone would be least for a posterior that ignores the target.
         """
-        wanted, reverse = self(source, target, noise)
+        # With nothing to share, the target cannot matter, so its encoder need not run.
+        wanted, reverse = self(source, target if self.shared.stop else source, noise)
         return wanted._replace(kl=(wanted.kl + reverse.kl) / 2)
 
     def forward(self, x: Sentences, y: Sentences, noise: Noise) -> tuple[Inference, Inference]:
