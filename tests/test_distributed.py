@@ -334,7 +334,7 @@ def test_a_run_tells_distillations_apart_and_from_raw_data(data, launch, tmp_pat
     assert raw != first != details()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch", MODELS)
 def test_each_model_trains_in_fp16_over_nccl(data, tmp_path, arch):
     job = ["--nproc-per-node=gpu", "--master-addr=127.0.0.1", f"--master-port={free_port()}", "-m", "laddernmt_fairseq"]
@@ -344,7 +344,7 @@ def test_each_model_trains_in_fp16_over_nccl(data, tmp_path, arch):
     assert state["optimizer_history"][-1]["num_updates"] == 20
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_a_run_moves_between_the_cpu_and_each_precision_of_a_gpu(data, tmp_path):
     places = [["--cpu"], [], ["--precision=fp32"], ["--distributed-port", free_port()], ["--cpu"]]
     for leg, flags in enumerate(places, start=1):

@@ -27,7 +27,6 @@ from laddernmt_fairseq.text.symbols import PAD
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 
 GPU = "cuda"
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 STORED = Path(__file__).parent / "stored"
 SOURCES = [row[row != PAD].tolist() for row in random_batch([0, 1, 4, 4, 7, 8, 9, 12, 15, 16, 23, 30] * 2)]
@@ -130,7 +129,7 @@ def test_half_precision_keeps_the_stored_setting():
     assert in_half(model).head_from("en").setting == torch.tensor(1.06)
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", MODELS)
 def test_graphs_equal_eager_in_any_bucket(name):
     model, sources = model_named(name), SOURCES[:12:2]
@@ -143,7 +142,7 @@ def test_graphs_equal_eager_in_any_bucket(name):
             assert decode(graphs, sources, batch_size, **options) == expected, (options, batch_size)
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch, setting", [("ladder_fullynat", "blank_penalty"), ("ladder_lanmt", "length_scale")])
 def test_a_graph_follows_the_setting_and_the_direction(arch, setting):
     model = small_model(arch)
@@ -152,7 +151,7 @@ def test_a_graph_follows_the_setting_and_the_direction(arch, setting):
         assert decode(graphs, lang=lang, **{setting: value}) == decode(eager, lang=lang, **{setting: value})
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch", [*SYSTEMS, "dual_transformer", "dual_capsule_transformer"])
 def test_half_precision_is_close_to_fp32(arch):
     model = small_model(arch)
@@ -162,7 +161,7 @@ def test_half_precision_is_close_to_fp32(arch):
     assert {(p.dtype, p.device.type) for p in model.parameters()} == {(torch.half, GPU)}
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_threads_share_a_gpu_even_while_graphs_are_captured():
     engines = [model_engine(small_model(arch), GPU) for arch in SYSTEMS[:2]]
     ways = [{"batch_size": 1}, {"batch_size": 4}, {"lang": "de"}, {"sample": True}]
@@ -172,7 +171,7 @@ def test_threads_share_a_gpu_even_while_graphs_are_captured():
     assert found == [decode(engine, SOURCES[:8], **options) for engine, options in jobs]
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     "name, flags",
     [
@@ -190,7 +189,7 @@ def test_a_stored_model_gives_its_exact_output_on_a_gpu(tmp_path, name, flags):
     assert lines_of(tmp_path / "out") == lines_of(STORED / "text.de")
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("arch", [*SYSTEMS, "dual_transformer", "dual_capsule_transformer"])
 def test_each_model_learns_in_fp16_with_the_launchers_flags(arch):
     given = parse_flags([*SMALL_FLAGS, "--max-update=30", "--warmup-updates=2", "--fp16-init-scale=1"])
