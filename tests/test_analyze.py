@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from fairseq.data import Dictionary
 from helpers import SMALL, SYSTEMS, build, random_batch, small_model, write_lines
+from helpers import run as run_command
 from sklearn.cross_decomposition import CCA
 from sklearn.decomposition import PCA
 from sklearn.metrics import r2_score
@@ -419,6 +420,13 @@ def test_a_report_bears_a_ladder_that_shares_nothing_and_says_that_umap_is_missi
     report, page = analyze(tmp_path / "out", marked_up, run)
     assert report["runs"][0]["directions"]["en-de"]["sensitivity"]["inferred"]["ratio"] is None
     assert report["maps"] == ["t-SNE"] and "UMAP is left out" in page.text
+
+
+def test_the_command_draws_the_real_umap(marked_up, tmp_path):
+    model = random_run(tmp_path / "run", marked_up, "ladder_fullynat", latent_dim=4, share_ratio=1.0)
+    run_command("laddernmt", "analyze", model, "--data", marked_up, "--out", tmp_path / "out", cold=True)
+    assert json.loads((tmp_path / "out" / "report.json").read_bytes())["maps"] == ["t-SNE", "UMAP"]
+    assert (tmp_path / "out" / "map-1.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_pairs_are_spread_over_the_split_and_fit_the_model(tmp_path):
