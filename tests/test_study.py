@@ -9,6 +9,8 @@ import pytest
 from helpers import SMALL_FLAGS
 
 from laddernmt_fairseq import UserError
+from laddernmt_fairseq.analysis.study import gains_table
+from laddernmt_fairseq.evaluation.records import read_record
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import study  # noqa: E402
@@ -28,7 +30,8 @@ def run_study(data, tmp_path, monkeypatch, capsys):
         words = [data, "--out", tmp_path, "--updates=2", *flags, "--", *SMALL_FLAGS, "--max-tokens=1024", "--cpu"]
         monkeypatch.setattr(sys, "argv", ["study.py", *map(str, words)])
         study.main()
-        assert (text := capsys.readouterr().out) == (tmp_path / "table.md").read_text(encoding="utf-8")
+        table = tmp_path / ("trials.md" if "--tune" in flags else "table.md")
+        assert (text := capsys.readouterr().out) == table.read_text(encoding="utf-8")
         return read_table(text.partition("\n\n")[0])
 
     return rows
@@ -36,15 +39,17 @@ def run_study(data, tmp_path, monkeypatch, capsys):
 
 def test_the_study_resumes_and_its_table_sums_up_the_seeds(run_study, tmp_path):
     (control,) = run_study("--systems=ctc_no_latent", "--seeds=1")
-    assert (control["seeds"], control["KL"], control["CCA"]) == ("1", "", "")
+    assert (control["seeds"], control["KL"]) == ("1", "")
     assert "--latent-dim" in (tmp_path / "data" / "ctc_no_latent-2-1" / "laddernmt.json").read_text()
 
     run_study("--systems=ctc_ladder", "--seeds=1")
     first, second = (tmp_path / "data" / f"ctc_ladder-2-{seed}.json" for seed in (1, 2))
-    result = json.loads(first.read_text())
-    for path, bleu in (first, 10), (second, 14):
-        result["measures"]["directions"]["de-en"]["bleu"]["prior"] = bleu
-        path.write_text(json.dumps(result))
+    record = json.loads(first.read_text())
+    assert record["seed"] == 1 and "--arch ladder_fullynat_tiny" in record["command"]
+    # The second is a bare result, as an earlier release wrote it.
+    for path, stored, bleu in (first, record, 10), (second, record["result"], 14):
+        record["result"]["measures"]["directions"]["de-en"]["bleu"]["prior"] = bleu
+        path.write_text(json.dumps(stored))
     ladder, again = run_study("--systems=ctc_ladder", "--seeds=2")
     assert (ladder["seeds"], ladder["BLEU ←"], again) == ("2", "12.0 ± 2.8", control) and ladder["KL"]
 
@@ -52,18 +57,41 @@ def test_the_study_resumes_and_its_table_sums_up_the_seeds(run_study, tmp_path):
         run_study("--systems=ladder")
 
 
+def test_a_tuning_trial_never_sees_the_test_set(run_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "TRIALS", {"length_ladder": ["ladder_lanmt_tiny --kl-weight 3"]})
+    (trial,) = run_study("--tune", "--records", tmp_path / "kept")
+    measures = read_record(tmp_path / "kept" / "data" / "trials" / "length_ladder-2-1.json").result["measures"]
+    assert (measures["scored_on"]["split"], measures["kl_weight"]) == ("valid", 3) and "--kl-weight 3" in trial[
+        "--arch"
+    ]
+
+
+def test_rivals_have_as_many_trials_and_each_system_is_one_of_its_own():
+    for system, trials in study.TRIALS.items():
+        head = system.partition("_")[0]
+        assert study.SYSTEMS[system] in trials
+        assert len(study.TRIALS[f"{head}_ladder"]) == len(study.TRIALS[f"{head}_baseline"])
+
+
 def test_a_gain_has_welchs_interval_given_several_seeds():
     def runs(*scores):
         return [{"directions": {"en-de": {"bleu": {"prior": score}}}} for score in scores]
 
     results = {
-        ("data", 9, "ctc_baseline"): runs(10, 11, 12),
         ("data", 9, "ctc_ladder"): runs(14, 15, 16),
         ("data", 9, "ctc_ladder_layers"): runs(14),
+        ("data", 9, "ctc_baseline"): runs(10, 11, 12),
+        ("data", 9, "ctc_ladder_rho1"): runs(18, 19, 20),
+        ("data", 9, "ctc_no_latent"): runs(13, 14, 15),
         ("data", 5, "ctc_no_latent"): runs(1, 2),
     }
-    rows = [
-        (row["against"], row["mean BLEU gained"], row["95% interval"]) for row in read_table(study.gains_table(results))
-    ]
+    columns = "against", "mean BLEU gained", "95% interval", "a gain"
+    rows = [tuple(map(row.get, columns)) for row in read_table(gains_table(results))]
     # Student's t at 4 degrees of freedom is 2.776, and the standard error is the root of 2/3.
-    assert rows == [("ctc_baseline", "+4.00", "+1.73 to +6.27"), ("ctc_ladder", "-1.00", "")]
+    assert rows == [
+        ("ctc_baseline", "+4.00", "+1.73 to +6.27", "holds"),
+        ("ctc_ladder_rho1", "-4.00", "-6.27 to -1.73", "does not hold"),
+        ("ctc_no_latent", "+1.00", "-1.27 to +3.27", "not settled"),
+        ("ctc_ladder", "-1.00", "", "not settled"),
+        ("ctc_no_latent", "-3.00", "-5.27 to -0.73", "does not hold"),
+    ]

@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Score and time the models of `CONTROL=1 public_teacher.sh TEXT OUT`, and their T5 teacher. Print one JSON object."""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+from transformers import AutoConfig, AutoTokenizer
+
+from laddernmt_fairseq import Translator, machine
+from laddernmt_fairseq.corpus.sources import find_text
+from laddernmt_fairseq.evaluation.scores import Settings, score
+from laddernmt_fairseq.evaluation.significance import compare
+from laddernmt_fairseq.text.lines import read_lines
+
+Translate = Callable[[list[str]], list[str]]
+SINGLE_SENTENCES, BATCH_TOKENS = 100, 3072
+
+
+def in_ctranslate2(name: str, folder: str, source: str, target: str, **workers: int) -> Translate:
+    """Open the converted teacher, for greedy search from raw text to raw text."""
+    prefix = AutoConfig.from_pretrained(name).task_specific_params[f"translation_{source}_to_{target}"]["prefix"]
+    tokenizer, engine = AutoTokenizer.from_pretrained(name), ctranslate2.Translator(folder, **workers)
+
+    def translate(lines: list[str]) -> list[str]:
+        sources = [*map(tokenizer.convert_ids_to_tokens, tokenizer([prefix + line for line in lines]).input_ids)]
+        results = engine.translate_batch(sources, beam_size=1, max_batch_size=BATCH_TOKENS, batch_type="tokens")
+        outputs = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        return tokenizer.batch_decode(outputs, skip_special_tokens=True)
+
+    return translate
+
+
+def timed(translate: Translate, batches: list[list[str]]) -> tuple[list[str], float]:
+    """Return the translations, and the milliseconds for each."""
+    translate(["This warms the engine up."])
+    start = time.perf_counter()
+    outputs = [output for batch in batches for output in translate(batch)]
+    return outputs, 1000 * (time.perf_counter() - start) / len(outputs)
+
+
+def race(batched: Translate, singles: list[Translate], lines: list[str]) -> tuple[list[str], dict[str, float]]:
+    """Translate the lines in one call. Then time some of them one by one, with the best of several set-ups."""
+    outputs, batched_ms = timed(batched, [lines])
+    some = [[line] for line in lines[:: max(1, len(lines) // SINGLE_SENTENCES)]]
+    return outputs, {"batched_ms": batched_ms, "single_ms": min(timed(single, some)[1] for single in singles)}
+
+
+def megabytes(folder: Path, pattern: str = "*") -> float:
+    return sum(path.stat().st_size for path in folder.glob(pattern)) / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--teacher", default="google-t5/t5-small")
+    args = parser.parse_args()
+    source, target = Translator.load(args.out / "student").languages
+    lines, references = (list(read_lines(find_text(args.text / "test", lang))) for lang in (source, target))
+    cores, settings = machine.core_count(), Settings(lang=target)
+    outputs: dict[str, list[str]] = {}
+    systems: dict[str, dict[str, Any]] = {}
+
+    with tempfile.TemporaryDirectory() as folder:
+        ctranslate2.converters.TransformersConverter(args.teacher).convert(folder, quantization="int8", force=True)
+        teacher = partial(in_ctranslate2, args.teacher, folder, source, target)
+        singles = [teacher(intra_threads=threads) for threads in {1, cores}]
+        outputs["teacher"], times = race(teacher(inter_threads=cores, intra_threads=1), singles, lines)
+        systems["teacher"] = times | {"mb": megabytes(Path(folder))}
+    for name in "student", "control":
+        model = args.out / name
+        batched, single = (partial(Translator.load(model).translate, source_lang=source) for _ in range(2))
+        outputs[name], times = race(batched, [single], lines)
+        systems[name] = times | {"mb": megabytes(model), "ngrams_mb": megabytes(model, "*.ngrams")}
+
+    for name, system in systems.items():
+        system |= score(outputs[name], [references], settings)
+    p_values = compare(outputs["student"], outputs["control"], [references], settings).p_values
+    print(json.dumps({"cores": cores, "sentences": len(lines), "systems": systems, "p_values": p_values}))
+
+
+if __name__ == "__main__":
+    main()

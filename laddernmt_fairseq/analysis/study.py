@@ -1,0 +1,115 @@
+"""The tables of examples/study.py, from its records."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..evaluation.records import read_record
+from ..evaluation.tables import Gain, markdown, mean_and_spread
+
+TRIALS_FOLDER = "trials"
+# What the claims compare, within each head.
+RIVALS = {
+    "ladder": ["baseline", "ladder_rho1", "no_latent"],
+    "ladder_layers": ["ladder"],
+    "baseline": ["no_latent"],
+}
+
+Measures = dict[str, Any]  # As `measures.measure` returns them.
+Value = Callable[[Any], float]
+
+
+class Setting(NamedTuple):
+    data: str
+    updates: int
+    system: str
+
+
+# The measures of each seed.
+Results = dict[Setting, list[Measures]]
+
+
+class Column(NamedTuple):
+    value: Value
+    decimals: int
+
+    def cell(self, runs: list[Measures]) -> str:
+        try:
+            return mean_and_spread([float(self.value(measures)) for measures in runs], self.decimals)
+        except (TypeError, KeyError):  # The system has no such measure.
+            return ""
+
+
+def read_results(folder: Path) -> Results:
+    results = defaultdict(list)
+    for path in sorted(folder.glob("*/*-*-*.json")):
+        stored = json.loads(path.read_bytes())
+        # A result from before there were records has nothing around it.
+        result = stored if "measures" in stored else read_record(path).result
+        results[Setting(path.parent.name, result["updates"], result["system"])].append(result["measures"])
+    return dict(sorted(results.items()))
+
+
+def both_ways(value: Value) -> Value:
+    return lambda measures: statistics.mean(map(value, measures["directions"].values()))
+
+
+def quality_columns(system: str) -> dict[str, Column]:
+    """Return the columns on BLEU, as the system decodes by default, and on what its latent carries."""
+
+    def bleu(way: Any) -> float:
+        return (system.startswith("length") and way["bleu"].get("refined")) or way["bleu"]["prior"]
+
+    return {
+        "BLEU →": Column(lambda m: bleu(m["directions"]["-".join(m["langs"])]), 1),
+        "BLEU ←": Column(lambda m: bleu(m["directions"]["-".join(m["langs"][::-1])]), 1),
+        "mean": Column(both_ways(bleu), 1),
+        "posterior − prior": Column(both_ways(lambda way: way["bleu"]["posterior"] - way["bleu"]["prior"]), 1),
+        "KL": Column(both_ways(lambda way: way["latent"]["kl_per_sentence"]), 1),
+    }
+
+
+def sharing_columns(_system: str) -> dict[str, Column]:
+    def accuracy(view: str) -> Column:
+        return Column(lambda m: 100 * m["sharing"][view]["language_accuracy"]["linear"], 0)
+
+    return {
+        "CCA": Column(lambda m: m["sharing"]["samples"]["cca"]["score"], 2),
+        "CCA, untrained": Column(lambda m: m["sharing"]["samples"]["cca"]["untrained"], 2),
+        "language named, %": accuracy("samples"),
+        "on the shared dimensions, %": accuracy("shared_samples"),
+        "sensitivity, target / source": Column(both_ways(lambda way: way["sensitivity"]["inferred"]["ratio"]), 2),
+    }
+
+
+def systems_table(results: Results, columns: Callable[[str], dict[str, Column]] = quality_columns) -> str:
+    rows = []
+    for (data, updates, system), runs in results.items():
+        if any(cells := [column.cell(runs) for column in columns(system).values()]):
+            rows.append([data, str(updates), system, str(len(runs)), f"{runs[0]['parameters'] / 1e6:.2f}M", *cells])
+    return markdown(["data", "updates", "system", "seeds", "parameters", *columns("")], rows)
+
+
+def gains_table(results: Results) -> str:
+    rows = []
+    for (data, updates, system), runs in results.items():
+        head, _, kind = system.partition("_")
+        mean_bleu = quality_columns(system)["mean"].value
+        for rival in (f"{head}_{name}" for name in RIVALS.get(kind, [])):
+            if rival_runs := results.get(Setting(data, updates, rival)):
+                gain = Gain.of([*map(mean_bleu, runs)], [*map(mean_bleu, rival_runs)])
+                rows.append([data, str(updates), system, rival, *gain.cells(), gain.verdict])
+    return markdown(["data", "updates", "system", "against", "mean BLEU gained", "95% interval", "a gain"], rows)
+
+
+def trials_table(folder: Path) -> str:
+    """Tabulate the tuning trials, which are measured on `valid`."""
+    shown, rows = ["mean", "posterior − prior", "KL"], []
+    for path in sorted(folder.glob(f"*/{TRIALS_FOLDER}/*.json")):
+        trial = read_record(path).result
+        cells = (quality_columns(trial["system"])[name].cell([trial["measures"]]) for name in shown)
+        rows.append([path.parents[1].name, str(trial["updates"]), trial["system"], f"`{trial['flags']}`", *cells])
+    return markdown(["data", "updates", "system", "--arch", "mean BLEU on valid", *shown[1:]], rows)
