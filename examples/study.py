@@ -46,11 +46,13 @@ SYSTEMS = {
 TRIALS = {
     "length_baseline": [
         "vnmt_nat_lanmt_tiny",
-        "vnmt_nat_lanmt_tiny --copy-source 0",
+        "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
+        "vnmt_nat_lanmt_tiny --kl-weight 0.2 --prior-share 0.5",
     ],
     "length_ladder": [
         "ladder_lanmt_tiny",
         "ladder_lanmt_tiny --kl-weight 0.7",
+        "ladder_lanmt_tiny --kl-weight 0.3 --prior-share 0.5",
     ],
 }
 
