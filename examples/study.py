@@ -26,13 +26,13 @@ from laddernmt_fairseq.evaluation.records import current_commit, write_record
 # One more layer in each stack costs about what the baseline's posterior networks do.
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
 SYSTEMS = {
-    "length_baseline": "vnmt_nat_lanmt_tiny",
+    "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
     "length_ladder": "ladder_lanmt_tiny",
     "length_ladder_layers": f"ladder_lanmt_tiny {MORE_LAYERS}",
     "length_ladder_rho1": "ladder_lanmt_tiny --share-ratio 1",
     "length_no_latent": "ladder_lanmt_tiny --latent-dim 0 --copy-source 1",
-    "length_baseline_alpha1": "vnmt_nat_lanmt_tiny --kl-weight 1",
-    "length_baseline_alpha10": "vnmt_nat_lanmt_tiny --kl-weight 10",
+    "length_baseline_alpha1": "vnmt_nat_lanmt_tiny --kl-weight 1 --copy-source 0",
+    "length_baseline_alpha10": "vnmt_nat_lanmt_tiny --kl-weight 10 --copy-source 0",
     "length_ladder_alpha10": "ladder_lanmt_tiny --kl-weight 10",
     "ctc_baseline": "vnmt_nat_fullynat_tiny",
     "ctc_ladder": "ladder_fullynat_tiny",
