@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Test LadderNMT's claims: train tiny systems for equal numbers of updates, measure them, and write a table.
+"""Test both papers' claims: train tiny systems for equal numbers of updates, measure them, and write a table.
 
 Runs that have a record are skipped, so the same command resumes. The table covers every record. See docs/study.md.
 """
@@ -25,6 +25,9 @@ from laddernmt_fairseq.evaluation.records import current_commit, write_record
 
 # One more layer in each stack costs about what the baseline's posterior networks do.
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
+# The settings of the teacher in docs/results.md, for runs that near convergence.
+REGULARISED = "--dropout 0.1 --weight-decay 0.1"
+CAPSULES = "capsule_"
 SYSTEMS = {
     "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
     "length_ladder": "ladder_lanmt_tiny",
@@ -41,6 +44,9 @@ SYSTEMS = {
     "ctc_no_latent": "ladder_fullynat_tiny --latent-dim 0",
     "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
+    "capsule_plain": f"dual_transformer_tiny {REGULARISED}",
+    "capsule_routing": f"dual_capsule_transformer_tiny {REGULARISED} --dual-weight 0",
+    "capsule_dual": f"dual_capsule_transformer_tiny {REGULARISED}",
 }
 # What --tune tries. Rivals get as many trials as each other, and the best on valid is the one in SYSTEMS.
 TRIALS = {
@@ -53,6 +59,16 @@ TRIALS = {
         "ladder_lanmt_tiny",
         "ladder_lanmt_tiny --kl-weight 0.7",
         "ladder_lanmt_tiny --kl-weight 0.3 --prior-share 0.5",
+    ],
+    "ctc_baseline": [
+        "vnmt_nat_fullynat_tiny",
+        "vnmt_nat_fullynat_tiny --kl-weight 0.03",
+        "vnmt_nat_fullynat_tiny --kl-weight 0.5 --prior-share 0",
+    ],
+    "ctc_ladder": [
+        "ladder_fullynat_tiny",
+        "ladder_fullynat_tiny --kl-weight 0.03",
+        "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     ],
 }
 
@@ -85,7 +101,7 @@ def without_curves(value: Any) -> Any:
 def finish(job: Job, out: Path, records: Path, more_flags: list[str]) -> None:
     """Train a run, measure it and write its record, on one core."""
     logging.getLogger("fairseq").setLevel(logging.WARNING)  # Before the import, which logs.
-    from laddernmt_fairseq.analysis.measures import measure
+    from laddernmt_fairseq.analysis import adequacy, measures
 
     run, commit = out / job.name, current_commit()
     command = ["train", str(job.data), "--out", str(run), "--arch", *job.flags.split(), f"--seed={job.seed}"]
@@ -93,8 +109,9 @@ def finish(job: Job, out: Path, records: Path, more_flags: list[str]) -> None:
     command += more_flags
     done = subprocess.run([sys.executable, "-m", "laddernmt_fairseq", *command], capture_output=True, text=True)
     require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
-    measures = without_curves(measure(run, job.data, split="valid" if job.trial else None))
-    result = {"system": job.system, "flags": job.flags, "updates": job.updates, "measures": measures}
+    measure = adequacy.measure if job.system.startswith(CAPSULES) else measures.measure
+    measured = without_curves(measure(run, job.data, split="valid" if job.trial else None))
+    result = {"system": job.system, "flags": job.flags, "updates": job.updates, "measures": measured}
     write_record(records / f"{job.name}.json", shlex.join(["laddernmt", *command]), commit, job.seed, result)
     print(f"{run} is done", file=sys.stderr)
 
@@ -116,8 +133,15 @@ def report(records: Path, tuning: bool) -> str:
     if tuning:
         return tables.trials_table(records)
     results = tables.read_results(records)
-    sharing = tables.systems_table(results, tables.sharing_columns)
-    return "\n".join([tables.systems_table(results), sharing, tables.gains_table(results)])
+    capsules = {setting: runs for setting, runs in results.items() if setting.system.startswith(CAPSULES)}
+    parallel = {setting: runs for setting, runs in results.items() if setting not in capsules}
+    parts = []
+    if parallel:
+        sharing = tables.systems_table(parallel, tables.sharing_columns)
+        parts += [tables.systems_table(parallel), sharing, tables.gains_table(parallel)]
+    if capsules:
+        parts += [tables.adequacy_table(capsules), tables.adequacy_gains_table(capsules)]
+    return "\n".join(parts)
 
 
 def main() -> None:

@@ -9,8 +9,10 @@ import pytest
 from helpers import SMALL_FLAGS
 
 from laddernmt_fairseq import UserError
+from laddernmt_fairseq.analysis import adequacy
 from laddernmt_fairseq.analysis.study import gains_table
 from laddernmt_fairseq.evaluation.records import read_record
+from laddernmt_fairseq.evaluation.scores import Settings
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import study  # noqa: E402
@@ -61,9 +63,33 @@ def test_a_tuning_trial_never_sees_the_test_set(run_study, tmp_path, monkeypatch
     monkeypatch.setattr(study, "TRIALS", {"length_ladder": ["ladder_lanmt_tiny --kl-weight 3"]})
     (trial,) = run_study("--tune", "--records", tmp_path / "kept")
     measures = read_record(tmp_path / "kept" / "data" / "trials" / "length_ladder-2-1.json").result["measures"]
-    assert (measures["scored_on"]["split"], measures["kl_weight"]) == ("valid", 3) and "--kl-weight 3" in trial[
-        "--arch"
-    ]
+    assert (measures["scored_on"]["split"], measures["kl_weight"]) == ("valid", 3)
+    assert "--kl-weight 3" in trial["--arch"]
+
+
+def test_the_capsules_are_judged_by_length_with_an_interval_over_the_seeds(run_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(adequacy, "SENTENCES", 12)
+    (dual,) = run_study("--systems=capsule_dual", "--seeds=1")
+    assert dual["system"] == "capsule_dual" and float(dual["UTEM-4"]) > 50  # It is all but untrained.
+
+    record = json.loads((tmp_path / "data" / "capsule_dual-2-1.json").read_text())
+    for system, deletions in ("capsule_dual", [10, 11, 12]), ("capsule_plain", [14, 15, 16]):
+        for seed, rate in enumerate(deletions, start=1):
+            record["result"]["system"] = system
+            for way in record["result"]["measures"]["directions"].values():
+                way["long"]["deletion_rate"] = rate
+            (tmp_path / "data" / f"{system}-2-{seed}.json").write_text(json.dumps(record))
+    run_study("--systems=capsule_(dual|plain)")
+    rows = {row["sentences"]: row for row in read_table((tmp_path / "table.md").read_text().split("\n\n")[1])}
+    assert (rows["long"]["against"], rows["long"]["deletions"]) == ("capsule_plain", "-4.00 (-6.27 to -1.73)")
+    assert rows["short"]["deletions"] == "+0.00 (+0.00 to +0.00)"
+
+
+def test_a_fault_counts_in_the_third_that_its_source_falls_in():
+    references = ["a b c d", "e f g h", "i j k l"]
+    scores = adequacy.scores_by_length([9, 2, 5], ["a b c", *references[1:]], references, Settings())
+    deletions = {sentences: group["deletion_rate"] for sentences, group in scores.items()}
+    assert deletions == pytest.approx({"all": 100 / 12, "short": 0, "middling": 0, "long": 25})
 
 
 def test_rivals_have_as_many_trials_and_each_system_is_one_of_its_own():

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +11,26 @@ from ..evaluation.records import read_record
 from ..evaluation.tables import Gain, markdown, mean_and_spread
 
 TRIALS_FOLDER = "trials"
-# What the claims compare, within each head.
+# What the claims compare, within each family: the first word of a system's name.
 RIVALS = {
     "ladder": ["baseline", "ladder_rho1", "no_latent"],
     "ladder_layers": ["ladder"],
     "baseline": ["no_latent"],
+    "routing": ["plain"],
+    "dual": ["plain", "routing"],
+}
+# The groups of sentences, by their length, in which the capsules are judged too.
+THIRDS = ("short", "middling", "long")
+ADEQUACY_LABELS = {
+    "bleu": "BLEU",
+    "otem": "OTEM-2",
+    "utem": "UTEM-4",
+    "insertion_rate": "insertions",
+    "deletion_rate": "deletions",
+    "repeat_rate": "repeats",
 }
 
-Measures = dict[str, Any]  # As `measures.measure` returns them.
+Measures = dict[str, Any]  # As `measures.measure` or `adequacy.measure` returns them.
 Value = Callable[[Any], float]
 
 
@@ -93,23 +105,53 @@ def systems_table(results: Results, columns: Callable[[str], dict[str, Column]] 
     return markdown(["data", "updates", "system", "seeds", "parameters", *columns("")], rows)
 
 
+def rival_pairs(results: Results) -> Iterator[tuple[Setting, str, list[Measures], list[Measures]]]:
+    """Yield each setting with each rival that ran on the same data for as many updates, and the runs of both."""
+    for (data, updates, system), runs in results.items():
+        family, _, kind = system.partition("_")
+        for rival in (f"{family}_{name}" for name in RIVALS.get(kind, [])):
+            if rival_runs := results.get(Setting(data, updates, rival)):
+                yield Setting(data, updates, system), rival, runs, rival_runs
+
+
 def gains_table(results: Results) -> str:
     rows = []
-    for (data, updates, system), runs in results.items():
-        head, _, kind = system.partition("_")
+    for (data, updates, system), rival, runs, rival_runs in rival_pairs(results):
         mean_bleu = quality_columns(system)["mean"].value
-        for rival in (f"{head}_{name}" for name in RIVALS.get(kind, [])):
-            if rival_runs := results.get(Setting(data, updates, rival)):
-                gain = Gain.of([*map(mean_bleu, runs)], [*map(mean_bleu, rival_runs)])
-                rows.append([data, str(updates), system, rival, *gain.cells(), gain.verdict])
+        gain = Gain.of([*map(mean_bleu, runs)], [*map(mean_bleu, rival_runs)])
+        rows.append([data, str(updates), system, rival, *gain.cells(), gain.verdict])
     return markdown(["data", "updates", "system", "against", "mean BLEU gained", "95% interval", "a gain"], rows)
 
 
-def trials_table(folder: Path) -> str:
+def trials_table(folder: Path, columns: Callable[[str], dict[str, Column]] = quality_columns) -> str:
     """Tabulate the tuning trials, which are measured on `valid`."""
-    shown, rows = ["mean", "posterior − prior", "KL"], []
+    rows = []
     for path in sorted(folder.glob(f"*/{TRIALS_FOLDER}/*.json")):
         trial = read_record(path).result
-        cells = (quality_columns(trial["system"])[name].cell([trial["measures"]]) for name in shown)
-        rows.append([path.parents[1].name, str(trial["updates"]), trial["system"], f"`{trial['flags']}`", *cells])
-    return markdown(["data", "updates", "system", "--arch", "mean BLEU on valid", *shown[1:]], rows)
+        cells = (column.cell([trial["measures"]]) for column in columns(trial["system"]).values())
+        rows.append([path.parents[1].name, str(trial["updates"]), f"`{trial['flags']}`", *cells])
+    return markdown(["data", "updates", "--arch", *columns("")], rows)
+
+
+def adequacy_columns(sentences: str) -> dict[str, Column]:
+    """Return a column for each score of a group of sentences, as the mean of both directions."""
+
+    def column(name: str) -> Column:
+        return Column(both_ways(lambda way: way[sentences][name]), 2)
+
+    return {label: column(name) for name, label in ADEQUACY_LABELS.items()}
+
+
+def adequacy_table(results: Results) -> str:
+    return systems_table(results, lambda _system: adequacy_columns("all"))
+
+
+def adequacy_gains_table(results: Results) -> str:
+    """Tabulate each system's scores less its rival's, with Welch's interval over the seeds."""
+    rows = []
+    for setting, rival, runs, rival_runs in rival_pairs(results):
+        for sentences in "all", *THIRDS:
+            values = [column.value for column in adequacy_columns(sentences).values()]
+            gains = (Gain.of([*map(value, runs)], [*map(value, rival_runs)]) for value in values)
+            rows.append([setting.data, str(setting.updates), setting.system, rival, sentences, *map(str, gains)])
+    return markdown(["data", "updates", "system", "against", "sentences", *ADEQUACY_LABELS.values()], rows)

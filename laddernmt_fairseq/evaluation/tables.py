@@ -18,6 +18,8 @@ class Gain(NamedTuple):
         difference = statistics.mean(scores) - statistics.mean(rivals)
         if min(len(scores), len(rivals)) < 2:
             return cls(difference, None)
+        if len(set(scores)) == len(set(rivals)) == 1:  # Welch's degrees of freedom would be 0 / 0.
+            return cls(difference, (difference, difference))
         low, high = ttest_ind(scores, rivals, equal_var=False).confidence_interval()
         return cls(difference, (low, high))
 
@@ -30,6 +32,10 @@ class Gain(NamedTuple):
 
     def cells(self) -> list[str]:
         return [f"{self.difference:+.2f}", "{:+.2f} to {:+.2f}".format(*self.interval) if self.interval else ""]
+
+    def __str__(self) -> str:
+        difference, interval = self.cells()
+        return f"{difference} ({interval})" if interval else difference
 
 
 def mean_and_spread(values: Sequence[float], decimals: int) -> str:
