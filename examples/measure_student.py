@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 from transformers import AutoConfig, AutoTokenizer
@@ -20,7 +20,12 @@ from laddernmt_fairseq.evaluation.significance import compare
 from laddernmt_fairseq.text.lines import read_lines
 
 Translate = Callable[[list[str]], list[str]]
-SINGLE_SENTENCES, BATCH_TOKENS = 100, 3072
+TURNS, SINGLE_SENTENCES, BATCH_TOKENS = 3, 100, 3072
+
+
+class Engines(NamedTuple):
+    batched: Translate
+    singles: list[Translate]  # The set-ups to try for one sentence at a time. The fastest counts.
 
 
 def in_ctranslate2(name: str, folder: str, source: str, target: str, **workers: int) -> Translate:
@@ -45,11 +50,18 @@ def timed(translate: Translate, batches: list[list[str]]) -> tuple[list[str], fl
     return outputs, 1000 * (time.perf_counter() - start) / len(outputs)
 
 
-def race(batched: Translate, singles: list[Translate], lines: list[str]) -> tuple[list[str], dict[str, float]]:
-    """Translate the lines in one call. Then time some of them one by one, with the best of several set-ups."""
-    outputs, batched_ms = timed(batched, [lines])
-    some = [[line] for line in lines[:: max(1, len(lines) // SINGLE_SENTENCES)]]
-    return outputs, {"batched_ms": batched_ms, "single_ms": min(timed(single, some)[1] for single in singles)}
+def race(engines: dict[str, Engines], lines: list[str]) -> tuple[dict[str, list[str]], dict[str, dict[str, Any]]]:
+    """Return each system's translations and times. They take turns, since a shared machine's speed drifts."""
+    outputs = {name: [""] * len(lines) for name in engines}
+    times: dict[str, dict[str, Any]] = {name: {"batched_ms": [], "single_ms": []} for name in engines}
+    for turn in range(TURNS):
+        part = lines[turn::TURNS]
+        some = [[line] for line in part[:: max(1, len(lines) // SINGLE_SENTENCES)]]
+        for name, (batched, singles) in engines.items():
+            outputs[name][turn::TURNS], batched_ms = timed(batched, [part])
+            times[name]["batched_ms"].append(batched_ms)
+            times[name]["single_ms"].append(min(timed(single, some)[1] for single in singles))
+    return outputs, times
 
 
 def megabytes(folder: Path, pattern: str = "*") -> float:
@@ -65,23 +77,23 @@ def main() -> None:
     source, target = Translator.load(args.out / "student").languages
     lines, references = (list(read_lines(find_text(args.text / "test", lang))) for lang in (source, target))
     cores, settings = machine.core_count(), Settings(lang=target)
-    outputs: dict[str, list[str]] = {}
-    systems: dict[str, dict[str, Any]] = {}
 
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(args.teacher).convert(folder, quantization="int8", force=True)
         teacher = partial(in_ctranslate2, args.teacher, folder, source, target)
         singles = [teacher(intra_threads=threads) for threads in {1, cores}]
-        outputs["teacher"], times = race(teacher(inter_threads=cores, intra_threads=1), singles, lines)
-        systems["teacher"] = times | {"mb": megabytes(Path(folder))}
+        engines = {"teacher": Engines(teacher(inter_threads=cores, intra_threads=1), singles)}
+        sizes = {"teacher": {"mb": megabytes(Path(folder))}}
     for name in "student", "control":
         model = args.out / name
+        # Opened twice, so that the batch does not fill the tokeniser's cache for the single sentences.
         batched, single = (partial(Translator.load(model).translate, source_lang=source) for _ in range(2))
-        outputs[name], times = race(batched, [single], lines)
-        systems[name] = times | {"mb": megabytes(model), "ngrams_mb": megabytes(model, "*.ngrams")}
+        engines[name] = Engines(batched, [single])
+        sizes[name] = {"mb": megabytes(model), "ngrams_mb": megabytes(model, "*.ngrams")}
 
+    outputs, systems = race(engines, lines)
     for name, system in systems.items():
-        system |= score(outputs[name], [references], settings)
+        system |= sizes[name] | score(outputs[name], [references], settings)
     p_values = compare(outputs["student"], outputs["control"], [references], settings).p_values
     print(json.dumps({"cores": cores, "sentences": len(lines), "systems": systems, "p_values": p_values}))
 

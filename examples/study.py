@@ -78,11 +78,14 @@ class Job(NamedTuple):
     system: str
     updates: int
     seed: int
+    more_flags: list[str]
     trial: int | None = None  # Its number in TRIALS, from 1.
 
     @property
     def flags(self) -> str:
-        return TRIALS[self.system][self.trial - 1] if self.trial else SYSTEMS[self.system]
+        """The architecture and its options."""
+        own = TRIALS[self.system][self.trial - 1] if self.trial else SYSTEMS[self.system]
+        return shlex.join([*own.split(), *self.more_flags])
 
     @property
     def name(self) -> Path:
@@ -98,15 +101,15 @@ def without_curves(value: Any) -> Any:
     return {key: without_curves(item) for key, item in value.items() if not key.startswith("by_")}
 
 
-def finish(job: Job, out: Path, records: Path, more_flags: list[str]) -> None:
+def finish(job: Job, out: Path, records: Path) -> None:
     """Train a run, measure it and write its record, on one core."""
     logging.getLogger("fairseq").setLevel(logging.WARNING)  # Before the import, which logs.
     from laddernmt_fairseq.analysis import adequacy, measures
 
     run, commit = out / job.name, current_commit()
-    command = ["train", str(job.data), "--out", str(run), "--arch", *job.flags.split(), f"--seed={job.seed}"]
+    command = ["train", str(job.data), "--out", str(run), f"--seed={job.seed}"]
     command += [f"--max-update={job.updates}", f"--save-interval-updates={job.updates}", "--distributed-world-size=1"]
-    command += more_flags
+    command += ["--arch", *shlex.split(job.flags)]
     done = subprocess.run([sys.executable, "-m", "laddernmt_fairseq", *command], capture_output=True, text=True)
     require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
     measure = adequacy.measure if job.system.startswith(CAPSULES) else measures.measure
@@ -116,17 +119,25 @@ def finish(job: Job, out: Path, records: Path, more_flags: list[str]) -> None:
     print(f"{run} is done", file=sys.stderr)
 
 
-def plan(args: argparse.Namespace) -> list[Job]:
+def plan(args: argparse.Namespace, more_flags: list[str]) -> list[Job]:
     known = TRIALS if args.tune else SYSTEMS
     systems = list(filter(args.systems.fullmatch, known))
     require(systems, f"--systems {args.systems.pattern} fits none of {', '.join(known)}")
     require(len({data.resolve().name for data in args.data}) == len(args.data), "give the data folders unlike names")
     for data in args.data:
         folders.read_manifest(data, "data")
-    firsts = [Job(data, system, args.updates, seed=1) for data in args.data for system in systems]
+    firsts = [Job(data, system, args.updates, 1, more_flags) for data in args.data for system in systems]
     if args.tune:
         return [job._replace(trial=1 + number) for job in firsts for number in range(len(TRIALS[job.system]))]
     return [job._replace(seed=seed) for seed in range(1, args.seeds + 1) for job in firsts]
+
+
+def is_done(job: Job, records: Path) -> bool:
+    if not (path := records / f"{job.name}.json").exists():
+        return False
+    flags = tables.read_result(path).get("flags", job.flags)
+    require(flags == job.flags, f"{path} is from `{flags}`, and not `{job.flags}`: move it, or give another folder")
+    return True
 
 
 def report(records: Path, tuning: bool) -> str:
@@ -149,7 +160,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help="folders from `laddernmt prepare`")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the runs and table.md")
     parser.add_argument("--records", type=Path, help="the folder for their records; default: OUT")
-    parser.add_argument("--systems", type=re.compile, default=".*", help=f"a pattern for some of {', '.join(SYSTEMS)}")
+    parser.add_argument(
+        "--systems", type=re.compile, default="(length|ctc)_.*", help=f"a pattern for some of {', '.join(SYSTEMS)}"
+    )
     parser.add_argument("--tune", action="store_true", help="run the tuning trials, with one seed, and score valid")
     parser.add_argument("--seeds", type=positive_int, default=3, help="default: %(default)s")
     parser.add_argument("--updates", type=positive_int, default=1000, help="default: %(default)s")
@@ -157,10 +170,10 @@ def main() -> None:
     own = list(takewhile("--".__ne__, sys.argv[1:]))
     args, more_flags = parser.parse_args(own), sys.argv[len(own) + 2 :]
     records = args.records or args.out
-    jobs = [job for job in plan(args) if not (records / f"{job.name}.json").exists()]
+    jobs = [job for job in plan(args, more_flags) if not is_done(job, records)]
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        list(pool.map(finish, jobs, repeat(args.out), repeat(records), repeat(more_flags)))
+        list(pool.map(finish, jobs, repeat(args.out), repeat(records)))
     args.out.mkdir(parents=True, exist_ok=True)
     with atomic.new_file(args.out / ("trials.md" if args.tune else "table.md")) as scratch:
         scratch.write_text(text := report(records, args.tune), encoding="utf-8")

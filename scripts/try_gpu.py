@@ -25,9 +25,12 @@ from laddernmt_fairseq.evaluation.records import current_commit, write_record
 
 ROOT = Path(__file__).resolve().parent.parent
 SECONDS, SEED = 570, 1
+# The share of the time left that a step may take, so that one which hangs leaves some for the others.
+STEP_SHARE = 2 / 3
 # The synthetic grammar is easy, so a model that stays below this has not learnt.
 LEAST_BLEU = 50
 SMALL_MODEL = ["--embed-dim=32", "--ffn-dim=64", "--attention-head-dim=16", "--encoder-layers=1", "--decoder-layers=1"]
+FAILED_TAGS = ("failure", "error")
 
 Result = dict[str, Any]
 
@@ -50,6 +53,7 @@ class Trial:
                 output = job.communicate(timeout=self.deadline - time.monotonic())[0].decode()
             except (subprocess.TimeoutExpired, KeyboardInterrupt):
                 os.killpg(job.pid, signal.SIGKILL)
+                print(job.communicate()[0].decode(errors="replace"), file=sys.stderr)
                 raise
         if job.returncode:
             print(output, file=sys.stderr)
@@ -99,9 +103,20 @@ def training_on_two(trial: Trial) -> Result:
 def tests(trial: Trial) -> Result:
     report = trial.folder / "tests.xml"
     flags = ["-m=gpu", f"--junitxml={report}", *([] if trial.small else ["--numprocesses=4"])]
-    trial.run("pytest", "tests/test_gpu.py", "tests/test_distributed.py", *flags, cwd=ROOT)
-    counts = next(ElementTree.parse(report).iter("testsuite")).attrib
-    return {"passed": int(counts["tests"]) - int(counts["skipped"]), "skipped": int(counts["skipped"])}
+    result: Result = {}
+    try:
+        trial.run("pytest", "tests/test_gpu.py", "tests/test_distributed.py", *flags, cwd=ROOT)
+    except UserError as error:
+        result["failure"] = str(error)
+    return result | outcomes(report)
+
+
+def outcomes(report: Path) -> Result:
+    """Count the tests in a JUnit report, and give the message of each that failed."""
+    cases = list(ElementTree.parse(report).iter("testcase"))
+    failed = {case.get("name"): part.get("message") for case in cases for part in case if part.tag in FAILED_TAGS}
+    skipped = sum(case.find("skipped") is not None for case in cases)
+    return {"passed": len(cases) - skipped - len(failed), "skipped": skipped, "failed": failed}
 
 
 def attempt(step: Callable[[Trial], Result], trial: Trial) -> Result:
@@ -109,10 +124,10 @@ def attempt(step: Callable[[Trial], Result], trial: Trial) -> Result:
     start = time.monotonic()
     try:
         result = step(trial)
-    except UserError as error:
-        result = {"failure": str(error)}
     except subprocess.TimeoutExpired:
-        result = {"failure": f"the {SECONDS} seconds ran out"}
+        result = {"failure": "its time ran out"}
+    except Exception as error:
+        result = {"failure": f"{type(error).__name__}: {error}"}
     print(f"{step.__name__}: {result.get('failure', 'done')}", flush=True)
     return result | {"seconds": round(time.monotonic() - start)}
 
@@ -125,12 +140,14 @@ def main() -> None:
     gpus = [] if args.small else [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
     if not (gpus or args.small):
         sys.exit("try_gpu.py: torch finds no GPU; --small tries the script on the CPU")
-    steps = [latency, training_and_resuming, *([training_on_two] if args.small or len(gpus) > 1 else []), tests]
+    steps = [tests, latency, training_and_resuming, *([training_on_two] if args.small or len(gpus) > 1 else [])]
     command, commit = shlex.join(["scripts/try_gpu.py", *sys.argv[1:]]), current_commit()
     done: dict[str, Result] = {}
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(Path(folder), args.small, time.monotonic() + SECONDS)
+        end = time.monotonic() + SECONDS
         for step in steps:
+            now, share = time.monotonic(), 1 if step is steps[-1] else STEP_SHARE
+            trial = Trial(Path(folder), args.small, now + share * (end - now))
             done[step.__name__] = attempt(step, trial)
             write_record(args.record, command, commit, SEED, {"gpus": gpus, "torch": torch.__version__, "steps": done})
     sys.exit(any("failure" in result for result in done.values()))

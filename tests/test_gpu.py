@@ -1,6 +1,6 @@
 """The GPU path. What can be checked without a GPU is, and the rest skips.
 
-This file uses no fixture and starts no process, so it also runs with --noconftest.
+This file uses no fixture and starts no process, so beside a GPU it also runs with --noconftest.
 """
 
 import math

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -67,6 +68,15 @@ def test_a_record_holds_the_command_and_its_result(tmp_path):
 def test_a_command_that_fails_leaves_no_record(tmp_path, command):
     done = script(ROOT, "record.py", tmp_path / "record.json", command)
     assert done.returncode == 1 and "no record" in done.stderr and not any(tmp_path.iterdir())
+
+
+def test_the_gpu_script_names_the_tests_that_fail(tmp_path):
+    tests = "def test_good(): pass\ndef test_bad(): raise OSError('why')\ndef test_broken(no_such_fixture): pass\n"
+    (tmp_path / "test_some.py").write_text(f"import pytest\n{tests}def test_left_out(): pytest.skip()\n")
+    subprocess.run([sys.executable, "-m", "pytest", "--junitxml=report.xml"], cwd=tmp_path, capture_output=True)
+    result = runpy.run_path(str(ROOT / "scripts" / "try_gpu.py"))["outcomes"](tmp_path / "report.xml")
+    assert (result["passed"], result["skipped"], list(result["failed"])) == (1, 1, ["test_bad", "test_broken"])
+    assert result["failed"]["test_bad"] == "OSError: why"
 
 
 def test_a_stored_record_opens_and_a_newer_or_damaged_one_is_refused(tmp_path):

@@ -48,12 +48,21 @@ def test_the_study_resumes_and_its_table_sums_up_the_seeds(run_study, tmp_path):
     first, second = (tmp_path / "data" / f"ctc_ladder-2-{seed}.json" for seed in (1, 2))
     record = json.loads(first.read_text())
     assert record["seed"] == 1 and "--arch ladder_fullynat_tiny" in record["command"]
-    # The second is a bare result, as an earlier release wrote it.
-    for path, stored, bleu in (first, record, 10), (second, record["result"], 14):
+    for path, bleu in (first, 10), (second, 14):
         record["result"]["measures"]["directions"]["de-en"]["bleu"]["prior"] = bleu
-        path.write_text(json.dumps(stored))
+        path.write_text(json.dumps(record))
     ladder, again = run_study("--systems=ctc_ladder", "--seeds=2")
     assert (ladder["seeds"], ladder["BLEU ←"], again) == ("2", "12.0 ± 2.8", control) and ladder["KL"]
+
+    # Seeds with other flags, or with unknown ones as an earlier release wrote them, are never pooled.
+    record["result"]["flags"] += " --kl-weight 3"
+    second.write_text(json.dumps(record))
+    for flags in ["--systems=ctc_ladder", "--seeds=2"], ["--systems=ctc_no_latent", "--seeds=1"]:
+        with pytest.raises(UserError, match="ctc_ladder-2-2.json (is from|has other flags)"):
+            run_study(*flags)
+    second.write_text(json.dumps({name: record["result"][name] for name in ("system", "updates", "measures")}))
+    new, _, old = run_study("--systems=ctc_ladder", "--seeds=2")
+    assert (new["BLEU ←"], old["BLEU ←"], old["data"]) == ("10.0", "14.0", "data (flags unknown)")
 
     with pytest.raises(UserError, match="fits none of"):
         run_study("--systems=ladder")
@@ -82,7 +91,7 @@ def test_the_capsules_are_judged_by_length_with_an_interval_over_the_seeds(run_s
     run_study("--systems=capsule_(dual|plain)")
     rows = {row["sentences"]: row for row in read_table((tmp_path / "table.md").read_text().split("\n\n")[1])}
     assert (rows["long"]["against"], rows["long"]["deletions"]) == ("capsule_plain", "-4.00 (-6.27 to -1.73)")
-    assert rows["short"]["deletions"] == "+0.00 (+0.00 to +0.00)"
+    assert rows["short"]["deletions"] == "+0.00"
 
 
 def test_a_fault_counts_in_the_third_that_its_source_falls_in():

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..errors import require
 from ..evaluation.records import read_record
 from ..evaluation.tables import Gain, markdown, mean_and_spread
 
 TRIALS_FOLDER = "trials"
+UNKNOWN_FLAGS = " (flags unknown)"
 # What the claims compare, within each family: the first word of a system's name.
 RIVALS = {
     "ladder": ["baseline", "ladder_rho1", "no_latent"],
@@ -55,13 +57,21 @@ class Column(NamedTuple):
             return ""
 
 
+def read_result(path: Path) -> dict[str, Any]:
+    """Read a run's result. One from before there were records has nothing around it, and no flags."""
+    stored = json.loads(path.read_bytes())
+    return stored if "measures" in stored else read_record(path).result
+
+
 def read_results(folder: Path) -> Results:
-    results = defaultdict(list)
+    """Group the runs in a folder. Those whose flags are unknown are kept apart, as if on other data."""
+    results, flags_of = defaultdict(list), dict[Setting, str | None]()
     for path in sorted(folder.glob("*/*-*-*.json")):
-        stored = json.loads(path.read_bytes())
-        # A result from before there were records has nothing around it.
-        result = stored if "measures" in stored else read_record(path).result
-        results[Setting(path.parent.name, result["updates"], result["system"])].append(result["measures"])
+        result = read_result(path)
+        flags = result.get("flags")
+        setting = Setting(path.parent.name + ("" if flags else UNKNOWN_FLAGS), result["updates"], result["system"])
+        require(flags_of.setdefault(setting, flags) == flags, f"{path} has other flags than the seeds before it")
+        results[setting].append(result["measures"])
     return dict(sorted(results.items()))
 
 
@@ -85,14 +95,19 @@ def quality_columns(system: str) -> dict[str, Column]:
 
 
 def sharing_columns(_system: str) -> dict[str, Column]:
+    def cca(view: str, name: str) -> Column:
+        return Column(lambda m: m["sharing"][view]["cca"][name], 2)
+
     def accuracy(view: str) -> Column:
         return Column(lambda m: 100 * m["sharing"][view]["language_accuracy"]["linear"], 0)
 
     return {
-        "CCA": Column(lambda m: m["sharing"]["samples"]["cca"]["score"], 2),
-        "CCA, untrained": Column(lambda m: m["sharing"]["samples"]["cca"]["untrained"], 2),
-        "language named, %": accuracy("samples"),
-        "on the shared dimensions, %": accuracy("shared_samples"),
+        "CCA of samples": cca("samples", "score"),
+        "of means": cca("means", "score"),
+        "of untrained means": cca("means", "untrained"),
+        "language named from samples, %": accuracy("samples"),
+        "from means": accuracy("means"),
+        "from the shared means": accuracy("shared_means"),
         "sensitivity, target / source": Column(both_ways(lambda way: way["sensitivity"]["inferred"]["ratio"]), 2),
     }
 

@@ -8,7 +8,7 @@ from scipy.stats import ttest_ind
 
 
 class Gain(NamedTuple):
-    """The difference of two systems' means, and Welch's 95% interval for it if each has several seeds."""
+    """The difference of two systems' means, and Welch's 95% interval for it if several seeds show a spread."""
 
     difference: float
     interval: tuple[float, float] | None
@@ -16,10 +16,8 @@ class Gain(NamedTuple):
     @classmethod
     def of(cls, scores: Sequence[float], rivals: Sequence[float]) -> "Gain":
         difference = statistics.mean(scores) - statistics.mean(rivals)
-        if min(len(scores), len(rivals)) < 2:
+        if min(len(scores), len(rivals)) < 2 or len(set(scores)) == len(set(rivals)) == 1:
             return cls(difference, None)
-        if len(set(scores)) == len(set(rivals)) == 1:  # Welch's degrees of freedom would be 0 / 0.
-            return cls(difference, (difference, difference))
         low, high = ttest_ind(scores, rivals, equal_var=False).confidence_interval()
         return cls(difference, (low, high))
 
