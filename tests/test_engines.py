@@ -1,7 +1,9 @@
 """Exporting to each engine, and using the exports, through the commands."""
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -212,6 +214,14 @@ def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, te
         for path in (teacher_run, teacher_export)
     ]
     assert scores[1] == pytest.approx(scores[0], abs=0.15)
+
+
+def test_a_transformers_export_passes_its_check_without_vnni(teacher_run, tmp_path):
+    # These give any x86 processor the kernel that adds pairs of products in 16 bits.
+    env = os.environ | {"CT2_USE_MKL": "0", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    command = [sys.executable, "-m", "laddernmt_fairseq", "export", teacher_run, "--out", tmp_path / "model"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_with_a_shortlist_no_line_of_a_transformers_export_depends_on_another(

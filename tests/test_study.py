@@ -17,6 +17,8 @@ from laddernmt_fairseq.evaluation.scores import Settings
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 import study  # noqa: E402
 
+MORE_FLAGS = [*SMALL_FLAGS, "--max-tokens=1024", "--cpu"]
+
 
 def read_table(text):
     head, _, *body = ([cell.strip() for cell in line.split("|")] for line in text.splitlines())
@@ -29,7 +31,7 @@ def run_study(data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(study.os, "environ", dict(study.os.environ))
 
     def rows(*flags):
-        words = [data, "--out", tmp_path, "--updates=2", *flags, "--", *SMALL_FLAGS, "--max-tokens=1024", "--cpu"]
+        words = [data, "--out", tmp_path, "--updates=2", *flags, "--", *MORE_FLAGS]
         monkeypatch.setattr(sys, "argv", ["study.py", *map(str, words)])
         study.main()
         table = tmp_path / ("trials.md" if "--tune" in flags else "table.md")
@@ -84,7 +86,7 @@ def test_the_capsules_are_judged_by_length_with_an_interval_over_the_seeds(run_s
     record = json.loads((tmp_path / "data" / "capsule_dual-2-1.json").read_text())
     for system, deletions in ("capsule_dual", [10, 11, 12]), ("capsule_plain", [14, 15, 16]):
         for seed, rate in enumerate(deletions, start=1):
-            record["result"]["system"] = system
+            record["result"] |= {"system": system, "flags": f"{study.SYSTEMS[system]} {' '.join(MORE_FLAGS)}"}
             for way in record["result"]["measures"]["directions"].values():
                 way["long"]["deletion_rate"] = rate
             (tmp_path / "data" / f"{system}-2-{seed}.json").write_text(json.dumps(record))

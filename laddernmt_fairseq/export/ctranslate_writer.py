@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,7 +14,10 @@ from ..models.transformer import DualTransformer
 from ..nn.length import shift_right
 from ..text.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
 from .check import TOLERANCE, check_tokens, require_close
+from .quantize import quantize_rows
 from .shortlist import Shortlist
+
+Precision = Literal["int8", "float32"]
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU"}
 _KNOWN_WEIGHT = re.compile(
@@ -68,7 +71,7 @@ def is_convertible(model: Any) -> bool:
 
 
 @torch.no_grad()
-def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision: str = "int8") -> None:
+def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision: Precision = "int8") -> None:
     """Write one direction as a CTranslate2 model in the new folder `out`."""
     from ctranslate2 import specs
 
@@ -94,12 +97,26 @@ def convert(model: Any, out: Path, shortlist: Shortlist | None = None, precision
     spec.config.decoder_start_token = CONTROL_SYMBOLS[EOS]
     spec.register_source_vocabulary(encoder.dictionary.symbols)
     spec.register_target_vocabulary(decoder.dictionary.symbols)
+    if precision == "int8":
+        _quantize(spec)
     spec.validate()
-    spec.optimize(precision)
+    spec.optimize()
     out.mkdir()
     spec.save(str(out))
     if shortlist is not None:
         _write_vocabulary_map(shortlist, encoder.dictionary.symbols, decoder.dictionary.symbols, out / "vmap.txt")
+
+
+def _quantize(spec: Any) -> None:
+    """Quantise a CTranslate2 model's matrices to seven bits. Its own eight overflow on a processor without VNNI."""
+    from ctranslate2.specs.model_spec import visit_spec
+
+    def quantize(layer: Any, name: str, value: Any) -> None:
+        if name.endswith("/weight") and hasattr(layer, "weight_scale"):
+            integers, scales = quantize_rows(torch.as_tensor(value).detach().float())
+            layer.weight, layer.weight_scale = integers.numpy(), (1 / scales).numpy()
+
+    visit_spec(spec, quantize)
 
 
 def _write_vocabulary_map(shortlist: Shortlist, sources: list[str], targets: list[str], path: Path) -> None:
@@ -148,5 +165,4 @@ def _set_norm(spec: Any, norm: nn.LayerNorm) -> None:
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    """Copy to NumPy, since CTranslate2 quantises in place."""
-    return tensor.detach().float().numpy().copy()
+    return tensor.detach().float().numpy()
