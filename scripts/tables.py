@@ -7,11 +7,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import median
 
 from laddernmt_fairseq import UserError, atomic
 from laddernmt_fairseq.analysis import study
 from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.records import read_record
+from laddernmt_fairseq.evaluation.tables import markdown
 
 ROOT = Path(__file__).resolve().parent.parent
 START = "<!-- table:"
@@ -33,7 +35,35 @@ def study_sharing(records: Path) -> str:
     return study.trials_table(records / "study", study.sharing_columns)
 
 
-TABLES: dict[str, Callable[[Path], str]] = {table.__name__: table for table in (study_trials, study_sharing)}
+def median_and_range(times: list[float]) -> str:
+    return f"{median(times):.3g} ({min(times):.3g} to {max(times):.3g})"
+
+
+def public_teacher(records: Path) -> str:
+    path = records / "public_teacher.json"
+    result, rows = read_record(path).result, []
+    labels = {
+        "teacher": ["t5-small, greedy", "CTranslate2, int8"],
+        "student": ["the student", "native, with the search"],
+        "control": ["the same on the raw data", "native, with the search"],
+    }
+    for name, label in labels.items():
+        system = result["systems"][name]
+        size = f"{system['mb'] - system.get('ngrams_mb', 0):.0f}"
+        size += f" + {system['ngrams_mb']:.0f} of n-grams" if "ngrams_mb" in system else ""
+        times = (median_and_range(system[kind]) for kind in ("single_ms", "batched_ms"))
+        rows.append([*label, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", size, *times])
+    gain = result["systems"]["student"]["bleu"] - result["systems"]["control"]["bleu"]
+    return (
+        markdown(["model", "engine", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"], rows)
+        + f"\nDistillation gains {gain:.1f} BLEU, with p = {result['p_values']['bleu']:.3f} in a paired bootstrap.\n"
+        + origin([path])
+    )
+
+
+TABLES: dict[str, Callable[[Path], str]] = {
+    table.__name__: table for table in (study_trials, study_sharing, public_teacher)
+}
 
 
 def with_tables(page: Path, text: str, records: Path) -> str:
