@@ -7,7 +7,7 @@ examples=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 PATH=$PATH:$examples/../.venv/bin
 
 # A recipe overrules these.
-src='' tgt='' size=full full_merges='' parts=()
+src='' tgt='' size=full full_merges='' parts=() lenpen=''
 
 source "$examples/steps/ladder.sh"   # The first paper's pipeline: start reading here.
 source "$examples/steps/capsule.sh"  # The second paper's pipeline.

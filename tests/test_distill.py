@@ -85,7 +85,7 @@ def test_a_killed_distill_resumes_to_the_same_data(data, teacher_run, distilled,
         process.kill()
         process.communicate()  # The pipe closes once the command itself is dead, and not only its stand-in.
     assert "unfinished" in refused("train", out, *TOY_TRAINING, "--out", tmp_path / "run")
-    assert "another teacher, beam or data" in refused("distill", data, "--out", out, *flags, "--beam=3")
+    assert "another teacher, search or data" in refused("distill", data, "--out", out, *flags, "--beam=3")
     done = run("laddernmt", "distill", data, "--out", out, *flags)
     assert len(chunks) == 1 and "en-de: 0 of" not in done.stderr and "de-en: 0 of" in done.stderr
     assert contents(out) == contents(distilled)

@@ -106,6 +106,7 @@ def test_numpys_strings_and_numbers_will_do():
         *(("native_model", {name: value}) for name, value in [("ctc_beam", "2"), ("ctc_beam", 2000), ("lm", "no")]),
         *(("native_model", {name: value}) for name, value in [("refinements", -1), ("noise", 1), ("seed", 0.5)]),
         *(("run", {name: value}) for name, value in [("beam", 2), ("length_scale", 1), ("candidates", None)]),
+        *(("run", {"lenpen": value}) for value in (2, -1, float("nan"), "1", None)),
     ],
     ids=str,
 )

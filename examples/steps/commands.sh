@@ -47,14 +47,30 @@ score() {
 # report LABEL: print each line of results under the label, and keep it in OUT/scores.txt.
 report() { sed "s|^|$1  |" | tee -a "$out/scores.txt"; }
 
+# choose_lenpen NAME: set $best_lenpen to the one of LENPENS that gives the best mean BLEU on valid.
+choose_lenpen() {
+  local lenpen pair from to trials=''
+  for lenpen in $LENPENS; do
+    trials+=$lenpen
+    for pair in "$src-$tgt" "$tgt-$src"; do
+      from=${pair%-*} to=${pair#*-}
+      translate "$1.valid-$lenpen.$to" "$1/checkpoint_average.pt" valid "$from" --lenpen "$lenpen"
+      trials+=" $(score "$1.valid-$lenpen.$to" valid "$to" --lang "$to" | awk '$1 == "BLEU" { print $2 }')"
+    done
+    trials+=$'\n'
+  done
+  printf %s "$trials" | report "$1 valid, lenpen and BLEU each way"
+  best_lenpen=$(LC_ALL=C awk 'NR == 1 || $2 + $3 > most { most = $2 + $3; best = $1 } END { print best }' <<<"$trials")
+}
+
 # evaluate NAME [RIVAL [flags for score]]: translate each test set both ways, and score it.
-# RIVAL is an evaluated system to test against; the flags are for that test.
+# RIVAL is an evaluated system to test against; the flags are for that test. $lenpen, if set, is for beam search.
 evaluate() {
   local set pair from to began standard
   for set in $tests; do
     for pair in "$src-$tgt" "$tgt-$src"; do
       from=${pair%-*} to=${pair#*-}
-      translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from"
+      translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from" ${lenpen:+--lenpen "$lenpen"}
       began=$SECONDS standard=("$1.$set.$to" "$set" "$to" --lang "$to")
       score "${standard[@]}" | grep -E '^(BLEU|chrF|TER) ' | report "$1 $set $pair"
       score "${standard[@]}" "${paper_bleu[@]}" | grep '^BLEU' | report "$1 $set $pair, the paper's kind"

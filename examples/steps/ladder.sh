@@ -4,7 +4,7 @@
 
 # ladder_recipe TEACHER STUDENT: run the pipeline, given its full-size architectures.
 ladder_recipe() {
-  local teacher=${TEACHER:-$(sized "$1")} student=${STUDENT:-$(sized "$2")} control=''
+  local teacher=${TEACHER:-$(sized "$1")} student=${STUDENT:-$(sized "$2")} control='' best_lenpen=''
   require_archs "$teacher" "$student"
   require_flags TEACHER STUDENT
   [[ ${CONTROL:=0} = [01] ]] || die "CONTROL must be 0 or 1, not $CONTROL"
@@ -18,11 +18,12 @@ ladder_recipe() {
   with_flags_of TEACHER stage teacher "$(stamp data)" \
     laddernmt train "$out/data" --arch "$teacher" --out "$out/teacher"
   average teacher
-  evaluate teacher
+  [ -z "${LENPENS-}" ] || choose_lenpen teacher
+  lenpen=$best_lenpen evaluate teacher
 
   stage distilled "$(stamp teacher/checkpoint_average.pt)" \
     laddernmt distill "$out/data" --teacher "$out/teacher/checkpoint_average.pt" --out "$out/distilled" \
-    ${beam:+--beam "$beam"}
+    ${beam:+--beam "$beam"} ${best_lenpen:+--lenpen "$best_lenpen"}
 
   if [ "$CONTROL" = 1 ]; then
     control=$student.raw

@@ -32,6 +32,7 @@ class CTranslatePeer(Peer):
             [[self._source.symbols[token] for token in source] for source in sources],
             asynchronous=True,
             beam_size=self.system.beam,
+            length_penalty=self.system.lenpen,
             use_vmap=self.system.shortlist,
             min_decoding_length=1 if length is None else steps,
             max_decoding_length=steps,

@@ -21,7 +21,9 @@ class FairseqPeer(Peer):
         model = load_autoregressive(system.path, system.text_folder, *system.direction, alone=False)
         model.to(settings.device, torch.float16 if settings.half else torch.float32)
         model.prepare_for_inference_(FairseqConfig())
-        self._generator = SequenceGenerator([model], model.decoder.dictionary, system.beam, unk_penalty=math.inf)
+        self._generator = SequenceGenerator(
+            [model], model.decoder.dictionary, system.beam, len_penalty=system.lenpen, unk_penalty=math.inf
+        )
         torch.set_num_threads(settings.threads)
 
     def search(self, batches: list[Batch]) -> Iterator[list[Tokens]]:

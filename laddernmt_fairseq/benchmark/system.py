@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..arithmetic import divide_up
+from ..decoding.options import DEFAULT_LENPEN
 from ..direction import Direction
 
 
@@ -21,6 +22,7 @@ class System:
     shortlist: bool = False
     # For `Translator.translate`.
     options: dict[str, Any] = field(default_factory=dict)
+    lenpen: float = DEFAULT_LENPEN  # Of a peer's beam search.
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The user's own models as systems."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import folders
 from ..checkpoints.runs import read_state, text_folder
 from ..checkpoints.teacher import load_autoregressive
+from ..decoding.options import DEFAULT_LENPEN
 from ..direction import Direction
 from ..errors import require
 from ..export.ctranslate_writer import convert, is_convertible
@@ -23,6 +24,7 @@ class TrainedModels:
     source_lang: str
     # From `laddernmt prepare`: the text files for a stock checkpoint, and the pairs for CTranslate2's shortlist.
     data: Path | None
+    lenpen: float = DEFAULT_LENPEN  # For the autoregressive ones.
 
     def systems(self, scratch: Path, device: str, ctranslate2: bool) -> list[System]:
         systems = []
@@ -39,9 +41,9 @@ class TrainedModels:
             return []
         require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
         manifest = folders.read_manifest(export, "model")
-        return [
-            System(f"{path}: exported, {manifest.engine}", "laddernmt", path, export, self._direction(path, manifest))
-        ]
+        name, direction = f"{path}: exported, {manifest.engine}", self._direction(path, manifest)
+        options = {"lenpen": self.lenpen} if manifest.engine == "ctranslate2" else {}
+        return [System(name, "laddernmt", path, export, direction, options=options)]
 
     def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
         checkpoint = folders.find_any_checkpoint(path)
@@ -57,7 +59,8 @@ class TrainedModels:
         if not manifest.details.get("arch", "dual_").startswith("dual_"):
             return [System(f"{path}: torch", "laddernmt", path, folder, direction)]
         fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, direction, beam=5)
-        return [fairseq, *(self._converted(path, folder, direction) if ctranslate2 else [])]
+        converted = self._converted(path, folder, direction) if ctranslate2 else []
+        return [replace(system, lenpen=self.lenpen) for system in (fairseq, *converted)]
 
     def _converted(self, path: Path, folder: Path, direction: Direction) -> list[System]:
         model = load_autoregressive(path, self.data or folder, *direction, alone=False)

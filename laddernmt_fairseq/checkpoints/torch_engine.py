@@ -117,7 +117,7 @@ class RefinementEngine:
         self._lm_searches = lm_searches
 
     def check(self, options: DecodingOptions) -> None:
-        require_option(options.beam is None, "`beam` needs an autoregressive model; this one has `candidates`")
+        options.require_parallel()
         require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
         require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
         options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
@@ -155,6 +155,7 @@ class BeamEngine:
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
             with _turn(self._device):
                 tokens = _padded([sources[row] for row in batch], self._device)
-                found = beam_search(self._model.direction(direction.source), tokens, options.beam or DEFAULT_BEAM)
+                model = self._model.direction(direction.source)
+                found = beam_search(model, tokens, options.beam or DEFAULT_BEAM, options.lenpen)
                 histories = [[best.tolist()] for best in found]
             yield from zip(batch, histories, strict=True)

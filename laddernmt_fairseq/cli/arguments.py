@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..decoding.options import DEFAULT_LENPEN
+
 
 class Once(argparse.Action):
     """Store a flag's value, and refuse a second one, which would silently replace it."""
@@ -32,6 +34,11 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--encoding", action=Once, default="utf-8", metavar="NAME", help="of the input text (default: utf-8)"
     )
+
+
+def add_lenpen(parser: argparse._ActionsContainer) -> None:
+    meaning = "beam search's length penalty: more gives longer output (default: 1)"
+    parser.add_argument("--lenpen", type=float, default=DEFAULT_LENPEN, metavar="X", help=meaning)
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:

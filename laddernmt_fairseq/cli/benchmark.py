@@ -7,8 +7,9 @@ from pathlib import Path
 
 from .. import machine
 from ..benchmark.plan import LONG, PARTS, SYSTEMS, BenchmarkPlan
+from ..decoding.options import require_lenpen
 from ..errors import require
-from .arguments import add_encoding, add_threads, positive_int
+from .arguments import add_encoding, add_lenpen, add_threads, positive_int
 
 SENTENCES, CAPSULE_SENTENCES = 10, 3
 BATCHED_SENTENCES = {"cpu": 64, "cuda": 500}
@@ -74,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="their folder from `laddernmt prepare`: for a stock checkpoint, and for CTranslate2's shortlist",
     )
+    add_lenpen(own)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -94,7 +96,7 @@ def run(args: argparse.Namespace) -> None:
         result = benchmark_capsules(text, plan)
     else:
         model_text = read_text(args.model_input, args.model_ref, args.encoding) if args.model_input else text
-        result = benchmark(text, plan, TrainedModels(args.model, args.source_lang, args.data), model_text)
+        result = benchmark(text, plan, TrainedModels(args.model, args.source_lang, args.data, args.lenpen), model_text)
     require(any(report.sections(result)), "these --parts and --systems leave nothing to time")
     print(json.dumps(result) if args.json else report.table(result), flush=True)
     if args.plot:
@@ -104,6 +106,7 @@ def run(args: argparse.Namespace) -> None:
 def _plan(args: argparse.Namespace) -> BenchmarkPlan:
     require(args.input or not args.ref, "--ref needs --input")
     require(args.model_input or not args.model_ref, "--model-ref needs --model-input")
+    require_lenpen(args.lenpen)
     possible = PARTS if args.device == "cpu" else GPU_PARTS
     parts = args.parts or possible
     require(set(parts) <= set(possible), f"--device cuda has only the --parts {', '.join(possible)}")

@@ -1,11 +1,12 @@
 """Translate the training set both ways with a teacher, for a student to learn from."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 
-from ..decoding.options import DEFAULT_BEAM
+from ..decoding.options import DEFAULT_BEAM, require_lenpen
 from ..errors import require
-from .arguments import Once, add_encoding, add_threads, language_and_file, positive_int
+from .arguments import Once, add_encoding, add_lenpen, add_threads, language_and_file, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="KD_DATA", help="a new folder, or one to finish")
     parser.add_argument("--beam", type=positive_int, default=DEFAULT_BEAM, metavar="N", help="default: %(default)s")
+    add_lenpen(parser)
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: all GPUs, if there are any")
     add_encoding(parser)
@@ -48,12 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     require(args.teacher or not args.reverse_teacher, "--reverse-teacher needs --teacher")
     require(args.teacher or not args.monolingual, "--monolingual needs --teacher")
+    require_lenpen(args.lenpen)
     from ..distillation.distill import Teaching, distill_teacher, distill_translations
 
     if args.translations:
         distill_translations(args.data, args.translations, args.out, args.encoding)
     else:
-        options = Teaching(
-            args.teacher, args.reverse_teacher, args.beam, args.threads, args.device, args.monolingual, args.encoding
-        )
+        options = Teaching(**{field.name: getattr(args, field.name) for field in fields(Teaching)})
         distill_teacher(args.data, args.out, options)

@@ -19,7 +19,7 @@ from ..inference.translator import Translator
 from ..text.glossary import Glossary
 from ..text.lines import STDIN, read_windows
 from ..text.markup import starts_page
-from .arguments import Once, add_encoding, add_threads, positive_int
+from .arguments import Once, add_encoding, add_lenpen, add_threads, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     decoding = parser.add_argument_group("decoding (the flags of fairseq-generate)")
     decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
+    add_lenpen(decoding)
     decoding.add_argument("--iter-decode-max-iter", type=int, metavar="N", help="refinements (default: 3; CTC: 0)")
     decoding.add_argument("--iter-decode-force-max-iter", action="store_true", help="never stop refining early")
     decoding.add_argument("--print-step", action="store_true", help="log each line's number of refinements")
@@ -96,6 +97,7 @@ def _translate(args: argparse.Namespace) -> None:
         blank_penalty=args.blank_penalty,
         length_scale=args.length_scale,
         beam=args.beam,
+        lenpen=args.lenpen,
         ctc_beam=args.ctc_beam,
         lm=args.lm,
     )

@@ -9,13 +9,21 @@ from torch import Tensor
 
 from ..nn.length import pack_left, shift_right
 from ..text.symbols import PAD
-from .options import LENGTH_SLACK, MAX_LENGTH_RATIO
+from .options import DEFAULT_LENPEN, LENGTH_SLACK, MAX_LENGTH_RATIO
 
 
-def beam_search(model: FairseqEncoderDecoderModel, sources: Tensor, beam: int) -> list[Tensor]:
+def beam_search(
+    model: FairseqEncoderDecoderModel, sources: Tensor, beam: int, lenpen: float = DEFAULT_LENPEN
+) -> list[Tensor]:
     """Return the best translation, ending in EOS, of each row of (B, S)."""
     generator = SequenceGenerator(
-        [model], model.decoder.dictionary, beam, MAX_LENGTH_RATIO, LENGTH_SLACK, unk_penalty=math.inf
+        [model],
+        model.decoder.dictionary,
+        beam,
+        MAX_LENGTH_RATIO,
+        LENGTH_SLACK,
+        len_penalty=lenpen,
+        unk_penalty=math.inf,
     )
     net_input = {"src_tokens": _pad_left(sources), "src_lengths": (sources != PAD).sum(1)}
     return [best["tokens"] for best, *_ in generator.generate([model], {"net_input": net_input})]

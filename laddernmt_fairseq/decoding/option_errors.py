@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 from ..errors import UserError
 
-_SAME_NAMES = "batch_size beam blank_penalty ctc_beam data device format glossary length_scale lm reranker seed threads"
+_SAME_NAMES = (
+    "batch_size beam blank_penalty ctc_beam data device format glossary length_scale lenpen lm reranker seed threads"
+)
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAMES.split()} | {
     "candidates": "--iter-decode-with-beam",
     "noise": "--latent-noise",

@@ -6,6 +6,8 @@ from math import isfinite
 from .option_errors import require_option
 
 DEFAULT_BEAM = 5
+# Beam search divides an output's log-probability by its length to this power.
+DEFAULT_LENPEN, MAX_LENPEN = 1.0, 5
 # The default and the largest beam of the native CTC search.
 DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
 # An autoregressive model's longest output is this many times the source, plus the slack. It only stops a loop.
@@ -14,6 +16,10 @@ MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
 
 def max_output_length(source_length: int) -> int:
     return MAX_LENGTH_RATIO * source_length + LENGTH_SLACK
+
+
+def require_lenpen(lenpen: float) -> None:
+    require_option(0 <= lenpen <= MAX_LENPEN, f"`lenpen` must be between 0 and {MAX_LENPEN}, not {lenpen}")
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class DecodingOptions:
     beam: int | None = None
     ctc_beam: int | None = None
     lm: bool | None = None
+    lenpen: float = DEFAULT_LENPEN
 
     def __post_init__(self) -> None:
         for name, least in ("refinements", 0), ("beam", 1), ("ctc_beam", 1), ("candidates", 1):
@@ -44,6 +51,7 @@ class DecodingOptions:
         require_option(self.noise is None or self.draws, "`noise` needs `sample` or `candidates`")
         scale = self.length_scale
         require_option(scale is None or 0.5 <= scale <= 2, f"`length_scale` must be between 0.5 and 2, not {scale}")
+        require_lenpen(self.lenpen)
 
     @property
     def draws(self) -> bool:
@@ -53,9 +61,14 @@ class DecodingOptions:
     def require_autoregressive(self) -> None:
         """Refuse the options that an autoregressive model lacks."""
         require_option(
-            replace(self, beam=None, lm=self.lm or None) == DecodingOptions(seed=self.seed),
-            "this model is autoregressive: of the decoding options it takes only `beam`",
+            replace(self, beam=None, lm=self.lm or None) == DecodingOptions(seed=self.seed, lenpen=self.lenpen),
+            "this model is autoregressive: of the decoding options it takes only `beam` and `lenpen`",
         )
+
+    def require_parallel(self) -> None:
+        """Refuse the options of beam search."""
+        require_option(self.beam is None, "`beam` needs an autoregressive model; this one has `candidates`")
+        require_option(self.lenpen == DEFAULT_LENPEN, "`lenpen` needs an autoregressive model")
 
     def setting(self, name: str, stored: float) -> float:
         """Return the given value of the head's setting `name`, or else the `stored` one.

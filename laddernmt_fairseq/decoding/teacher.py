@@ -22,7 +22,7 @@ class Teacher(Protocol):
     def on(self, device: str, half: bool) -> "Teacher":
         """Return a teacher that runs on this device, if it can."""
 
-    def translate(self, sources: list[list[int]], beam: int) -> list[list[int]]: ...
+    def translate(self, sources: list[list[int]], beam: int, lenpen: float) -> list[list[int]]: ...
 
     def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[float]:
         """Return each target's mean log-probability for a token."""
@@ -41,8 +41,8 @@ class FairseqTeacher:
             return self
         return FairseqTeacher(deepcopy(self.model).to(device, torch.float16 if half else torch.float32))
 
-    def translate(self, sources: list[list[int]], beam: int) -> list[list[int]]:
-        return [tokens.tolist() for tokens in beam_search(self.model, self._padded(sources), beam)]
+    def translate(self, sources: list[list[int]], beam: int, lenpen: float) -> list[list[int]]:
+        return [tokens.tolist() for tokens in beam_search(self.model, self._padded(sources), beam, lenpen)]
 
     def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[float]:
         return mean_log_probability(self.model, self._padded(sources), self._padded(targets)).tolist()

@@ -15,6 +15,7 @@ from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_pr
 from ..corpus.coverage import Coverage
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
 from ..corpus.sources import find_text
+from ..decoding.options import DEFAULT_LENPEN
 from ..errors import require
 from ..text.symbols import EOS, FIRST_WORD, count_words
 from ..text.vocabulary import Vocabulary
@@ -42,6 +43,7 @@ class Teaching:
     device: str | None = None
     monolingual: list[tuple[str, Path]] = field(default_factory=list)  # Each file with its language.
     encoding: str = "utf-8"
+    lenpen: float = DEFAULT_LENPEN
 
 
 def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
@@ -51,7 +53,8 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
     for lang, path in options.monolingual:
         require(lang in langs, f"--monolingual {lang}={path}: the data holds {' and '.join(langs)}")
         monolingual.require_usable(path, options.encoding, data, lang)
-    teachers = open_teachers(options.teacher, options.reverse_teacher, data, _devices(options), options.beam)
+    devices = _devices(options)
+    teachers = open_teachers(options.teacher, options.reverse_teacher, data, devices, options.beam, options.lenpen)
     for lang, path in options.monolingual:
         taught = any(source == lang for source, _ in teachers)
         require(taught, f"{options.teacher} does not translate from {lang}, so {path} needs --reverse-teacher")
@@ -59,6 +62,8 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
     torch.set_num_threads(1)
 
     origin: dict[str, Any] = {"teachers": [teacher.digest for teacher in teachers.values()], "beam": options.beam}
+    if options.lenpen != DEFAULT_LENPEN:  # So that a folder begun before there was this flag can be finished.
+        origin["lenpen"] = options.lenpen
     if options.monolingual:
         digests = [[lang, folders.digest(path)] for lang, path in options.monolingual]
         origin |= {"monolingual": digests, "encoding": options.encoding}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import folders
 from ..checkpoints.teacher import defining_file, load_autoregressive, load_teachers
+from ..decoding.options import DEFAULT_LENPEN
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..errors import require
 from ..inference.batching import batch_by_length
@@ -32,15 +33,18 @@ class OpenTeacher:
 
 
 def open_teachers(
-    teacher: str, reverse_teacher: str | None, data: Path, devices: list[str], beam: int
+    teacher: str, reverse_teacher: str | None, data: Path, devices: list[str], beam: int, lenpen: float
 ) -> dict[Langs, OpenTeacher]:
     """Return a teacher for each direction. A public `teacher` that stands alone may leave one out."""
     first, second = folders.describe_data(data)[0]
     names = {(first, second): teacher, (second, first): reverse_teacher or teacher}
     hub_names = {langs: name.removeprefix(HUB_PREFIX) for langs, name in names.items() if name.startswith(HUB_PREFIX)}
+    require(not hub_names or lenpen == DEFAULT_LENPEN, "--lenpen does not apply to a public teacher")
     paths = {langs: Path(name) for langs, name in names.items() if langs not in hub_names}
     teachers = {
-        langs: OpenTeacher(folders.digest(defining_file(paths[langs])), partial(_own_workers, model, devices, beam))
+        langs: OpenTeacher(
+            folders.digest(defining_file(paths[langs])), partial(_own_workers, model, devices, beam, lenpen)
+        )
         for langs, model in _load_own(paths, data, len(devices)).items()
     }
     if hub_names:
@@ -60,21 +64,26 @@ def _load_own(paths: dict[Langs, Path], data: Path, threads: int) -> dict[Langs,
     }
 
 
-def _own_workers(teacher: Teacher, devices: list[str], beam: int) -> list[Worker]:
+def _own_workers(teacher: Teacher, devices: list[str], beam: int, lenpen: float) -> list[Worker]:
     return [
-        partial(_translate_tokens, teacher.on(device, half=True), BATCH_TOKENS[device.partition(":")[0]], beam)
+        partial(_translate_tokens, teacher.on(device, half=True), BATCH_TOKENS[device.partition(":")[0]], beam, lenpen)
         for device in devices
     ]
 
 
 def _translate_tokens(
-    teacher: Teacher, batch_tokens: int, beam: int, sources: list[list[int]], after_batch: Callable[[int], None]
+    teacher: Teacher,
+    batch_tokens: int,
+    beam: int,
+    lenpen: float,
+    sources: list[list[int]],
+    after_batch: Callable[[int], None],
 ) -> list[list[int]]:
     """A source that is too long for the model gets an empty translation."""
     translations: list[list[int]] = [[] for _ in sources]
     for batch in batch_by_length(sources, len(sources), batch_tokens, padding=True):
         if rows := [row for row in batch if len(sources[row]) <= teacher.max_source_length]:
-            for row, tokens in zip(rows, teacher.translate([sources[row] for row in rows], beam), strict=True):
+            for row, tokens in zip(rows, teacher.translate([sources[row] for row in rows], beam, lenpen), strict=True):
                 translations[row] = tokens
         after_batch(len(batch))
     return translations

@@ -36,7 +36,7 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
         if plan.exists():
             require(
                 folders.parse_manifest(work, "data").is_same_work(manifest),
-                f"{out} was begun with another teacher, beam or data: choose another --out, or remove it",
+                f"{out} was begun with another teacher, search or data: choose another --out, or remove it",
             )
         else:
             # A kill may have come before the plan was in place.

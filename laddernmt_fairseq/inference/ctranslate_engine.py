@@ -54,13 +54,15 @@ class CTranslateModel:
         """Return this same model, since an export stays on the CPU."""
         return self
 
-    def translate(self, sources: list[list[int]], beam: int, batch_size: int | None = None) -> list[list[int]]:
+    def translate(
+        self, sources: list[list[int]], beam: int, lenpen: float, batch_size: int | None = None
+    ) -> list[list[int]]:
         # A batch has one limit on the output's length, and one shortlist. So that no line depends on another, only
         # sentences of one length share a batch, and with a shortlist none do.
         rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // self._threads)
         batches = list(batch_by_length(sources, max(rows, 1), BATCH_TOKENS, padding=False))[::-1]
         with self._errors_as_user_errors():
-            queued = [self._queue([sources[row] for row in batch], beam) for batch in batches]
+            queued = [self._queue([sources[row] for row in batch], beam, lenpen) for batch in batches]
             results = dict(zip(chain(*batches), chain(*queued), strict=True))
             return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
 
@@ -94,11 +96,12 @@ class CTranslateModel:
     def _words(self, sources: list[list[int]]) -> list[list[str]]:
         return [[self._source.symbols[token] for token in source] for source in sources]
 
-    def _queue(self, sources: list[list[int]], beam: int) -> list[Any]:
+    def _queue(self, sources: list[list[int]], beam: int, lenpen: float) -> list[Any]:
         return self._translator().translate_batch(
             self._words(sources),
             asynchronous=True,
             beam_size=beam,
+            length_penalty=lenpen,
             use_vmap=self._shortlist,
             disable_unk=True,
             suppress_sequences=[[CONTROL_SYMBOLS[PAD]]],
@@ -123,5 +126,5 @@ class CTranslateEngine:
     def translate(
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        outputs = self._models[direction].translate(sources, options.beam or DEFAULT_BEAM, batch_size)
+        outputs = self._models[direction].translate(sources, options.beam or DEFAULT_BEAM, options.lenpen, batch_size)
         return enumerate([output] for output in outputs)

@@ -130,7 +130,7 @@ class Translator:
             blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
             lm: whether a CTC head searches with a language model; by default only an export that holds one does.
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
-            beam: the beam of an autoregressive model, which takes none of the others; by default 5.
+            beam, lenpen: the beam (5) and the length penalty (1) of an autoregressive model, which takes no others.
         """
         return [line.drafts[-1] for line in self._translate(lines, source_lang, options)]
 
