@@ -13,7 +13,8 @@ part test $site test_2016_flickr.{en,de}.gz
 
 begin "$@"
 if [ "$size" = tiny ]; then
-  TEACHER_MINUTES=${TEACHER_MINUTES-20} STUDENT_MINUTES=${STUDENT_MINUTES-6}
-  TEACHER_FLAGS="--dropout 0.1 ${TEACHER_FLAGS-}"
+  STUDENT_MINUTES=${STUDENT_MINUTES-6} LENPENS=${LENPENS-1 1.5 2}
+  [ -n "${TEACHER_MINUTES-}" ] || TEACHER_FLAGS="--max-update 4000 ${TEACHER_FLAGS-}"
+  TEACHER_FLAGS="--dropout 0.1 --weight-decay 0.1 ${TEACHER_FLAGS-}"
 fi
 ladder_recipe dual_transformer ladder_fullynat
