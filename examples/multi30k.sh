@@ -13,8 +13,10 @@ part test $site test_2016_flickr.{en,de}.gz
 
 begin "$@"
 if [ "$size" = tiny ]; then
-  STUDENT_MINUTES=${STUDENT_MINUTES-6} LENPENS=${LENPENS-1 1.5 2}
-  [ -n "${TEACHER_MINUTES-}" ] || TEACHER_FLAGS="--max-update 4000 ${TEACHER_FLAGS-}"
-  TEACHER_FLAGS="--dropout 0.1 --weight-decay 0.1 ${TEACHER_FLAGS-}"
+  # docs/results.md has the trials behind these. A limit in minutes takes the place of the one in updates.
+  LENPENS=${LENPENS-1 1.5 2}
+  TEACHER_DEFAULTS="--dropout 0.1 --weight-decay 0.1" STUDENT_DEFAULTS="--dropout 0.05"
+  [ -n "${TEACHER_MINUTES-}" ] || TEACHER_DEFAULTS+=" --max-update 4000"
+  [ -n "${STUDENT_MINUTES-}" ] || STUDENT_DEFAULTS+=" --max-update 3500"
 fi
 ladder_recipe dual_transformer ladder_fullynat

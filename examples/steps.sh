@@ -6,8 +6,9 @@ examples=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # Use the checkout's own environment if none is active.
 PATH=$PATH:$examples/../.venv/bin
 
-# A recipe overrules these.
+# A recipe overrules these. The user's flags overrule a model's defaults.
 src='' tgt='' size=full full_merges='' parts=() lenpen=''
+TEACHER_DEFAULTS='' STUDENT_DEFAULTS='' BASELINE_DEFAULTS='' CAPSULE_DEFAULTS=''
 
 source "$examples/steps/ladder.sh"   # The first paper's pipeline: start reading here.
 source "$examples/steps/capsule.sh"  # The second paper's pipeline.

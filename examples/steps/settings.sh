@@ -53,9 +53,9 @@ require_archs() {
 
 # flags_of MODEL: print the training flags that the settings give MODEL, such as TEACHER. Each ends in a null byte.
 flags_of() {
-  local minutes=$1_MINUTES own=$1_FLAGS flags
+  local minutes=$1_MINUTES own=$1_FLAGS defaults=$1_DEFAULTS flags
   [ -z "${!minutes-}" ] || printf '%s\0' --minutes "${!minutes}"
-  flags="$size_flags ${TRAIN_FLAGS-} ${!own-}"
+  flags="$size_flags ${!defaults-} ${TRAIN_FLAGS-} ${!own-}"
   # xargs splits words and removes quotes as a shell does, but runs nothing that they hold.
   [[ $flags != *[![:space:]]* ]] || xargs printf '%s\0' <<<"$flags"
 }
