@@ -15,8 +15,9 @@ begin "$@"
 if [ "$size" = tiny ]; then
   # docs/results.md has the trials behind these. A limit in minutes takes the place of the one in updates.
   LENPENS=${LENPENS-1 1.5 2}
-  TEACHER_DEFAULTS="--dropout 0.1 --weight-decay 0.1" STUDENT_DEFAULTS="--dropout 0.05"
-  [ -n "${TEACHER_MINUTES-}" ] || TEACHER_DEFAULTS+=" --max-update 4000"
-  [ -n "${STUDENT_MINUTES-}" ] || STUDENT_DEFAULTS+=" --max-update 3500"
+  TEACHER_DEFAULTS="--dropout 0.15 --weight-decay 0.1" STUDENT_DEFAULTS="--dropout 0.05"
+  [ -n "${TEACHER_MINUTES-}" ] || TEACHER_DEFAULTS+=" --max-update 7000"
+  [ -n "${STUDENT_MINUTES-}" ] || STUDENT_DEFAULTS+=" --max-update 4000"
+  [ -n "${STUDENT-}" ] || STUDENT_DEFAULTS+=" --latent-dim 0"
 fi
 ladder_recipe dual_transformer ladder_fullynat
