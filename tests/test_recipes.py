@@ -38,7 +38,7 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
     shutil.copy(text / "test.en", text / "test.en.1")
 
     def recipe(out, **settings):
-        return bash(EXAMPLES / "multi30k.sh", out, "my text", cwd=tmp_path, SIZE="smoke", **settings)
+        return bash(EXAMPLES / "multi30k.sh", out, "my text", cwd=tmp_path, SIZE="smoke", LENPENS="0.5", **settings)
 
     first = recipe("my run")
     assert first.returncode == 0, first.stderr[-4000:]
@@ -49,6 +49,8 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
     assert re.findall(r"^ladder_fullynat_tiny.int8 test (\S+)  BLEU ", first.stdout, re.M) == ["en-de", "de-en"]
     assert (tmp_path / "my run" / "scores.txt").read_text() == first.stdout
     assert "bidirectional_kd" in first.stderr
+    for stage in "teacher.test.de", "distilled":
+        assert "--lenpen 0.5" in (tmp_path / "my run" / ".stages" / stage / "command").read_text()
 
     (tmp_path / "my run").rename(tmp_path / "moved")
     second = recipe("moved")
@@ -60,6 +62,32 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
     write_lines(text / "train.de", lines_of(text / "train.de")[::-1])
     refused = recipe("moved")
     assert refused.returncode == 1 and "data was made from other text" in refused.stderr
+
+
+def test_the_length_penalty_is_the_best_of_both_directions(tmp_path):
+    script = """
+        declare -A bleu=([0.6.de]=9.5 [0.6.en]=30 [1.de]=10.25 [1.en]=29.5 [2.de]=20 [2.en]=9)
+        translate() { :; }
+        score() { echo "BLEU ${bleu[${1#teacher.valid-}]}  signature"; echo "chrF 99"; }
+        choose_lenpen teacher; echo "$best_lenpen"
+    """
+    assert steps(script, tmp_path, LENPENS="0.6 1 2").stdout.splitlines()[-1] == "1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "teacher", "student"),
+    [
+        ({}, "--max-update 7000", "--max-update 4000 --latent-dim 0"),
+        ({"TEACHER_MINUTES": "90", "STUDENT": "ladder_lanmt_tiny"}, "--weight-decay 0.1", "--max-update 4000"),
+        ({"TRAIN_FLAGS": "--max-update 9"}, "--max-update 9", "--max-update 9"),
+    ],
+)
+def test_multi30ks_defaults_give_way_to_the_users_settings(tmp_path, settings, teacher, student):
+    (tmp_path / "steps.sh").write_text(
+        f"source '{EXAMPLES}/steps.sh'\nladder_recipe() {{ with_flags_of TEACHER echo; with_flags_of STUDENT echo; }}"
+    )
+    done = bash(shutil.copy(EXAMPLES / "multi30k.sh", tmp_path), "out", cwd=tmp_path, **settings)
+    assert list(map(str.endswith, done.stdout.splitlines(), [teacher, student])) == [True, True], done
 
 
 def test_a_killed_stage_is_unfinished_and_outdated_work_is_not_reused(tmp_path):
