@@ -25,7 +25,7 @@ from laddernmt_fairseq.evaluation.records import current_commit, write_record
 
 # One more layer in each stack costs about what the baseline's posterior networks do.
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
-# The settings of the teacher in docs/results.md, for runs that near convergence.
+# For runs that near convergence.
 REGULARISED = "--dropout 0.1 --weight-decay 0.1"
 CAPSULES = "capsule_"
 SYSTEMS = {

@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import lines_of, write_lines
+from sacrebleu import corpus_bleu
 
-from laddernmt_fairseq import UserError, machine
+from laddernmt_fairseq import Translator, UserError, machine
 from laddernmt_fairseq.evaluation.records import read_record
 
 ROOT = Path(__file__).parent.parent
@@ -39,6 +41,36 @@ def test_the_check_fails_on_a_figure_edited_by_hand_and_the_script_mends_it(chec
     check = script(checkout, "tables.py", "--check")
     assert check.returncode == 1 and "| 77." in check.stdout and page.read_bytes() == edited
     assert script(checkout, "tables.py").returncode == 0 and page.read_bytes() == right
+
+
+def test_the_plot_follows_its_records(checkout):
+    plot, record = checkout / "docs" / "quality_and_speed.svg", checkout / "records" / "multi30k" / "speed-de-en.json"
+    old, stored = plot.read_bytes(), json.loads(record.read_bytes())
+    stored["result"]["models_batched"]["systems"][0]["bleu"] += 2
+    record.write_text(json.dumps(stored))
+    assert script(checkout, "tables.py").returncode == script(checkout, "tables.py", "--check").returncode == 0
+    assert plot.read_bytes() != old
+    plot.write_bytes(old)
+    check = script(checkout, "tables.py", "--check")
+    assert check.returncode == 1 and plot.name in check.stdout and plot.read_bytes() == old
+
+
+def test_a_model_is_measured_both_ways(tmp_path):
+    stored = STORED_RECORD.parent
+    shutil.copy(stored / "text.en", tmp_path)
+    # The model makes no mistake, so one reference is spoiled, and with it one source.
+    references = [
+        " ".join(line.split()[::-1]) if n % 2 else line for n, line in enumerate(lines_of(stored / "text.de"))
+    ]
+    write_lines(tmp_path / "text.de", references)
+    command = [sys.executable, ROOT / "examples" / "measure_model.py", stored / "native_model", tmp_path / "text"]
+    bleu = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["bleu"]
+    translator = Translator.load(stored / "native_model")
+    for source, target in ("en", "de"), ("de", "en"):
+        outputs = translator.translate(lines_of(tmp_path / f"text.{source}"), source)
+        assert (
+            0 < bleu[f"{source}-{target}"] == corpus_bleu(outputs, [lines_of(tmp_path / f"text.{target}")]).score < 99
+        )
 
 
 @pytest.mark.parametrize(

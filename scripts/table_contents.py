@@ -1,0 +1,185 @@
+"""The docs' tables. Each is a function of the folder of records, and goes by that function's name."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import mean, median
+from typing import Any, NamedTuple
+
+from quality_plot import Point
+
+from laddernmt_fairseq.analysis import study
+from laddernmt_fairseq.benchmark.report import number
+from laddernmt_fairseq.evaluation.records import read_record
+from laddernmt_fairseq.evaluation.tables import markdown, mean_and_spread
+
+WAYS = "en-de", "de-en"
+# The exports that the benchmark of Multi30k times, by their folders.
+OWN_MODELS = {"ladder_fullynat_tiny.int8": "the recipe's student", "model": "the ten-minute model"}
+TABLES: dict[str, Callable[[Path], str]] = {}
+
+
+def table(function: Callable[[Path], str]) -> Callable[[Path], str]:
+    TABLES[function.__name__] = function
+    return function
+
+
+def origin(paths: Iterable[Path]) -> str:
+    """Return the line under a table that says where its records were measured."""
+    records = [read_record(path) for path in paths]
+    processors, commits = ({str(getattr(record, name)) for record in records} for name in ("processor", "commit"))
+    return f"\nProcessor: {', '.join(sorted(processors))}. Commit: {', '.join(sorted(commits))}.\n"
+
+
+@table
+def study_trials(records: Path) -> str:
+    return study.trials_table(records / "study") + origin(records.glob(f"study/*/{study.TRIALS_FOLDER}/*.json"))
+
+
+@table
+def study_sharing(records: Path) -> str:
+    return study.trials_table(records / "study", study.sharing_columns)
+
+
+def median_and_range(times: list[float]) -> str:
+    return f"{median(times):.3g} ({min(times):.3g} to {max(times):.3g})"
+
+
+@table
+def public_teacher(records: Path) -> str:
+    path = records / "public_teacher.json"
+    result, rows = read_record(path).result, []
+    labels = {
+        "teacher": ["t5-small, greedy", "CTranslate2, int8"],
+        "student": ["the student", "native, with the search"],
+        "control": ["the same on the raw data", "native, with the search"],
+    }
+    for name, label in labels.items():
+        system = result["systems"][name]
+        size = f"{system['mb'] - system.get('ngrams_mb', 0):.0f}"
+        size += f" + {system['ngrams_mb']:.0f} of n-grams" if "ngrams_mb" in system else ""
+        times = (median_and_range(system[kind]) for kind in ("single_ms", "batched_ms"))
+        rows.append([*label, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", size, *times])
+    gain = result["systems"]["student"]["bleu"] - result["systems"]["control"]["bleu"]
+    return (
+        markdown(["model", "engine", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"], rows)
+        + f"\nDistillation gains {gain:.1f} BLEU, with p = {result['p_values']['bleu']:.3f} in a paired bootstrap.\n"
+        + origin([path])
+    )
+
+
+def results_in(folder: Path) -> list[Any]:
+    return [read_record(path).result for path in sorted(folder.glob("*.json"))]
+
+
+def both_ways(bleu: dict[str, float]) -> list[str]:
+    return [f"{bleu[way]:.1f}" for way in WAYS]
+
+
+def times(row: dict[str, Any]) -> str:
+    return "{} ({} to {})".format(*(number(row[f"{kind}_ms"]) for kind in ("median", "min", "max")))
+
+
+@table
+def teacher_trials(records: Path) -> str:
+    paths, rows = list(records.glob("multi30k/teachers/*.json")), []
+    for record in map(read_record, paths):
+        training, lenpen = record.result["training"], record.command.rpartition("--lenpen ")[2]
+        settings = [str(training["updates"]), *record.result["flags"]["--dropout"], f"{training['minutes']:.0f}"]
+        rows.append([*settings, lenpen, *both_ways(record.result["bleu"])])
+    return markdown(["updates", "dropout", "minutes", "`--lenpen`", "En→De", "De→En"], sorted(rows)) + origin(paths)
+
+
+@table
+def student_trials(records: Path) -> str:
+    paths, rows = sorted(records.glob("multi30k/students/*.json")), []
+    for record in map(read_record, paths):
+        result, flags = record.result, record.command.partition("--arch ")[2].partition(" >&2")[0]
+        label = f"`{flags}`" + ", with the references as `--lm-text`" * ("--lm-text" in record.command)
+        means = (f"{mean(result[name].values()):.1f}" for name in ("bleu", "greedy_bleu"))
+        rows.append([label, f"{result['training']['minutes']:.1f}", *both_ways(result["bleu"]), *means])
+    return markdown(["--arch", "minutes", "En→De", "De→En", "mean", "mean, greedy"], rows) + origin(paths)
+
+
+@table
+def recipe(records: Path) -> str:
+    paths = [records / "multi30k" / f"recipe-{way}.json" for way in WAYS]
+    rows = []
+    for way, path in zip(("En→De", "De→En"), paths, strict=True):
+        student = read_record(path).result
+        teacher = student["baseline"]
+        scores = (f"{system[name]:.1f}" for name in ("bleu", "chrf") for system in (teacher, student))
+        rows.append([way, *scores, f"{student['bleu'] - teacher['bleu']:+.2f}", f"{student['p_values']['bleu']:.3f}"])
+    head = ["", "teacher's BLEU", "student's", "teacher's chrF", "student's", "student − teacher, BLEU", "p"]
+    return markdown(head, rows) + origin(paths)
+
+
+@table
+def ten_minutes(records: Path) -> str:
+    folder = records / "multi30k" / "ten_minutes"
+    runs = results_in(folder)
+    updates = ", ".join(f"{run['training']['updates']:,}" for run in runs)
+    rows = [
+        [label, str(len(runs)), updates, *(mean_and_spread([run[name][way] for run in runs], 1) for way in WAYS)]
+        for label, name in (("with the search", "bleu"), ("greedy, with `--no-lm`", "greedy_bleu"))
+    ]
+    return markdown(["", "seeds", "updates", "En→De", "De→En"], rows) + origin(folder.glob("*.json"))
+
+
+class Raced(NamedTuple):
+    """A trained model in one engine. Its times are En→De."""
+
+    label: str
+    ours: bool
+    bleu: dict[str, float]
+    single: dict[str, Any]
+    batched: dict[str, Any]
+
+
+def raced_models(records: Path) -> list[Raced]:
+    forward, back = (read_record(records / "multi30k" / f"speed-{way}.json").result for way in WAYS)
+    parts = forward["models_single"], forward["models_batched"], back["models_batched"]
+    raced = []
+    for single, batched, backwards in zip(*(part["systems"] for part in parts), strict=True):
+        path, engine = batched["name"].split(": ")
+        label = OWN_MODELS.get(Path(path).name, engine.removesuffix(", int8"))
+        bleu = dict(zip(WAYS, (batched["bleu"], backwards["bleu"]), strict=True))
+        raced.append(Raced(label, Path(path).name in OWN_MODELS, bleu, single, batched))
+    return raced
+
+
+def plotted_systems(records: Path) -> list[Point]:
+    return [
+        Point(each.label, each.single["median_ms"], mean(each.bleu.values()), each.ours)
+        for each in raced_models(records)
+    ]
+
+
+@table
+def headline(records: Path) -> str:
+    rows = [
+        [each.label, *both_ways(each.bleu), number(each.single["median_ms"]), number(each.batched["median_ms"])]
+        for each in raced_models(records)
+    ]
+    return markdown(["Multi30k", "BLEU En→De", "De→En", "ms a sentence, batch 1", "batched"], rows)
+
+
+@table
+def against_ctranslate2(records: Path) -> str:
+    rows = [
+        [each.label, *both_ways(each.bleu), times(each.single), times(each.batched)] for each in raced_models(records)
+    ]
+    head = ["model", "En→De", "De→En", "batch 1", "batched"]
+    return markdown(head, rows) + origin(records.glob("multi30k/speed-*.json"))
+
+
+@table
+def base_speed(records: Path) -> str:
+    path = records / "base_speed.json"
+    result = read_record(path).result
+    rows = [
+        [single["name"], *(cell for row in (single, batched) for cell in (times(row), f"{row['speed_up']:.1f}×"))]
+        for single, batched in zip(
+            result["fastest_single"]["systems"], result["fastest_batched"]["systems"], strict=True
+        )
+    ]
+    return markdown(["system", "batch 1", "speed-up", "batched", "speed-up"], rows) + origin([path])
