@@ -15,7 +15,7 @@ from helpers import NUMBERS, SMALL, SYSTEMS, build, dictionary, lines_of, random
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.ctc_search import prefix_search
-from laddernmt_fairseq.decoding.generator import RefinementGenerator
+from laddernmt_fairseq.decoding.generator import RefinementGenerator, warn_of_nothing_to_draw
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.decoding.scorer import ReferenceScorer
 from laddernmt_fairseq.nn.gaussian import Gaussian
@@ -81,6 +81,18 @@ def test_latent_search_is_seeded_and_sorted(arch):
     for hypotheses in found:
         scores = [float(hypothesis["score"]) for hypothesis in hypotheses]
         assert len(scores) == 4 and scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
+
+
+@pytest.mark.parametrize("options", [{"candidates": 3}, {"sample": True}], ids=str)
+def test_drawing_from_no_latent_changes_nothing_and_is_warned_of_once(options, caplog):
+    warn_of_nothing_to_draw.cache_clear()
+    model = small_model("ladder_fullynat_tiny", latent_dim=0)
+    generate(small_model("ladder_fullynat_tiny"), **options)
+    plain = texts(generate(model))
+    assert "no latent" not in caplog.text
+    for _ in range(2):
+        assert [found[:1] for found in texts(generate(model, **options))] == plain
+    assert caplog.text.count("no latent") == 1
 
 
 @torch.no_grad()

@@ -1,7 +1,9 @@
 """Iterative refinement and latent search, behind fairseq's generator interface."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import fmean
 from typing import Any
 
@@ -22,6 +24,8 @@ from .options import DecodingOptions
 from .refinement import refine
 from .scorer import hypothesis
 from .teacher import FairseqTeacher, Teacher
+
+logger = logging.getLogger(__name__)
 
 # Finds the best output of each row, given a CTC head's (B, L, V) log-probabilities and the rows' lengths.
 CtcSearch = Callable[[DecodingOptions, Tensor, Tensor], Prediction]
@@ -50,6 +54,11 @@ def rescore(teacher: Teacher, sources: Tensor, histories: list[list[Draft]]) -> 
     targets = [history[-1].tokens.tolist() for history in histories]
     scores = torch.tensor(teacher.score([source[source != PAD].tolist() for source in sources], targets))
     return [[*drafts, replace(last, score=score)] for (*drafts, last), score in zip(histories, scores, strict=True)]
+
+
+@cache  # Once, and not for each batch.
+def warn_of_nothing_to_draw() -> None:
+    logger.warning("This model has no latent, so sampling, a latent search and a reranker cannot change its output.")
 
 
 class RefinementGenerator:
@@ -107,6 +116,8 @@ class RefinementGenerator:
         self, models: Sequence[NatModel], sources: Sequence[Sentences], teacher: Teacher | None = None
     ) -> list[list[list[Draft]]]:
         """Do `search` for an ensemble. `sources` holds the same batch as each model reads it."""
+        if self.options.draws and not any(model.cfg.latent_dim for model in models):
+            warn_of_nothing_to_draw()
         count, tokens = self.options.candidates, sources[0].tokens
         rows = torch.arange(len(tokens) * count, device=tokens.device)
         histories = self._refine(models, [source.select(rows // count) for source in sources], draws=rows % count)
