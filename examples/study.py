@@ -28,6 +28,7 @@ MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
 # For runs that near convergence.
 REGULARISED = "--dropout 0.1 --weight-decay 0.1"
 CAPSULES = "capsule_"
+CTC_LADDER = "ladder_fullynat_tiny --kl-weight 0.03"
 SYSTEMS = {
     "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
     "length_ladder": "ladder_lanmt_tiny",
@@ -38,9 +39,9 @@ SYSTEMS = {
     "length_baseline_alpha10": "vnmt_nat_lanmt_tiny --kl-weight 10 --copy-source 0",
     "length_ladder_alpha10": "ladder_lanmt_tiny --kl-weight 10",
     "ctc_baseline": "vnmt_nat_fullynat_tiny",
-    "ctc_ladder": "ladder_fullynat_tiny",
-    "ctc_ladder_layers": f"ladder_fullynat_tiny {MORE_LAYERS}",
-    "ctc_ladder_rho1": "ladder_fullynat_tiny --share-ratio 1",
+    "ctc_ladder": CTC_LADDER,
+    "ctc_ladder_layers": f"{CTC_LADDER} {MORE_LAYERS}",
+    "ctc_ladder_rho1": f"{CTC_LADDER} --share-ratio 1",
     "ctc_no_latent": "ladder_fullynat_tiny --latent-dim 0",
     "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
