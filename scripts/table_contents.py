@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
+import verdicts
 from quality_plot import Point
 
 from laddernmt_fairseq.analysis import study
@@ -37,7 +38,24 @@ def study_trials(records: Path) -> str:
 
 @table
 def study_sharing(records: Path) -> str:
-    return study.trials_table(records / "study", study.sharing_columns)
+    return study.systems_table(study.read_results(records / "study"), study.sharing_columns)
+
+
+@table
+def study_quality(records: Path) -> str:
+    return study.systems_table(study.read_results(records / "study")) + origin(records.glob("study/*/*.json"))
+
+
+@table
+def study_verdicts(records: Path) -> str:
+    return verdicts.claims_table(verdicts.LADDER_CLAIMS, study.read_results(records / "study"))
+
+
+@table
+def speed_verdicts(records: Path) -> str:
+    paths = records / "multi30k" / "speed-of-the-study.json", records / "capsule_cost.json"
+    parallel, capsules = (read_record(path).result for path in paths)
+    return verdicts.speed_claims_table(parallel["models_single"]["systems"] + capsules["systems"]) + origin(paths)
 
 
 def median_and_range(times: list[float]) -> str:

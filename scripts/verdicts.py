@@ -1,0 +1,118 @@
+"""The papers' claims, each as a comparison of two systems, and the verdicts that the records give them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from laddernmt_fairseq.analysis import study
+from laddernmt_fairseq.errors import require
+from laddernmt_fairseq.evaluation.tables import Gain, markdown
+
+DATA = "multi30k"
+
+
+class Measure(NamedTuple):
+    name: str
+    value_for: Callable[[str], study.Value]  # From a system's name, since BLEU depends on its head.
+    lower_is_better: bool = False
+
+
+def sharing(name: str, column: str, lower_is_better: bool = False) -> Measure:
+    return Measure(name, lambda system: study.sharing_columns(system)[column].value, lower_is_better)
+
+
+def accuracy_on_shared_means(measures: study.Measures) -> float:
+    """Return how often the classifier names the language, in percent. A baseline's latent is taken whole."""
+    views = measures["sharing"]
+    return 100 * views.get("shared_means", views["means"])["language_accuracy"]["linear"]
+
+
+def one_sidedness(direction: dict[str, Any]) -> float:
+    """Return how far the relative sensitivity is from 1, alike for a ratio and its inverse."""
+    return abs(math.log(direction["sensitivity"]["inferred"]["ratio"]))
+
+
+BLEU = Measure("BLEU", lambda system: study.quality_columns(system)["mean"].value)
+CCA = sharing("CCA of samples", "CCA of samples")
+CCA_OF_MEANS = sharing("CCA of means", "of means")
+LANGUAGE_NAMED = sharing("% named", "language named from samples, %", lower_is_better=True)
+LANGUAGE_NAMED_IF_SHARED = Measure("% named, from means", lambda _: accuracy_on_shared_means, lower_is_better=True)
+ONE_SIDEDNESS = Measure("size of ln sensitivity", lambda _: study.both_ways(one_sidedness), lower_is_better=True)
+
+
+class Claim(NamedTuple):
+    """The claim that `system` is better than `rival` by a measure."""
+
+    text: str
+    in_the_paper: str
+    system: str
+    rival: str
+    measure: Measure = BLEU
+    updates: int = 1000
+
+    def cells(self, results: study.Results) -> list[str]:
+        sides = [
+            [*map(self.measure.value_for(system), results.get(study.Setting(DATA, self.updates, system), []))]
+            for system in (self.system, self.rival)
+        ]
+        compared = f"`{self.system}` − `{self.rival}`"
+        require(all(sides), f"{compared} lacks records of {self.updates} updates on {DATA}")
+        advantage = Gain.of(*(sides[::-1] if self.measure.lower_is_better else sides))
+        return [self.text, advantage.verdict, f"{self.measure.name}: {Gain.of(*sides)}", self.in_the_paper, compared]
+
+
+LENGTH, CTC = ("length_ladder", "length_baseline"), ("ctc_ladder", "ctc_baseline")
+LADDER_CLAIMS = [
+    Claim("With the length head, the ladder beats its baseline.", "+0.65", *LENGTH),
+    Claim("With CTC, it beats its baseline.", "+0.9", *CTC),
+    Claim("Spending the saved parameters on layers adds more.", "+0.7", "length_ladder_layers", "length_ladder"),
+    Claim("Sharing part of the latent beats sharing all.", "", "length_ladder", "length_ladder_rho1"),
+    Claim("A latent's language is harder to tell.", "", *LENGTH, LANGUAGE_NAMED),
+    Claim("Our variant: on the shared dimensions.", "", *LENGTH, LANGUAGE_NAMED_IF_SHARED),
+    Claim("A pair's two latents agree better.", "+0.40", *LENGTH, CCA),
+    Claim("Our variant: without their noise.", "", *LENGTH, CCA_OF_MEANS),
+    Claim("The posterior is less one-sided.", "", *LENGTH, ONE_SIDEDNESS),
+]
+
+
+def claims_table(claims: list[Claim], results: study.Results) -> str:
+    head = ["claim", "verdict", "here, with the 95% interval", "in the paper", "systems"]
+    return markdown(head, (claim.cells(results) for claim in claims))
+
+
+class SpeedClaim(NamedTuple):
+    """The claim that `system` is at least `bar` times as fast as `rival`. Both are parts of a benchmark row's name."""
+
+    text: str
+    in_the_paper: str
+    system: str
+    rival: str
+    bar: float
+
+    def cells(self, rows: list[dict[str, Any]]) -> list[str]:
+        system, rival = (next(row for row in rows if part in row["name"]) for part in (self.system, self.rival))
+        ratio = rival["median_ms"] / system["median_ms"]
+        low, high = rival["min_ms"] / system["max_ms"], rival["max_ms"] / system["min_ms"]
+        verdict = Gain(ratio - self.bar, (low - self.bar, high - self.bar)).verdict
+        return [self.text, verdict, f"{ratio:.2f}× ({low:.2f} to {high:.2f})", self.in_the_paper]
+
+
+TEACHER = "fairseq, beam 5"
+SPEED_CLAIMS = [
+    SpeedClaim("The length head's ladder is faster than a Transformer.", "5.8×", "length_ladder", TEACHER, 1),
+    SpeedClaim("The CTC ladder is faster than a Transformer.", "23×", "ctc_ladder", TEACHER, 1),
+    SpeedClaim("The length head's ladder keeps 0.79 of its baseline's speed.", "0.79×", *LENGTH, 0.79),
+    SpeedClaim("The CTC ladder keeps 0.86 of its baseline's speed.", "0.86×", *CTC, 0.86),
+    SpeedClaim(
+        "The capsules keep 0.87 of a Transformer's speed.",
+        "0.87×",
+        "dual_capsule_transformer, batch 1",
+        "dual_transformer, batch 1",
+        0.87,
+    ),
+]
+
+
+def speed_claims_table(rows: list[dict[str, Any]]) -> str:
+    head = ["claim", "verdict", "speed here, with its range", "in the paper"]
+    return markdown(head, (claim.cells(rows) for claim in SPEED_CLAIMS))

@@ -1,0 +1,58 @@
+"""The verdicts on the papers' claims."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from laddernmt_fairseq import UserError
+
+sys.path.append(str(Path(__file__).parent.parent / "scripts"))
+import verdicts  # noqa: E402
+
+
+def runs_with_sensitivity(*ratios):
+    """Give each seed a ratio one way and its inverse the other way, as a ladder has."""
+    return [
+        {
+            "directions": {
+                way: {"sensitivity": {"inferred": {"ratio": r}}} for way, r in (("a", ratio), ("b", 1 / ratio))
+            }
+        }
+        for ratio in ratios
+    ]
+
+
+def runs_with_bleu(*scores):
+    return [{"directions": {"en-de": {"bleu": {"prior": score}}}} for score in scores]
+
+
+def judge(ours, rivals, measure):
+    results = {(verdicts.DATA, 1000, "ctc_ladder"): ours, (verdicts.DATA, 1000, "ctc_baseline"): rivals}
+    return verdicts.Claim("", "", "ctc_ladder", "ctc_baseline", measure).cells(results)[1:3]
+
+
+def test_a_claim_holds_only_if_its_whole_interval_is_on_its_side():
+    high, low = runs_with_bleu(14, 15, 16), runs_with_bleu(10, 11, 12)
+    assert judge(high, low, verdicts.BLEU) == ["holds", "BLEU: +4.00 (+1.73 to +6.27)"]
+    assert judge(low, high, verdicts.BLEU) == ["does not hold", "BLEU: -4.00 (-6.27 to -1.73)"]
+    assert judge(high, runs_with_bleu(13, 14, 15), verdicts.BLEU)[0] == "not settled"
+    assert judge(high[:1], low, verdicts.BLEU) == ["not settled", "BLEU: +3.00"]
+    with pytest.raises(UserError, match="lacks records"):
+        judge(high, [], verdicts.BLEU)
+
+
+def test_a_posterior_is_one_sided_whichever_side_it_ignores():
+    even = runs_with_sensitivity(1.01, 1.02, 1.03)
+    for ratios in (4, 5, 6), (1 / 4, 1 / 5, 1 / 6):
+        verdict, difference = judge(even, runs_with_sensitivity(*ratios), verdicts.ONE_SIDEDNESS)
+        assert verdict == "holds" and ": -1.58 " in difference  # The mean of ln 4, ln 5 and ln 6, less 0.02.
+
+
+@pytest.mark.parametrize(("bar", "verdict"), [(1, "holds"), (2, "not settled"), (4, "does not hold")])
+def test_a_speed_is_judged_by_its_slowest_and_fastest_repeats(bar, verdict):
+    rows = [
+        {"name": "runs/slow: torch", "min_ms": 9, "median_ms": 10, "max_ms": 12},
+        {"name": "runs/fast: torch", "min_ms": 4, "median_ms": 5, "max_ms": 6},
+    ]
+    assert verdicts.SpeedClaim("", "", "fast", "slow", bar).cells(rows)[1:3] == [verdict, "2.00× (1.50 to 3.00)"]
