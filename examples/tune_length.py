@@ -19,6 +19,8 @@ SCALES = 1.12, 1.2, 1.35, 1.5, 1.7
 
 
 def tune(translator: Translator, text: Path, source: str, target: str) -> dict[str, object]:
+    """Return each length scale's BLEU on `valid`, the best scale, and its BLEU on `test`."""
+
     def bleu(split: str, scale: float) -> float:
         rows = read_parallel([find_text(text / split, lang) for lang in (source, target)])
         sources, references = zip(*rows, strict=True)
