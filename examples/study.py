@@ -27,7 +27,14 @@ from laddernmt_fairseq.evaluation.records import current_commit, write_record
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
 # For runs that near convergence.
 REGULARISED = "--dropout 0.1 --weight-decay 0.1"
-CAPSULES = "capsule_"
+CAPSULES = {
+    "plain": f"dual_transformer_tiny {REGULARISED}",
+    "routing": f"dual_capsule_transformer_tiny {REGULARISED} --dual-weight 0",
+    "dual": f"dual_capsule_transformer_tiny {REGULARISED}",
+}
+# The capsules' systems train from scratch, or go on from WARM_START with the same seed.
+FROM_SCRATCH, WARM = "capsule_", "warm_"
+WARM_START, START_UPDATES = "capsule_plain", 3000
 CTC_LADDER = "ladder_fullynat_tiny --kl-weight 0.03"
 SYSTEMS = {
     "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
@@ -45,9 +52,7 @@ SYSTEMS = {
     "ctc_no_latent": "ladder_fullynat_tiny --latent-dim 0",
     "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
-    "capsule_plain": f"dual_transformer_tiny {REGULARISED}",
-    "capsule_routing": f"dual_capsule_transformer_tiny {REGULARISED} --dual-weight 0",
-    "capsule_dual": f"dual_capsule_transformer_tiny {REGULARISED}",
+    **{family + kind: flags for family in (FROM_SCRATCH, WARM) for kind, flags in CAPSULES.items()},
 }
 # What --tune tries. Rivals get as many trials as each other, and the best on valid is the one in SYSTEMS.
 TRIALS = {
@@ -81,18 +86,33 @@ class Job(NamedTuple):
     seed: int
     more_flags: list[str]
     trial: int | None = None  # Its number in TRIALS, from 1.
+    start_updates: int = START_UPDATES
+
+    @property
+    def start(self) -> "Job | None":
+        """The run that a warm system goes on from."""
+        return self._replace(system=WARM_START, updates=self.start_updates) if self.system.startswith(WARM) else None
+
+    @property
+    def options(self) -> list[str]:
+        """The architecture and its options."""
+        own = TRIALS[self.system][self.trial - 1] if self.trial else SYSTEMS[self.system]
+        return [*own.split(), *self.more_flags]
 
     @property
     def flags(self) -> str:
-        """The architecture and its options."""
-        own = TRIALS[self.system][self.trial - 1] if self.trial else SYSTEMS[self.system]
-        return shlex.join([*own.split(), *self.more_flags])
+        """What the seeds of a system must have in common."""
+        return shlex.join(self.options) + (f" after {self.start_updates} plain updates" if self.start else "")
 
     @property
     def name(self) -> Path:
         """The path of the run within --out, and of its record within --records."""
         folder = Path(self.data.resolve().name, tables.TRIALS_FOLDER if self.trial else "")
         return folder / f"{self.system}-{self.updates}-{self.trial or self.seed}"
+
+
+def is_autoregressive(system: str) -> bool:
+    return system.startswith((FROM_SCRATCH, WARM))
 
 
 def without_curves(value: Any) -> Any:
@@ -110,10 +130,10 @@ def finish(job: Job, out: Path, records: Path) -> None:
     run, commit = out / job.name, current_commit()
     command = ["train", str(job.data), "--out", str(run), f"--seed={job.seed}"]
     command += [f"--max-update={job.updates}", f"--save-interval-updates={job.updates}", "--distributed-world-size=1"]
-    command += ["--arch", *shlex.split(job.flags)]
+    command += ["--arch", *job.options, *(["--finetune-from-model", str(out / job.start.name)] if job.start else [])]
     done = subprocess.run([sys.executable, "-m", "laddernmt_fairseq", *command], capture_output=True, text=True)
     require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
-    measure = adequacy.measure if job.system.startswith(CAPSULES) else measures.measure
+    measure = adequacy.measure if is_autoregressive(job.system) else measures.measure
     measured = without_curves(measure(run, job.data, split="valid" if job.trial else None))
     result = {"system": job.system, "flags": job.flags, "updates": job.updates, "measures": measured}
     write_record(records / f"{job.name}.json", shlex.join(["laddernmt", *command]), commit, job.seed, result)
@@ -127,7 +147,11 @@ def plan(args: argparse.Namespace, more_flags: list[str]) -> list[Job]:
     require(len({data.resolve().name for data in args.data}) == len(args.data), "give the data folders unlike names")
     for data in args.data:
         folders.read_manifest(data, "data")
-    firsts = [Job(data, system, args.updates, 1, more_flags) for data in args.data for system in systems]
+    firsts = [
+        Job(data, system, args.updates, 1, more_flags, start_updates=args.start_updates)
+        for data in args.data
+        for system in systems
+    ]
     if args.tune:
         return [job._replace(trial=1 + number) for job in firsts for number in range(len(TRIALS[job.system]))]
     return [job._replace(seed=seed) for seed in range(1, args.seeds + 1) for job in firsts]
@@ -141,11 +165,20 @@ def is_done(job: Job, records: Path) -> bool:
     return True
 
 
+def stages(jobs: list[Job], out: Path, records: Path) -> list[list[Job]]:
+    """Return the jobs that are left: first the others, with the starts that are lacking, and then the warm ones."""
+    left = [job for job in jobs if not is_done(job, records)]
+    starts = [job.start for job in left if job.start]
+    lacking = [job for job in starts if not (is_done(job, records) and (out / job.name).exists())]
+    first = {job.name: job for job in lacking + left if not job.start}
+    return [list(first.values()), [job for job in left if job.start]]
+
+
 def report(records: Path, tuning: bool) -> str:
     if tuning:
         return tables.trials_table(records)
     results = tables.read_results(records)
-    capsules = {setting: runs for setting, runs in results.items() if setting.system.startswith(CAPSULES)}
+    capsules = {setting: runs for setting, runs in results.items() if is_autoregressive(setting.system)}
     parallel = {setting: runs for setting, runs in results.items() if setting not in capsules}
     parts = []
     if parallel:
@@ -167,14 +200,21 @@ def main() -> None:
     parser.add_argument("--tune", action="store_true", help="run the tuning trials, with one seed, and score valid")
     parser.add_argument("--seeds", type=positive_int, default=3, help="default: %(default)s")
     parser.add_argument("--updates", type=positive_int, default=1000, help="default: %(default)s")
+    parser.add_argument(
+        "--start-updates",
+        type=positive_int,
+        default=START_UPDATES,
+        help=f"of the {WARM_START} that the {WARM} systems go on from; default: %(default)s",
+    )
     parser.add_argument("--jobs", type=positive_int, default=2, help="runs side by side; default: %(default)s")
     own = list(takewhile("--".__ne__, sys.argv[1:]))
     args, more_flags = parser.parse_args(own), sys.argv[len(own) + 2 :]
     records = args.records or args.out
-    jobs = [job for job in plan(args, more_flags) if not is_done(job, records)]
+    left = stages(plan(args, more_flags), args.out, records)
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        list(pool.map(finish, jobs, repeat(args.out), repeat(records)))
+        for jobs in left:
+            list(pool.map(finish, jobs, repeat(args.out), repeat(records)))
     args.out.mkdir(parents=True, exist_ok=True)
     with atomic.new_file(args.out / ("trials.md" if args.tune else "table.md")) as scratch:
         scratch.write_text(text := report(records, args.tune), encoding="utf-8")

@@ -96,6 +96,21 @@ def test_the_capsules_are_judged_by_length_with_an_interval_over_the_seeds(run_s
     assert rows["short"]["deletions"] == "+0.00"
 
 
+def test_a_warm_system_goes_on_from_the_plain_run_of_its_seed(run_study, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(adequacy, "SENTENCES", 10)
+    rows = run_study("--systems=warm_dual", "--seeds=1", "--start-updates=1")
+    assert [(row["system"], row["updates"]) for row in rows] == [("capsule_plain", "1"), ("warm_dual", "2")]
+    start = tmp_path / "data" / "capsule_plain-1-1"
+    assert f"Loaded checkpoint {start}" in (tmp_path / "data" / "warm_dual-2-1" / "train.log").read_text()
+    with pytest.raises(UserError, match="after 1 plain updates"):
+        run_study("--systems=warm_dual", "--seeds=1", "--start-updates=5")
+
+    # A start is trained once for all its systems, and again if only its record is left.
+    jobs = [study.Job(data, f"warm_{kind}", 2, 1, MORE_FLAGS, start_updates=1) for kind in ("plain", "routing")]
+    assert study.stages(jobs, tmp_path, tmp_path) == [[], jobs]
+    assert study.stages(jobs, tmp_path / "elsewhere", tmp_path) == [[jobs[0].start], jobs]
+
+
 def test_a_fault_counts_in_the_third_that_its_source_falls_in():
     references = ["a b c d", "e f g h", "i j k l"]
     scores = adequacy.scores_by_length([9, 2, 5], ["a b c", *references[1:]], references, Settings())
