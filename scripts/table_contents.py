@@ -1,14 +1,12 @@
-"""The docs' tables. Each is a function of the folder of records, and goes by that function's name."""
+"""The docs' tables on the recipes and on speed."""
 
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
-import verdicts
 from quality_plot import Point
+from table_registry import origin, table
 
-from laddernmt_fairseq.analysis import study
 from laddernmt_fairseq.benchmark.report import number
 from laddernmt_fairseq.evaluation.records import read_record
 from laddernmt_fairseq.evaluation.tables import markdown, mean_and_spread
@@ -16,46 +14,6 @@ from laddernmt_fairseq.evaluation.tables import markdown, mean_and_spread
 WAYS = "en-de", "de-en"
 # The exports that the benchmark of Multi30k times, by their folders.
 OWN_MODELS = {"ladder_fullynat_tiny.int8": "the recipe's student", "model": "the ten-minute model"}
-TABLES: dict[str, Callable[[Path], str]] = {}
-
-
-def table(function: Callable[[Path], str]) -> Callable[[Path], str]:
-    TABLES[function.__name__] = function
-    return function
-
-
-def origin(paths: Iterable[Path]) -> str:
-    """Return the line under a table that says where its records were measured."""
-    records = [read_record(path) for path in paths]
-    processors, commits = ({str(getattr(record, name)) for record in records} for name in ("processor", "commit"))
-    return f"\nProcessor: {', '.join(sorted(processors))}. Commit: {', '.join(sorted(commits))}.\n"
-
-
-@table
-def study_trials(records: Path) -> str:
-    return study.trials_table(records / "study") + origin(records.glob(f"study/*/{study.TRIALS_FOLDER}/*.json"))
-
-
-@table
-def study_sharing(records: Path) -> str:
-    return study.systems_table(study.read_results(records / "study"), study.sharing_columns)
-
-
-@table
-def study_quality(records: Path) -> str:
-    return study.systems_table(study.read_results(records / "study")) + origin(records.glob("study/*/*.json"))
-
-
-@table
-def study_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.LADDER_CLAIMS, study.read_results(records / "study"))
-
-
-@table
-def speed_verdicts(records: Path) -> str:
-    paths = records / "multi30k" / "speed-of-the-study.json", records / "capsule_cost.json"
-    parallel, capsules = (read_record(path).result for path in paths)
-    return verdicts.speed_claims_table(parallel["models_single"]["systems"] + capsules["systems"]) + origin(paths)
 
 
 def median_and_range(times: list[float]) -> str:

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Write the docs' tables and the README's plot from records/.
 
-A page marks the place of each table with <!-- table: NAME --> and <!-- end -->. table_contents.py says what they hold.
+A page marks the place of each table with <!-- table: NAME --> and <!-- end -->. table_contents.py and study_tables.py
+say what they hold.
 """
 
 import argparse
@@ -11,7 +12,9 @@ import sys
 from pathlib import Path
 
 import quality_plot
-from table_contents import TABLES, plotted_systems
+import study_tables  # noqa: F401  # It registers its tables.
+from table_contents import plotted_systems
+from table_registry import TABLES
 
 from laddernmt_fairseq import UserError, atomic
 from laddernmt_fairseq.errors import require

@@ -21,6 +21,10 @@ def sharing(name: str, column: str, lower_is_better: bool = False) -> Measure:
     return Measure(name, lambda system: study.sharing_columns(system)[column].value, lower_is_better)
 
 
+def adequacy(column: str, lower_is_better: bool = False) -> Measure:
+    return Measure(column, lambda _: study.adequacy_columns("all")[column].value, lower_is_better)
+
+
 def accuracy_on_shared_means(measures: study.Measures) -> float:
     """Return how often the classifier names the language, in percent. A baseline's latent is taken whole."""
     views = measures["sharing"]
@@ -72,6 +76,13 @@ LADDER_CLAIMS = [
     Claim("A pair's two latents agree better.", "+0.40", *LENGTH, CCA),
     Claim("Our variant: without their noise.", "", *LENGTH, CCA_OF_MEANS),
     Claim("The posterior is less one-sided.", "", *LENGTH, ONE_SIDEDNESS),
+]
+DUAL_AND_ROUTING = "warm_dual", "warm_routing"
+CAPSULE_CLAIMS = [
+    Claim("The dual model beats a Transformer.", "+1.33, +0.66", "warm_dual", "warm_plain", adequacy("BLEU")),
+    Claim("It beats routing alone.", "", *DUAL_AND_ROUTING, adequacy("BLEU")),
+    Claim("It leaves out less.", "", *DUAL_AND_ROUTING, adequacy("UTEM-4", lower_is_better=True)),
+    Claim("It over-translates less.", "", *DUAL_AND_ROUTING, adequacy("OTEM-2", lower_is_better=True)),
 ]
 
 

@@ -161,12 +161,18 @@ def adequacy_table(results: Results) -> str:
     return systems_table(results, lambda _system: adequacy_columns("all"))
 
 
-def adequacy_gains_table(results: Results) -> str:
-    """Tabulate each system's scores less its rival's, with Welch's interval over the seeds."""
-    rows = []
+def adequacy_gains(results: Results) -> Iterator[tuple[Setting, str, str, list[Gain]]]:
+    """Yield a setting, a rival, a group of sentences, and the setting's scores on those less the rival's."""
     for setting, rival, runs, rival_runs in rival_pairs(results):
         for sentences in "all", *THIRDS:
             values = [column.value for column in adequacy_columns(sentences).values()]
-            gains = (Gain.of([*map(value, runs)], [*map(value, rival_runs)]) for value in values)
-            rows.append([setting.data, str(setting.updates), setting.system, rival, sentences, *map(str, gains)])
+            gains = [Gain.of([*map(value, runs)], [*map(value, rival_runs)]) for value in values]
+            yield setting, rival, sentences, gains
+
+
+def adequacy_gains_table(results: Results) -> str:
+    rows = [
+        [setting.data, str(setting.updates), setting.system, rival, sentences, *map(str, gains)]
+        for setting, rival, sentences, gains in adequacy_gains(results)
+    ]
     return markdown(["data", "updates", "system", "against", "sentences", *ADEQUACY_LABELS.values()], rows)
