@@ -22,6 +22,7 @@ from laddernmt_fairseq.analysis import study as tables
 from laddernmt_fairseq.cli.arguments import positive_int
 from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.records import current_commit, write_record
+from laddernmt_fairseq.training.ranks import LOG_FILE
 
 # One more layer in each stack costs about what the baseline's posterior networks do.
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
@@ -35,6 +36,7 @@ CAPSULES = {
 # The capsules' systems train from scratch, or go on from WARM_START with the same seed.
 FROM_SCRATCH, WARM = "capsule_", "warm_"
 WARM_START, START_UPDATES = "capsule_plain", 3000
+CURVE_INTERVAL = 1000
 CTC_LADDER = "ladder_fullynat_tiny --kl-weight 0.03"
 SYSTEMS = {
     "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
@@ -115,11 +117,18 @@ def is_autoregressive(system: str) -> bool:
     return system.startswith((FROM_SCRATCH, WARM))
 
 
-def without_curves(value: Any) -> Any:
+def without_lists(value: Any) -> Any:
     """Drop the lists by dimension or component, which only the pictures of `analyze` need."""
     if not isinstance(value, dict):
         return value
-    return {key: without_curves(item) for key, item in value.items() if not key.startswith("by_")}
+    return {key: without_lists(item) for key, item in value.items() if not key.startswith("by_")}
+
+
+def learning_curve(run: Path) -> dict[int, float]:
+    """Return the mean BLEU of both directions on `valid`, by the number of updates."""
+    from laddernmt_fairseq.checkpoints.provenance import logged_validations
+
+    return {int(point["num_updates"]): point["bleu"] for point in logged_validations(run / LOG_FILE) if "bleu" in point}
 
 
 def finish(job: Job, out: Path, records: Path) -> None:
@@ -129,12 +138,14 @@ def finish(job: Job, out: Path, records: Path) -> None:
 
     run, commit = out / job.name, current_commit()
     command = ["train", str(job.data), "--out", str(run), f"--seed={job.seed}"]
-    command += [f"--max-update={job.updates}", f"--save-interval-updates={job.updates}", "--distributed-world-size=1"]
+    command += [f"--max-update={job.updates}", f"--save-interval-updates={min(job.updates, CURVE_INTERVAL)}"]
+    command += ["--distributed-world-size=1"]
     command += ["--arch", *job.options, *(["--finetune-from-model", str(out / job.start.name)] if job.start else [])]
     done = subprocess.run([sys.executable, "-m", "laddernmt_fairseq", *command], capture_output=True, text=True)
     require(done.returncode == 0, f"{run}: {done.stderr.strip().rpartition(os.linesep)[2]}")
     measure = adequacy.measure if is_autoregressive(job.system) else measures.measure
-    measured = without_curves(measure(run, job.data, split="valid" if job.trial else None))
+    measured = without_lists(measure(run, job.data, split="valid" if job.trial else None))
+    measured["curve"] = learning_curve(run)
     result = {"system": job.system, "flags": job.flags, "updates": job.updates, "measures": measured}
     write_record(records / f"{job.name}.json", shlex.join(["laddernmt", *command]), commit, job.seed, result)
     print(f"{run} is done", file=sys.stderr)

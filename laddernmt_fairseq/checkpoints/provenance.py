@@ -92,13 +92,14 @@ def _validation_scores(state: State, folder: Path, updates: int | None) -> dict[
     if not (isinstance(metric, str) and isinstance(score, int | float)):
         return None
     scores = {metric: float(score)}
-    for logged in _logged_validations(folder / "train.log"):
+    for logged in logged_validations(folder / "train.log"):
         if logged.get("num_updates") == updates and logged.get(metric) == score:
             scores |= {name: value for name, value in logged.items() if name.startswith("bleu")}
     return scores
 
 
-def _logged_validations(log: Path) -> list[dict[str, float]]:
+def logged_validations(log: Path) -> list[dict[str, float]]:
+    """Return the figures of each validation in a run's log."""
     validations = []
     lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.is_file() else []
     for match in filter(None, map(_VALIDATION_LINE.search, lines)):
