@@ -1,5 +1,6 @@
 """The docs' tables on the study."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,16 +11,23 @@ from laddernmt_fairseq.analysis import study
 from laddernmt_fairseq.evaluation.records import read_record
 from laddernmt_fairseq.evaluation.tables import markdown
 
-PARALLEL, CAPSULES = ("length_", "ctc_"), ("capsule_", "warm_")
+# Each group of runs is a pattern for DATA/SYSTEM-UPDATES.
+PARALLEL = r"multi30k/(length|ctc)_\w+-1000"
+LONGER = r"multi30k/length_\w+-4000"
+OTHER_CORPORA = r"tatoeba.*"
+CAPSULES = r"multi30k/(capsule|warm)_.*"
 
 
-def results_of(records: Path, families: tuple[str, ...]) -> study.Results:
+def results_of(records: Path, group: str) -> study.Results:
     results = study.read_results(records / "study")
-    return {setting: runs for setting, runs in results.items() if setting.system.startswith(families)}
+    return {
+        run: seeds for run, seeds in results.items() if re.fullmatch(group, f"{run.data}/{run.system}-{run.updates}")
+    }
 
 
-def origin_of(records: Path, families: tuple[str, ...]) -> str:
-    return origin(path for path in records.glob("study/*/*.json") if path.name.startswith(families))
+def origin_of(records: Path, group: str) -> str:
+    paths = records.glob("study/*/*.json")
+    return origin(path for path in paths if re.fullmatch(rf"{group}-\d+", f"{path.parent.name}/{path.stem}"))
 
 
 def size_columns(runs: list[study.Measures]) -> list[str]:
@@ -32,7 +40,12 @@ def cells(columns: Callable[[str], dict[str, study.Column]], system: str, runs: 
 
 @table
 def study_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.LADDER_CLAIMS, results_of(records, PARALLEL))
+    return verdicts.claims_table(verdicts.LADDER_CLAIMS, results_of(records, PARALLEL) | results_of(records, LONGER))
+
+
+@table
+def capsule_verdicts(records: Path) -> str:
+    return verdicts.claims_table(verdicts.CAPSULE_CLAIMS, results_of(records, CAPSULES))
 
 
 @table
@@ -58,6 +71,46 @@ def study_sharing(records: Path) -> str:
         for (_, _, system), runs in results_of(records, PARALLEL).items()
     ]
     return markdown(["system", *study.sharing_columns("")], rows)
+
+
+@table
+def study_curves(records: Path) -> str:
+    columns = {updates: study.curve_column(updates) for updates in ("1000", "2000", "3000", "4000")}
+    columns |= {name: study.quality_columns("length")[name] for name in ("mean", "posterior − prior")}
+    rows = [
+        [system, *(column.cell(runs) for column in columns.values())]
+        for (_, _, system), runs in results_of(records, LONGER).items()
+    ]
+    return markdown(["system", *columns], rows) + origin_of(records, LONGER)
+
+
+@table
+def study_corpora(records: Path) -> str:
+    results, mean_bleu = results_of(records, OTHER_CORPORA), study.quality_columns("length")["mean"]
+    rows = [
+        [setting.data, *(mean_bleu.cell(side) for side in sides)] for setting, _, *sides in study.rival_pairs(results)
+    ]
+    return markdown(["data", "ladder", "baseline"], rows) + origin_of(records, OTHER_CORPORA)
+
+
+@table
+def capsule_scores(records: Path) -> str:
+    columns = study.adequacy_columns("all")
+    rows = [
+        [system, *size_columns(runs), *(column.cell(runs) for column in columns.values())]
+        for (_, _, system), runs in results_of(records, CAPSULES).items()
+    ]
+    return markdown(["system", "seeds", "parameters", *columns], rows) + origin_of(records, CAPSULES)
+
+
+@table
+def capsule_gains(records: Path) -> str:
+    rows = [
+        [setting.system, sentences, *map(str, gains)]
+        for setting, rival, sentences, gains in study.adequacy_gains(results_of(records, CAPSULES))
+        if rival == "warm_plain"
+    ]
+    return markdown(["system", "sentences", *study.ADEQUACY_LABELS.values()], rows)
 
 
 @table

@@ -68,6 +68,7 @@ class Claim(NamedTuple):
 LENGTH, CTC = ("length_ladder", "length_baseline"), ("ctc_ladder", "ctc_baseline")
 LADDER_CLAIMS = [
     Claim("With the length head, the ladder beats its baseline.", "+0.65", *LENGTH),
+    Claim("It still does after 4,000 updates (one seed).", "+0.65", *LENGTH, updates=4000),
     Claim("With CTC, it beats its baseline.", "+0.9", *CTC),
     Claim("Spending the saved parameters on layers adds more.", "+0.7", "length_ladder_layers", "length_ladder"),
     Claim("Sharing part of the latent beats sharing all.", "", "length_ladder", "length_ladder_rho1"),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -71,6 +72,14 @@ def test_the_study_resumes_and_its_table_sums_up_the_seeds(run_study, tmp_path):
 
     with pytest.raises(UserError, match="fits none of"):
         run_study("--systems=ladder")
+
+
+def test_a_record_has_a_point_of_the_learning_curve_for_each_validation(run_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "CURVE_INTERVAL", 1)
+    run_study("--systems=ctc_no_latent", "--seeds=1")
+    curve = read_record(tmp_path / "data" / "ctc_no_latent-2-1.json").result["measures"]["curve"]
+    logged = re.findall(r'"valid_bleu": "(.*?)"', (tmp_path / "data" / "ctc_no_latent-2-1" / "train.log").read_text())
+    assert curve == dict(zip("12", map(float, logged), strict=True))
 
 
 def test_a_tuning_trial_never_sees_the_test_set(run_study, tmp_path, monkeypatch):

@@ -112,6 +112,11 @@ def sharing_columns(_system: str) -> dict[str, Column]:
     }
 
 
+def curve_column(updates: str) -> Column:
+    """Return the column of the BLEU on `valid` after so many updates."""
+    return Column(lambda measures: measures["curve"][updates], 1)
+
+
 def systems_table(results: Results, columns: Callable[[str], dict[str, Column]] = quality_columns) -> str:
     rows = []
     for (data, updates, system), runs in results.items():
