@@ -36,7 +36,7 @@ CAPSULES = {
 # The capsules' systems train from scratch, or go on from WARM_START with the same seed.
 FROM_SCRATCH, WARM = "capsule_", "warm_"
 WARM_START, START_UPDATES = "capsule_plain", 3000
-CURVE_INTERVAL = 1000
+CURVE_INTERVAL = 1000  # Updates between the validations that make a learning curve.
 CTC_LADDER = "ladder_fullynat_tiny --kl-weight 0.03"
 SYSTEMS = {
     "length_baseline": "vnmt_nat_lanmt_tiny --kl-weight 0.4 --copy-source 0",
@@ -201,7 +201,8 @@ def report(records: Path, tuning: bool) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to every training.")
+    epilog = "Flags after -- go to every training. Give such runs their own --out: records of other flags are refused."
+    parser = argparse.ArgumentParser(description=__doc__, epilog=epilog)
     parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help="folders from `laddernmt prepare`")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the runs and table.md")
     parser.add_argument("--records", type=Path, help="the folder for their records; default: OUT")
