@@ -16,6 +16,7 @@ MODULES = {
 # From the bottom up. A single module may stand lower than its folder. Other modules of the top folder come first.
 LAYERS = [
     "text native",
+    "documents",
     "inference decoding.options decoding.option_errors decoding.refinement corpus info",
     "nn optim compat checkpoints.state checkpoints.allowed",
     "models criterions decoding tasks",
@@ -57,7 +58,7 @@ def test_no_module_imports_from_a_layer_above_it():
     assert [(module, other) for module, other in pairs if layer(other) > layer(module)] == []
 
 
-@pytest.mark.parametrize("folder", ["text", "inference", "serving", "cli"])
+@pytest.mark.parametrize("folder", ["text", "documents", "inference", "serving", "cli"])
 def test_translating_an_export_needs_neither_torch_nor_fairseq(folder):
     reached, waiting = set(), [module for module in MODULES if module.startswith(f"{PACKAGE}.{folder}")]
     while waiting:

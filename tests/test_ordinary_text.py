@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.text import markup
+from laddernmt_fairseq.documents import markup
+from laddernmt_fairseq.documents.spans import find_tokens
 from laddernmt_fairseq.text.codec import CODES_FILE, Codec, learn_codes
-from laddernmt_fairseq.text.spans import find_tokens
 from laddernmt_fairseq.text.symbols import EOS
 from laddernmt_fairseq.text.tokenizer import count_tokens
 from laddernmt_fairseq.text.vocabulary import Vocabulary

@@ -13,12 +13,12 @@ from typing import Any
 
 from .. import atomic
 from ..decoding.option_errors import naming_options
+from ..documents.glossary import Glossary
+from ..documents.markup import starts_page
 from ..inference.arguments import FORMATS
 from ..inference.one_way import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
-from ..text.glossary import Glossary
 from ..text.lines import STDIN, read_windows
-from ..text.markup import starts_page
 from .arguments import Once, add_encoding, add_lenpen, add_threads, positive_int
 
 

@@ -11,8 +11,8 @@ from typing import Any, get_args
 
 from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
+from ..documents.glossary import Glossary
 from ..errors import UserError
-from ..text.glossary import Glossary
 from .one_way import DEFAULT_BATCH_SIZE, Decoding
 from .pipeline import Request
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 from ..decoding.options import DecodingOptions
 from ..direction import Direction
+from ..documents.masking import Masked
 from ..text.codec import Codec
-from ..text.masking import Masked
 from ..text.vocabulary import Vocabulary
 from .batching import join_pieces, split_line
 from .engine import Engine, Pins

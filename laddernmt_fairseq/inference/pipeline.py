@@ -7,16 +7,16 @@ from functools import partial
 
 import regex
 
-from ..text import markup
-from ..text.alignment import Alignment, Link, text_likeness
-from ..text.glossary import Glossary
+from ..documents import markup
+from ..documents.alignment import Alignment, Link, text_likeness
+from ..documents.glossary import Glossary
+from ..documents.masking import Masked, Masker, unprotected
+from ..documents.sentences import split_margins, split_sentences
+from ..documents.spans import Token, find_tokens
+from ..documents.spelling import Spelling
+from ..documents.unmasking import Output
 from ..text.languages import bare_language
-from ..text.masking import Masked, Masker, unprotected
-from ..text.sentences import split_margins, split_sentences
-from ..text.spans import Token, find_tokens
-from ..text.spelling import Spelling
 from ..text.symbols import UNK
-from ..text.unmasking import Output
 from .batching import join_pieces
 from .forks import ProcessLocal
 from .lexicon import Lexicon

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from iso639 import Language, LanguageNotFoundError
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
+from ..documents import markup
 from ..errors import require
-from ..text import markup
 from ..text.languages import bare_language
 
 # More text takes longer, and adds no certainty.

@@ -1,1 +1,1 @@
-"""Reading lines, tokenising and BPE. Nothing here needs torch."""
+"""Reading files, tokenising, and language codes. Nothing here needs torch."""

@@ -4,11 +4,11 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from .codec import Codec
-from .languages import bare_language
+from ..text.codec import Codec
+from ..text.languages import bare_language
+from ..text.symbols import FIRST_WORD, UNK
+from ..text.vocabulary import Vocabulary
 from .spans import Kind, Token
-from .symbols import FIRST_WORD, UNK
-from .vocabulary import Vocabulary
 
 _PLAIN_MARKS = (
     dict.fromkeys("‘’‚‛‹›´ʼ", "'")

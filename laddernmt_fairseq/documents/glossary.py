@@ -10,7 +10,7 @@ from pathlib import Path
 import regex
 
 from ..errors import UserError, require
-from .lines import read_lines
+from ..text.lines import read_lines
 from .spans import Kind, Token, find_tokens
 from .spelling import plain_form
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import regex
 
 from ..errors import UserError
-from .languages import bare_language
+from ..text.languages import bare_language
 from .spans import Kind, Token
 
 # A sentence's words are aligned in quadratic time, and no model has seen a longer one.
