@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from iso639 import Language, LanguageNotFoundError
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from ..documents import markup
+from ..documents.formats.html import visible_text
 from ..errors import require
 from ..text.languages import bare_language
 
@@ -69,14 +69,10 @@ class Detector:
         return Detection(self._codes[label], round(100 * probability, 1) if any(map(str.isalpha, sample)) else 0.0)
 
     def detect_each(self, texts: list[str], text_format: str) -> list[Detection]:
-        texts = list(map(_visible_text, texts)) if text_format == "html" else texts
+        # Tags and code would pass for English.
+        texts = list(map(visible_text, texts)) if text_format == "html" else texts
         detections = list(map(self.detect, texts))
         if len(texts) == 1:
             return detections
         overall = self.detect(" ".join(texts))
         return [detection if detection.confidence >= SURE else overall for detection in detections]
-
-
-def _visible_text(html: str) -> str:
-    """Return the text that would be translated. Tags and code would pass for English."""
-    return " ".join(part.text for part in markup.parse(html) if isinstance(part, markup.Passage))
