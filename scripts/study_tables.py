@@ -40,12 +40,12 @@ def cells(columns: Callable[[str], dict[str, study.Column]], system: str, runs: 
 
 @table
 def study_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.LADDER_CLAIMS, results_of(records, PARALLEL) | results_of(records, LONGER))
+    return verdicts.claims_table(verdicts.LADDER_CLAIMS, study.read_results(records / "study"))
 
 
 @table
 def capsule_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.CAPSULE_CLAIMS, results_of(records, CAPSULES))
+    return verdicts.claims_table(verdicts.CAPSULE_CLAIMS, study.read_results(records / "study"))
 
 
 @table

@@ -136,7 +136,17 @@ def headline(records: Path) -> str:
         [each.label, *both_ways(each.bleu), number(each.single["median_ms"]), number(each.batched["median_ms"])]
         for each in raced_models(records)
     ]
-    return markdown(["Multi30k", "BLEU En→De", "De→En", "ms a sentence, batch 1", "batched"], rows)
+    return markdown(["Captions (Multi30k)", "BLEU En→De", "De→En", "ms a sentence, batch 1", "batched"], rows)
+
+
+@table
+def headline_news(records: Path) -> str:
+    systems = read_record(records / "public_teacher.json").result["systems"]
+    rows = []
+    for label, name in ("t5-small in CTranslate2, greedy", "teacher"), ("its student", "student"):
+        times = (number(median(systems[name][kind])) for kind in ("single_ms", "batched_ms"))
+        rows.append([label, f"{systems[name]['bleu']:.1f}", f"{systems[name]['mb']:.0f}", *times])
+    return markdown(["News (newstest2014)", "BLEU En→De", "MB", "ms a sentence, batch 1", "batched"], rows)
 
 
 @table

@@ -8,7 +8,19 @@ from laddernmt_fairseq.analysis import study
 from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.tables import Gain, markdown
 
-DATA = "multi30k"
+
+class Setting(NamedTuple):
+    """A corpus, and a length of training."""
+
+    data: str
+    updates: int
+
+    def __str__(self) -> str:
+        return f"{self.updates:,} updates" if self.data == MAIN.data else self.data
+
+
+# Every claim is tested here with several seeds. Some are repeated in other settings.
+MAIN = Setting("multi30k", 1000)
 
 
 class Measure(NamedTuple):
@@ -52,23 +64,55 @@ class Claim(NamedTuple):
     system: str
     rival: str
     measure: Measure = BLEU
-    updates: int = 1000
 
-    def cells(self, results: study.Results) -> list[str]:
-        sides = [
-            [*map(self.measure.value_for(system), results.get(study.Setting(DATA, self.updates, system), []))]
+    def scores(self, results: study.Results, setting: Setting) -> list[list[float]]:
+        """Return the measure of each seed, for the system and then for its rival."""
+        return [
+            [*map(self.measure.value_for(system), results.get(study.Setting(*setting, system), []))]
             for system in (self.system, self.rival)
         ]
+
+    def repeats(self, results: study.Results) -> dict[Setting, list[list[float]]]:
+        """Return the scores in each setting but the main one in which both systems ran."""
+        others = {Setting(run.data, run.updates) for run in results} - {MAIN}
+        return {setting: sides for setting in sorted(others) if all(sides := self.scores(results, setting))}
+
+    def advantage(self, sides: list[list[float]]) -> Gain:
+        """Return the difference of the two systems' scores, which is positive if it favours the claim."""
+        return Gain.of(*(sides[::-1] if self.measure.lower_is_better else sides))
+
+    def cells(self, results: study.Results, other_settings: list[Setting]) -> list[str]:
+        main, repeats = self.scores(results, MAIN), self.repeats(results)
         compared = f"`{self.system}` − `{self.rival}`"
-        require(all(sides), f"{compared} lacks records of {self.updates} updates on {DATA}")
-        advantage = Gain.of(*(sides[::-1] if self.measure.lower_is_better else sides))
-        return [self.text, advantage.verdict, f"{self.measure.name}: {Gain.of(*sides)}", self.in_the_paper, compared]
+        require(all(main), f"{compared} lacks records of {MAIN.updates} updates on {MAIN.data}")
+        return [
+            self.text,
+            verdict(self.advantage(main), [*map(self.advantage, repeats.values())]),
+            f"{self.measure.name}: {Gain.of(*main)}",
+            *(str(Gain.of(*repeats[setting])) if setting in repeats else "" for setting in other_settings),
+            self.in_the_paper,
+            compared,
+        ]
+
+
+def verdict(main: Gain, repeats: list[Gain]) -> str:
+    """Return the main setting's verdict, unless it is settled and a repeat in another setting does not agree.
+
+    A repeat with one seed has no interval, so it borrows the width of the main setting's.
+    """
+    if main.interval is None or main.verdict == "not settled":
+        return main.verdict
+    margin = main.interval[1] - main.difference
+    verdicts = {
+        Gain(difference, interval or (difference - margin, difference + margin)).verdict
+        for difference, interval in repeats
+    }
+    return main.verdict if verdicts <= {main.verdict} else "depends on the setting"
 
 
 LENGTH, CTC = ("length_ladder", "length_baseline"), ("ctc_ladder", "ctc_baseline")
 LADDER_CLAIMS = [
     Claim("With the length head, the ladder beats its baseline.", "+0.65", *LENGTH),
-    Claim("It still does after 4,000 updates (one seed).", "+0.65", *LENGTH, updates=4000),
     Claim("With CTC, it beats its baseline.", "+0.9", *CTC),
     Claim("Spending the saved parameters on layers adds more.", "+0.7", "length_ladder_layers", "length_ladder"),
     Claim("Sharing part of the latent beats sharing all.", "", "length_ladder", "length_ladder_rho1"),
@@ -88,8 +132,9 @@ CAPSULE_CLAIMS = [
 
 
 def claims_table(claims: list[Claim], results: study.Results) -> str:
-    head = ["claim", "verdict", "here, with the 95% interval", "in the paper", "systems"]
-    return markdown(head, (claim.cells(results) for claim in claims))
+    others = sorted({setting for claim in claims for setting in claim.repeats(results)})
+    head = ["claim", "verdict", "Multi30k, with the 95% interval", *map(str, others), "in the paper", "systems"]
+    return markdown(head, (claim.cells(results, others) for claim in claims))
 
 
 class SpeedClaim(NamedTuple):
