@@ -1,38 +1,17 @@
 """The server's page, in a real browser. It is skipped without Chromium and its driver."""
 
-import os
-import shutil
-
-import pytest
+from browser import needs_browser, open_browser, set_width
 from helpers import lines_of
-from selenium.webdriver import Chrome, ChromeOptions, ChromeService, Keys
+from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from servers import MODEL, serving
 
 from laddernmt_fairseq import Translator
 
-BROWSER, DRIVER = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-FLAGS += ["--disable-component-update", "--disable-sync", "--no-proxy-server"]
-FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 EN, DE = (lines_of(MODEL.parent / f"text.{lang}") for lang in ("en", "de"))
 MARKUP = '</textarea><img src=x onerror="document.title=1"><b>one</b> &amp;'
 
-pytestmark = pytest.mark.skipif(not (BROWSER and DRIVER), reason="needs chromium and chromedriver on the PATH")
-
-
-def open_browser(profile):
-    options = ChromeOptions()
-    options.binary_location = BROWSER
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium's sandbox refuses to run as root.
-    for flag in [*FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if as_root else [])]:
-        options.add_argument(flag)
-    return Chrome(options, ChromeService(DRIVER))
-
-
-def set_width(browser, width):
-    metrics = dict(width=width, height=740, deviceScaleFactor=1, mobile=width < 600)
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+pytestmark = needs_browser
 
 
 def test_the_page_works_by_keyboard_and_keeps_text_as_text(tmp_path):
