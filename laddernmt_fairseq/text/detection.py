@@ -1,0 +1,84 @@
+"""Which language a text is in, by py3langid's byte n-grams. Its model takes about a second and 100 MB to load."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from .languages import Language, bare_language
+
+# More text takes longer, and adds no certainty.
+SAMPLE_CHARACTERS = 2_000
+# A text is clearly in another language if that is this many times as probable as all the expected ones together.
+CLEAR_ODDS = 100
+# The identifier's label for numbers, markup and identifiers.
+NO_LANGUAGE = "zxx"
+# The identifier often takes a language's ordinary text for one of these close relatives.
+_COUNTED_AS = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en", "ext": "es", "nn": "no", "hbo": "he"}
+# It knows these in two scripts, and any other language only in its usual one.
+_IN_TWO_SCRIPTS = {"sr", "uz", "zh", "yue"}
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+@cache
+def _labels() -> dict[str, str]:
+    """Return the identifier's labels by their language's usual code."""
+    return {Language.of(label).language: label for label in _identifier().labels} | {"nb": "no"}
+
+
+@lru_cache(1024)
+def label_of(code: str) -> str | None:
+    """Return the identifier's label for a code such as `de`, `deu`, `pt_BR` or `cmn`, or None if it has none."""
+    language, script, _ = Language.of(code)
+    usual = Language(language, "", "").likely()
+    if usual and script not in ("", usual.script) and language not in _IN_TWO_SCRIPTS:
+        return None
+    return _labels().get(language)
+
+
+def probabilities(text: str, expected: Collection[str] = ()) -> Counter[str]:
+    """Return each label's probability among all languages. It is empty for a text without letters.
+
+    A close relative, such as Wu, counts as its language, unless its label is among the `expected`.
+    """
+    sample = " ".join(text.split(maxsplit=SAMPLE_CHARACTERS))[:SAMPLE_CHARACTERS]
+    found: Counter[str] = Counter()
+    for label, probability in _identifier().rank(sample) if any(map(str.isalpha, sample)) else []:
+        found[label if label in expected else _COUNTED_AS.get(label, label)] += probability
+    return found
+
+
+def clearly_other(found: Counter[str], expected: Collection[str]) -> str | None:
+    """Return the most probable label in `probabilities`' answer, if it leaves the `expected` labels no chance."""
+    for label, probability in found.most_common(1):
+        if label != NO_LANGUAGE and probability > CLEAR_ODDS * sum(found[other] for other in expected):
+            return label
+    return None
+
+
+def other_language(text: str, codes: Sequence[str]) -> str | None:
+    """Return the code of the text's language if that is clearly none of `codes`.
+
+    Return None in doubt, and if the identifier does not know one of them: its text would pass for another's.
+    """
+    if not all(map(label_of, codes)):
+        return None
+    expected = set(filter(None, map(label_of, codes)))
+    return clearly_other(probabilities(text, expected), expected)
+
+
+def language_name(code: str) -> str:
+    """Return the English name for a code such as `de`, `deu` or `pt_BR`, or else the code itself."""
+    from babel import Locale
+
+    bare = bare_language(code)
+    # `src` is a usual placeholder, and also an old code of Sardinian.
+    if bare == "src" or not (name := Locale("en").languages.get(Language.of(code).language)):
+        return code
+    return f"{name} ({variant})" if (variant := code[len(bare) + 1 :]) else name
