@@ -1,11 +1,21 @@
 """What this machine offers."""
 
+import logging
 import os
 import platform
+import re
+import shutil
+import subprocess
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from .errors import UserError
+
+logger = logging.getLogger(__name__)
 
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -34,6 +44,8 @@ def _cpu_quotas() -> Iterator[float]:
 
 def _physical_cores() -> int:
     """Count the cores that this process may run on, taking a core's hardware threads as one."""
+    if sys.platform == "darwin":
+        return _fast_mac_cores()
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     cpus = os.sched_getaffinity(0)
@@ -45,10 +57,68 @@ def _physical_cores() -> int:
         return len(cpus)
 
 
-def gpu_count() -> int:
+@cache
+def _fast_mac_cores() -> int:
+    """Count a Mac's performance cores. Threads wait for each other, so an efficiency core would slow them all."""
+    for name in "hw.perflevel0.physicalcpu", "hw.physicalcpu":  # The first is missing before macOS 12.
+        with suppress(OSError, ValueError, subprocess.CalledProcessError):
+            return int(subprocess.check_output(["/usr/sbin/sysctl", "-n", name], stderr=subprocess.DEVNULL))
+    return os.cpu_count() or 1
+
+
+def why_no_gpu(gpus: int = 1) -> str | None:
+    """Return why torch cannot compute on the first `gpus` GPUs, or None if it can.
+
+    This runs nothing on them, which would hold their memory for as long as this process lives.
+    """
     import torch
 
-    return torch.cuda.device_count()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch warns of the same causes, at length.
+            if torch.cuda.is_available():
+                return next(filter(None, map(_why_no_kernels, range(gpus))), None)
+            if not torch.backends.cuda.is_built():
+                return f"torch {torch.__version__} is built without CUDA; install a CUDA build of torch"
+            torch.cuda.init()  # Its error names the cause, such as a driver that is too old.
+    except (RuntimeError, AssertionError) as error:
+        return str(error).partition("\n")[0]
+    return "torch finds no GPU"
+
+
+def _why_no_kernels(number: int) -> str | None:
+    """Say so if torch is not built for this GPU. Its binaries fit one generation, and its PTX all later ones too."""
+    import torch
+
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built:  # As with ROCm.
+        return None
+    gpu = torch.cuda.get_device_capability(number)
+    for kind, major, minor in built:
+        if (int(major), int(minor)) <= gpu and (kind == "compute" or int(major) == gpu[0]):
+            return None
+    return (
+        f"torch {torch.__version__} is not built for GPU {number}, a {torch.cuda.get_device_name(number)} "
+        f"(sm_{gpu[0]}{gpu[1]}); install a torch that is, or hide that GPU with CUDA_VISIBLE_DEVICES"
+    )
+
+
+def require_gpu() -> None:
+    """Refuse --device cuda if torch cannot use the GPU, and say why."""
+    if reason := why_no_gpu():
+        raise UserError(f"--device cuda: {reason}")
+
+
+def gpu_count() -> int:
+    """Return how many GPUs torch can use. If the machine has some that it cannot, warn why, and return 0."""
+    import torch
+
+    count = torch.cuda.device_count()  # This counts them even if their driver is too old.
+    if not (reason := why_no_gpu(count)):
+        return count
+    if count or (shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")):
+        logger.warning("No GPU is used: %s", reason)
+    return 0
 
 
 def gpu_id(number: int) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from .. import machine, native
-from ..errors import require
 from ..evaluation.scores import Settings as ScoreSettings
 from ..signals import stops_as_interrupts
 from ..text.languages import default_tokenizer
@@ -52,7 +51,8 @@ def benchmark_capsules(text: Text, plan: BenchmarkPlan) -> Result:
 
 
 def _describe_set_up(plan: BenchmarkPlan) -> Result:
-    require(plan.device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+    if plan.device != "cpu":
+        machine.require_gpu()
     gpu = {} if plan.device == "cpu" else {"gpu": torch.cuda.get_device_name()}
     facts = {"repeats": plan.repeats, "threads": plan.threads, "processor": machine.processor_name()}
     if plan.device == "cpu" and not native.why_missing():

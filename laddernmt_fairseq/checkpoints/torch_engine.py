@@ -71,7 +71,8 @@ def model_engine(
     lm_searches: LmSearches | None = None,
 ) -> "RefinementEngine | BeamEngine":
     """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
-    require_option(device == "cpu" or torch.cuda.is_available(), "`device` cuda: torch finds no GPU")
+    if device != "cpu" and (reason := machine.why_no_gpu()):
+        raise OptionError(f"`device` {device}: {reason}")
     with _turn(device):
         model = _place(model, device, fp32)
         if not isinstance(model, NatModel):

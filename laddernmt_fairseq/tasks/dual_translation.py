@@ -79,9 +79,8 @@ class DualTranslationTask(TranslationTask):
         self._tuning = False
         self._training_batches: Any = None
         self._has_stepped = False
-        if torch.cuda.is_available():
-            # cuDNN's attention builds a kernel for each new shape, and nearly every batch has a new shape.
-            torch.backends.cuda.enable_cudnn_sdp(False)
+        # cuDNN's attention builds a kernel for each new shape, and nearly every batch has a new shape.
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
