@@ -21,14 +21,20 @@ def _captured(pattern: str, names: Iterable[str]) -> dict[str, str]:
     return {match[1]: name for name in sorted(names) if (match := re.fullmatch(pattern, name))}
 
 
+def _names_another(stated: str | None, lang: str) -> bool:
+    return bool(stated and is_one_language(stated) and not closest_code(lang, [stated]))
+
+
 def _marian(config: Any, tokenizer: Any, source: str, target: str) -> Prompt | None:
     """The tokeniser names the languages, or groups of them. With several targets, a token like `>>deu<<` picks one."""
-    for stated, lang in (tokenizer.source_lang, source), (tokenizer.target_lang, target):
-        if stated and is_one_language(stated) and not closest_code(lang, [stated]):
-            return None
+    if _names_another(tokenizer.source_lang, source):
+        return None
+    # The tokens overrule the tokeniser, whose `zho` also stands for `>>yue<<`.
     if tokens := _captured(r">>(.+)<<", tokenizer.get_vocab()):
         code = closest_code(target, tokens)
         return Prompt(f"{tokens[code]} ") if code else None
+    if _names_another(tokenizer.target_lang, target):
+        return None
     if tokenizer.source_lang and closest_code(target, [tokenizer.source_lang]):
         return None
     return Prompt(guessed=not (tokenizer.source_lang or tokenizer.target_lang))

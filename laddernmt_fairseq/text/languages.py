@@ -21,6 +21,8 @@ _UNSPACED_SCRIPTS = {"jpan", "hira", "kana", "thai", "laoo", "khmr", "mymr", "ti
 _UNSPACED_SCRIPTS |= {"tavt", "java", "bali"}
 # Unicode's line-breaking class SA is South East Asia's scripts, whose words only a dictionary can find.
 _UNSPACED_LETTER = r"\p{Line_Break=SA}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Yi}\p{Javanese}\p{Balinese}"
+# OPUS has codes of its own for a few regions and scripts.
+_OPUS_CODES = {"pob": "pt_BR", "pb": "pt_BR", "zhs": "zh_Hans", "zht": "zh_Hant"}
 
 
 def require_language_pair(langs: list[str]) -> None:
@@ -55,9 +57,13 @@ class Language(NamedTuple):
         from babel.core import get_global
 
         language, *rest = subtags(code)
-        language, *implied = subtags(get_global("language_aliases").get(language, language))
+        if language == "zh" and rest and rest[0] in _CHINESE:  # BCP 47 also writes `yue` as `zh-yue`.
+            language, *rest = rest
+        alias = _OPUS_CODES.get(language) or get_global("language_aliases").get(language, language)
+        language, *implied = subtags(alias)
         scripts = (tag.title() for tag in rest + implied if len(tag) == 4)
-        return cls(language, next(scripts, ""), next((tag.upper() for tag in rest if len(tag) != 4), ""))
+        regions = (tag.upper() for tag in rest + implied if len(tag) != 4)
+        return cls(language, next(scripts, ""), next(regions, ""))
 
     def likely(self) -> "Language | None":
         """Fill in the usual script and region. Return None for a code that CLDR does not know as one language."""
@@ -99,8 +105,17 @@ def closest_code(lang: str, codes: Iterable[str]) -> str | None:
 
     def fit(code: str) -> tuple[bool, ...]:
         found = Language.of(code)
-        script = (found.likely() or found).script
-        return subtags(code) == subtags(lang), script == usual.script, found.region == wanted.region, not found.region
+        same_script = (found.likely() or found).script == usual.script
+        return (
+            subtags(code) == subtags(lang),
+            same_script,
+            found.region == wanted.region,
+            # A model that has both `cmn` and `cmn_Hans` mixes scripts under the first.
+            bool(found.script) == same_script,
+            not found.region,
+            found.region == usual.region,
+            found.language == wanted.language,
+        )
 
     return max((code for code in codes if Language.of(code).language in languages), key=fit, default=None)
 
