@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import warm
-from helpers import TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
+from helpers import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
 
 from laddernmt_fairseq.cli import main
 
@@ -92,7 +92,7 @@ def trained_run(data, made_once):
 
 @pytest.fixture(scope="session")
 def teacher_run(data, made_once):
-    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
+    flags = [*TOY_FLAGS, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
     return made_once("teacher", lambda out: main(["train", str(data), *flags, "--out", str(out)]))
 
 

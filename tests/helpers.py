@@ -20,8 +20,9 @@ PYTHON = sys.executable  # `conftest` then puts a quicker stand-in there.
 SYSTEMS = ["ladder_fullynat", "ladder_lanmt", "vnmt_nat_fullynat", "vnmt_nat_lanmt"]
 SMALL = dict(embed_dim=32, ffn_dim=64, attention_heads=2, attention_head_dim=16, encoder_layers=1, decoder_layers=1)
 SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in (SMALL | {"dropout": 0}).items()]
-TOY_TRAINING = ["--arch=ladder_fullynat_tiny", "--max-tokens=192", "--warmup-updates=20", "--lr=1e-2", *SMALL_FLAGS]
-TOY_TRAINING += ["--cpu", "--distributed-world-size=2"]
+TOY_FLAGS = ["--max-tokens=192", "--warmup-updates=20", "--lr=1e-2", *SMALL_FLAGS]
+TOY_FLAGS += ["--cpu", "--distributed-world-size=2"]
+TOY_TRAINING = ["--arch=ladder_fullynat_tiny", *TOY_FLAGS]
 # It validates only once. At this size bf16 is slower than fp32; `trained_run` takes it where the processor has it.
 UNTIL_LEARNED = ["--distributed-world-size=1", "--max-update=400", "--save-interval-updates=400", "--precision=fp32"]
 

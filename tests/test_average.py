@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import TOY_TRAINING, best, lines_of, plugin, share_equal
+from helpers import TOY_FLAGS, best, lines_of, plugin, share_equal
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
@@ -28,7 +28,7 @@ def assert_mean(path, states):
 @pytest.mark.parametrize("arch", ["ladder_fullynat_tiny", "ladder_lanmt_tiny"])
 def test_the_length_setting_is_tuned_for_the_average_as_validation_would(data, tmp_path, caplog, arch):
     run, flags = tmp_path / "run", ["--max-update=20", "--save-interval-updates=20", "--distributed-world-size=1"]
-    main(["train", str(data), *TOY_TRAINING, f"--arch={arch}", *flags, "--out", str(run)])
+    main(["train", str(data), *TOY_FLAGS, f"--arch={arch}", *flags, "--out", str(run)])
     state = torch.load(run / "checkpoint_last.pt")
     tuned = {name: float(value) for name, value in state["model"].items() if name.endswith(("penalty", "_scale"))}
     # The same weights twice, but with settings that validation would never pick.

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from helpers import TOY_TRAINING, UNTIL_LEARNED, best, lines_of, plugin, share_equal
+from helpers import TOY_FLAGS, UNTIL_LEARNED, best, lines_of, plugin, share_equal
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
@@ -15,7 +15,7 @@ from laddernmt_fairseq.corpus.binary import read_lines_of, split_prefix, write_s
 from laddernmt_fairseq.evaluation.heatmap import routing_shares
 from laddernmt_fairseq.text.vocabulary import Vocabulary
 
-TRAINING = [*TOY_TRAINING, "--arch=dual_capsule_transformer_tiny", "--capsule-dim=16", "--distributed-world-size=1"]
+TRAINING = [*TOY_FLAGS, "--arch=dual_capsule_transformer_tiny", "--capsule-dim=16", "--distributed-world-size=1"]
 
 
 def last_validation(run):

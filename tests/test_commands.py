@@ -184,7 +184,8 @@ def test_no_command_writes_into_other_work(corpus, data, trained_run, tmp_path, 
     ],
 )
 def test_a_refused_training_leaves_no_run(data, tmp_path, refused, flag, message):
-    assert message in refused("train", data, "--arch=ladder_fullynat_tiny", "--out", tmp_path / "run", flag)
+    arch = [] if flag.startswith("--arch") else ["--arch=ladder_fullynat_tiny"]
+    assert message in refused("train", data, *arch, "--out", tmp_path / "run", flag)
     assert not (tmp_path / "run").exists()
 
 

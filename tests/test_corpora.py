@@ -26,7 +26,7 @@ PAIRS = [('"Hi," she said; twice.', "„Hallo“, sagte sie; zweimal."), ("Tom &
 
 
 def read(path, langs=("en", "de"), columns=None):
-    pairs = find_corpus(path, list(langs), "utf-8", columns).pairs(skipped := Counter())
+    pairs = find_corpus(path, list(langs), None, columns).pairs(skipped := Counter())
     return [tuple(map(normalize, pair)) for pair in pairs], dict(skipped)
 
 
@@ -100,14 +100,13 @@ def test_every_format_gives_its_pairs_however_it_was_saved(tmp_path, name):
         assert read(tmp_path / name) == (PAIRS, {})
 
 
-@pytest.mark.parametrize("encoding", ["windows-1252", "utf-8"])
-def test_a_declared_encoding_counts_unless_the_file_is_plainly_utf_8(tmp_path, encoding):
+def test_a_declared_encoding_counts(tmp_path):
     texts = {
         "a.tmx": tmx(UNITS).replace("UTF-8", "windows-1252"),
         "a.po": po((entry(*pair) for pair in PAIRS), "Content-Type: text/plain; charset=CP1252\\n"),
     }
     for name, text in texts.items():
-        assert read(saved(tmp_path / name, text, encoding))[0] == PAIRS
+        assert read(saved(tmp_path / name, text, "windows-1252"))[0] == PAIRS
 
 
 def test_a_memory_loses_its_inline_codes_and_counts_the_units_that_lack_a_language(tmp_path, monkeypatch):
@@ -238,25 +237,6 @@ def test_repeated_corpora_are_all_used(tmp_path):
     data = prepare(tmp_path / "data", *flags)
     for split in "train", "valid", "test":
         assert text_of(data, split, "de") == [de for _, de in PAIRS]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "distill d --out o --translations a --translations b",
-        "distill d --out o --teacher a --teacher b",
-        "distill d --out o --teacher a --reverse-teacher b --reverse-teacher c",
-        "prepare -s en -t de --train a --out o --vocabulary a --vocabulary b",
-        "prepare -s en -t de --train a --out o --columns 1,2 --columns 2,3",
-        "prepare -s en -t de --train a --out o --encoding cp1252 --encoding gbk",
-        "score --ref r --hyp a --hyp b",
-        "score --ref r --hyp a --baseline b --baseline c",
-    ],
-)
-def test_no_repeated_input_is_dropped_silently(command, capsys):
-    with pytest.raises(SystemExit):
-        main(command.split())
-    assert "takes one value" in capsys.readouterr().err
 
 
 def test_the_held_out_sample_is_steady_and_shares_no_sentence_with_training(corpus, tmp_path):

@@ -12,6 +12,7 @@ import torch
 from fairseq.data import indexed_dataset
 from helpers import (
     SYSTEMS,
+    TOY_FLAGS,
     TOY_TRAINING,
     UNTIL_LEARNED,
     best,
@@ -85,12 +86,12 @@ def test_a_killed_distill_resumes_to_the_same_data(data, teacher_run, distilled,
         process.kill()
         process.communicate()  # The pipe closes once the command itself is dead, and not only its stand-in.
     assert "unfinished" in refused("train", out, *TOY_TRAINING, "--out", tmp_path / "run")
-    assert "another teacher, search or data" in refused("distill", data, "--out", out, *flags, "--beam=3")
+    assert "another teacher, search or data" in refused("distill", data, "--out", out, *flags[:-1], "--beam=3")
     done = run("laddernmt", "distill", data, "--out", out, *flags)
     assert len(chunks) == 1 and "en-de: 0 of" not in done.stderr and "de-en: 0 of" in done.stderr
     assert contents(out) == contents(distilled)
     assert contents(distill(data, out, *flags)) == contents(distilled)
-    assert "other work" in refused("distill", data, "--out", out, *flags, "--beam=3")
+    assert "other work" in refused("distill", data, "--out", out, *flags[:-1], "--beam=3")
 
 
 @pytest.fixture(scope="module")
@@ -249,7 +250,7 @@ def test_stock_data_in_the_older_format_is_read_and_shards_are_refused(tmp_path)
 
 
 def test_a_student_learns_the_teacher_and_validates_on_real_references(corpus, backwards, tmp_path):
-    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
+    flags = [*TOY_FLAGS, "--arch=dual_transformer_tiny", *UNTIL_LEARNED]
     log = run("laddernmt", "train", backwards, *flags, "--out", tmp_path).stderr
     assert "--task bidirectional_kd" in log and float(log.split()[-1]) < 20
     for source, target in LANGS, LANGS[::-1]:

@@ -144,7 +144,7 @@ def test_blank_lines_do_not_hide_a_shift(tmp_path, other):
 
 
 @pytest.mark.parametrize("encoding", ["windows-1252", "utf-16-le"])
-def test_a_named_encoding_works_in_commands_and_spares_utf_8_files(exported, tmp_path, capfd, refused, encoding):
+def test_a_named_encoding_works_in_commands_and_spares_our_translations(exported, tmp_path, capfd, refused, encoding):
     (tmp_path / "old").write_bytes("zwei fünf sechs ja\n".encode(encoding))
     command = ["translate", str(exported), "-s=de", f"--input={tmp_path}/old"]
     assert "old, line 1" in (message := refused(*command)) and "--encoding" in message
@@ -155,7 +155,7 @@ def test_a_named_encoding_works_in_commands_and_spares_utf_8_files(exported, tmp
     assert "BLEU 100.00" in capfd.readouterr().out
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_the_line_limit(tmp_path, monkeypatch, end):
     monkeypatch.setattr(reader, "MAX_LINE_CHARACTERS", 20)
     lines = ["a" * 7, "b" * 20, "", "c" * 20] * 3

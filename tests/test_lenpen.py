@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import TOY_TRAINING, lines_of, run, write_lines
+from helpers import TOY_FLAGS, lines_of, run, write_lines
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
@@ -15,7 +15,7 @@ LANGS = ["en", "de"]
 @pytest.fixture(scope="module")
 def unsure(data, made_once):
     """A Transformer that does not know yet where to stop."""
-    flags = [*TOY_TRAINING, "--arch=dual_transformer_tiny", "--max-update=40"]
+    flags = [*TOY_FLAGS, "--arch=dual_transformer_tiny", "--max-update=40"]
     return made_once("unsure", lambda out: main(["train", str(data), *flags, "--out", str(out)]))
 
 

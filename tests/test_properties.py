@@ -76,7 +76,9 @@ def translator():
 
 
 @tried
-@given(st.lists(lines), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-16", "utf-32"]), st.booleans())
+@given(
+    st.lists(lines), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.booleans()
+)
 def test_the_reader_gives_back_the_lines_however_they_were_saved(text, end, encoding, packed):
     content = "".join(line + end for line in text).encode(encoding)
     found = read_lines(saved(gzip.compress(content) if packed else content))

@@ -12,7 +12,7 @@ import torch
 from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
-from helpers import SMALL_FLAGS, TOY_TRAINING, lines_of, run, write_lines
+from helpers import SMALL_FLAGS, TOY_FLAGS, TOY_TRAINING, lines_of, run, write_lines
 
 from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.cli import main
@@ -22,11 +22,11 @@ from laddernmt_fairseq.training import launch
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 from laddernmt_fairseq.training.recipes import RECIPES
 
-TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=2"]
+TRAINING = [*TOY_FLAGS, "--distributed-world-size=1", "--max-update=2"]
 
 
-def train(data, out, *flags):
-    main(["train", str(data), *TRAINING, "--out", str(out), *map(str, flags)])
+def train(data, out, *flags, arch="ladder_fullynat_tiny"):
+    main(["train", str(data), f"--arch={arch}", *TRAINING, "--out", str(out), *map(str, flags)])
     return torch.load(out / "checkpoint_last.pt")
 
 
@@ -63,7 +63,7 @@ def test_a_fine_tune_of_format_1_keeps_the_limit_and_budget_that_it_began_with(s
 
 
 def test_a_transformer_resumes_from_the_layers_of_fairseq_0_12_2(short, tmp_path):
-    state = train(short, tmp_path, "--arch=dual_transformer_tiny")
+    state = train(short, tmp_path, arch="dual_transformer_tiny")
     optimizer, names = state["last_optimizer_state"], list(state["model"])
     shapes = [each.get("momentum", each.get("exp_avg")).shape for _, each in sorted(optimizer["state"].items())]
     # Each direction has its embeddings, unless they are tied, and then its encoder layer.
@@ -74,7 +74,7 @@ def test_a_transformer_resumes_from_the_layers_of_fairseq_0_12_2(short, tmp_path
     optimizer["state"], optimizer["param_groups"][0]["params"] = dict(enumerate(states)), list(range(len(states)))
     torch.save(state, tmp_path / "checkpoint_last.pt")
     assert Translator.load(tmp_path / "checkpoint_last.pt").translate(["one"], "en")
-    state = train(short, tmp_path, "--arch=dual_transformer_tiny", "--max-update=3")
+    state = train(short, tmp_path, "--max-update=3", arch="dual_transformer_tiny")
     resumed = sorted(state["last_optimizer_state"]["state"].items())
     assert [each.get("momentum", each.get("exp_avg")).shape for _, each in resumed] == shapes
     assert list(state["model"]) == names and steps_of_adam(state) == {3}
@@ -120,8 +120,8 @@ def logged(out, key):
 
 
 def test_the_kl_budget_follows_a_limit_of_epochs(short, tmp_path):
-    flags = ["--arch=ladder_lanmt", "--lr-scheduler=inverse_sqrt", "--max-update=999999", "--log-interval=1"]
-    train(short, tmp_path, *flags, "--max-epoch=3")
+    flags = ["--lr-scheduler=inverse_sqrt", "--max-update=999999", "--log-interval=1"]
+    train(short, tmp_path, *flags, "--max-epoch=3", arch="ladder_lanmt")
     progress = logged(tmp_path, "progress")
     assert progress == pytest.approx([(n + 1) / len(progress) for n in range(len(progress))], abs=1e-3)
 
@@ -147,8 +147,8 @@ def test_the_kl_budget_follows_the_time_limit_under_any_scheduler(short, monkeyp
 
 
 def test_patience_counts_only_once_the_kl_budget_has_fallen(short, tmp_path):
-    flags = ["--arch=ladder_lanmt_tiny", "--lr=0", "--patience=1", "--save-interval-updates=2", "--max-update=12"]
-    state = train(short, tmp_path, *flags, "--stop-min-lr=-9")
+    flags = ["--lr=0", "--patience=1", "--save-interval-updates=2", "--max-update=12"]
+    state = train(short, tmp_path, *flags, "--stop-min-lr=-9", arch="ladder_lanmt_tiny")
     # It has fallen by update 6. The validation after that sets the mark, and the next is no better.
     assert state["optimizer_history"][-1]["num_updates"] == 10
 

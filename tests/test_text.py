@@ -18,7 +18,6 @@ SAVED_AS = {
     "plain": TEXT.encode(),
     "no final newline": TEXT.rstrip().encode(),
     "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
-    "old mac": TEXT.replace("\n", "\r").encode(),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16, big-endian": f"\ufeff{TEXT}".encode("utf-16-be"),
     "gzip": gzip.compress(TEXT.encode("utf-8-sig")),
@@ -33,7 +32,7 @@ def test_ordinary_files_give_the_same_lines(tmp_path, kind):
     assert list(map(normalize, read_lines(tmp_path / "text"))) == LINES
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("windows-1252", 3), ("utf-16-le", 1)])
+@pytest.mark.parametrize(("encoding", "line"), [("windows-1252", 3), ("utf-16-le", 1), ("utf-32", 1)])
 def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, line):
     (tmp_path / "text").write_bytes(f"a\nb\n{TEXT}".encode(encoding))
     with pytest.raises(UserError, match=f"text, line {line}: .*--encoding"):

@@ -69,10 +69,20 @@ require_flags() {
 }
 
 # with_flags_of MODEL COMMAND...: run COMMAND with those flags at its end.
+# `laddernmt train` takes each of its own flags only once, so a later one replaces the earlier.
 with_flags_of() {
-  local word words=("${@:2}")
+  local word name place words=("${@:2}")
   while IFS= read -r -d '' word; do
     [[ $word != \~/* ]] || word=$HOME/${word#*/}
+    name=${word%%=*}
+    if [[ $name =~ ^--(arch|minutes|precision|user-dir)$ ]]; then
+      for place in "${!words[@]}"; do
+        case ${words[place]-} in
+          "$name") unset 'words[place]' 'words[place+1]' ;;
+          "$name"=*) unset 'words[place]' ;;
+        esac
+      done
+    fi
     words+=("$word")
   done < <(flags_of "$1")
   "${words[@]}"

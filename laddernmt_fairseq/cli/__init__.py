@@ -4,7 +4,7 @@ import argparse
 import logging
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import UserError
@@ -30,7 +30,23 @@ from .outputs import require_harmless_outputs
 COMMANDS = [demo, prepare, train, distill, average, export, translate, serve, info, score, analyze, heatmap, benchmark]
 
 
+class _StoreOnce(argparse.Action):
+    """Store a flag's value, and refuse another one, which would silently replace it."""
+
+    given = False
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        if self.given and (earlier := getattr(args, self.dest)) != value:
+            raise argparse.ArgumentError(self, f"may be given only once, but got {earlier} and then {value}")
+        self.given = True
+        setattr(args, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)  # For every argument that names no other action.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 

@@ -2,19 +2,8 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ..decoding.options import DEFAULT_LENPEN
-
-
-class Once(argparse.Action):
-    """Store a flag's value, and refuse a second one, which would silently replace it."""
-
-    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: Any = None) -> None:
-        given = vars(args).setdefault("given_once", {})
-        if given.setdefault(self.dest, value) != value:
-            raise argparse.ArgumentError(self, f"takes one value, but got {given[self.dest]} and {value}")
-        setattr(args, self.dest, value)
 
 
 def positive_int(text: str) -> int:
@@ -30,10 +19,8 @@ def language_and_file(text: str) -> tuple[str, Path]:
     return lang, Path(path).expanduser()
 
 
-def add_encoding(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--encoding", action=Once, default="utf-8", metavar="NAME", help="of the input text (default: utf-8)"
-    )
+def add_encoding(parser: argparse.ArgumentParser, of: str = "the input text") -> None:
+    parser.add_argument("--encoding", metavar="NAME", help=f"of {of} (default: what a file declares, or else UTF-8)")
 
 
 def add_lenpen(parser: argparse._ActionsContainer) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..decoding.options import DEFAULT_BEAM, require_lenpen
 from ..errors import require
-from .arguments import Once, add_encoding, add_lenpen, add_threads, language_and_file, positive_int
+from .arguments import add_encoding, add_lenpen, add_threads, language_and_file, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,20 +14,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     origin = parser.add_mutually_exclusive_group(required=True)
     origin.add_argument(
         "--teacher",
-        action=Once,
         metavar="RUN|MODEL|hf:NAME",
         help="an autoregressive run, export or checkpoint, ours or fairseq's; or a Hugging Face model's name or folder",
     )
     origin.add_argument(
         "--translations",
-        action=Once,
         type=Path,
         metavar="P",
         help="P.LANG is the training set, already translated into LANG",
     )
     parser.add_argument(
         "--reverse-teacher",
-        action=Once,
         metavar="RUN|MODEL|hf:NAME",
         help="the teacher from the data's second language to its first",
     )

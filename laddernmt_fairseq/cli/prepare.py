@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS
-from .arguments import Once, add_encoding, positive_int
+from .arguments import add_encoding, positive_int
 
 
 def _two_columns(text: str) -> list[str]:
@@ -27,18 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DATA", help="a new or empty folder")
     parser.add_argument(
         "--columns",
-        action=Once,
         type=_two_columns,
         metavar="A,B",
         help="a table's columns for -s and -t, by name or from 1 (default: by its heading, or else 1,2)",
     )
-    parser.add_argument("--tokenizer", action=Once, choices=list(TOKENIZERS), help=f"default: {DEFAULT_TOKENIZER}")
+    parser.add_argument("--tokenizer", choices=list(TOKENIZERS), help=f"default: {DEFAULT_TOKENIZER}")
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument(
         "--bpe-merges", type=positive_int, metavar="N", help="default: grows with the corpus, to 32000"
     )
     subwords.add_argument(
-        "--vocabulary", action=Once, type=Path, metavar="RUN|MODEL|DATA", help="reuse its subwords, to adapt a model"
+        "--vocabulary", type=Path, metavar="RUN|MODEL|DATA", help="reuse its subwords, to adapt a model"
     )
     add_encoding(parser)
 

@@ -11,8 +11,8 @@ from typing import Any
 from ..errors import require
 from ..text.decoding import ending
 from ..text.languages import default_tokenizer
-from ..text.lines import read_parallel
-from .arguments import Once, add_encoding
+from ..text.lines import read_lines, side_by_side
+from .arguments import add_encoding
 
 logger = logging.getLogger(__name__)
 
@@ -32,16 +32,12 @@ PROXIES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--hyp", action=Once, type=Path, required=True, metavar="FILE", help="the translation")
+    parser.add_argument("--hyp", type=Path, required=True, metavar="FILE", help="the translation")
     parser.add_argument(
         "--ref", type=Path, required=True, action="append", metavar="FILE", help="once for each reference"
     )
-    parser.add_argument(
-        "--baseline", action=Once, type=Path, metavar="FILE", help="another system's translation, to test against"
-    )
-    parser.add_argument(
-        "--source", action=Once, type=Path, metavar="FILE", help="the source text; checked to have as many lines"
-    )
+    parser.add_argument("--baseline", type=Path, metavar="FILE", help="another system's translation, to test against")
+    parser.add_argument("--source", type=Path, metavar="FILE", help="the source text; checked to have as many lines")
     parser.add_argument("--lang", metavar="LANG", help="the translation's language; it chooses the tokeniser")
     parser.add_argument(
         "--tokenize",
@@ -50,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--lowercase", action="store_true", help="ignore case")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_encoding(parser)
+    add_encoding(parser, "--ref and --source; translations are UTF-8")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -87,7 +83,10 @@ def _read(args: argparse.Namespace) -> tuple[Lines, list[Lines], Lines]:
     roles = [(args.hyp, "hyp"), *((path, "ref") for path in args.ref), (args.baseline, "hyp"), (args.source, "src")]
     keys = {(path, side): (path, side if ending(path) == ".xml" else "src") for path, side in roles if path}
     files = list(dict.fromkeys(keys.values()))
-    rows = list(read_parallel([path for path, _ in files], args.encoding, [side for _, side in files]))
+    # `translate` writes UTF-8, whatever it has read.
+    paths, named = [path for path, _ in files], [*args.ref, args.source]
+    encodings = [args.encoding if path in named else args.encoding and "utf-8" for path in paths]
+    rows = list(side_by_side(paths, map(read_lines, paths, encodings, [side for _, side in files])))
     require(rows, f"{args.hyp} is empty")
     read = dict(zip(files, zip(*rows, strict=True), strict=True))
     texts = {role: read[file] for role, file in keys.items()}

@@ -19,15 +19,13 @@ from ..inference.arguments import FORMATS
 from ..inference.one_way import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
 from ..text.lines import STDIN, read_windows
-from .arguments import Once, add_encoding, add_lenpen, add_threads, positive_int
+from .arguments import add_encoding, add_lenpen, add_threads, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN|MODEL", help="an export, a run, or a checkpoint in a run")
     parser.add_argument("-s", "--source-lang", required=True, metavar="LANG")
-    parser.add_argument(
-        "--input", action=Once, type=Path, metavar="FILE", help="plain or gzipped (default: standard input)"
-    )
+    parser.add_argument("--input", type=Path, metavar="FILE", help="plain or gzipped (default: standard input)")
     parser.add_argument("--output", type=Path, metavar="FILE", help="in UTF-8 (default: standard output)")
     add_encoding(parser)
     parser.add_argument("--batch-size", type=positive_int, default=DEFAULT_BATCH_SIZE, metavar="N", help="in sentences")
@@ -104,7 +102,7 @@ def _translate(args: argparse.Namespace) -> None:
     translator.translate([], **options)  # Refuse a wrong language or option before waiting for input.
     if args.glossary:
         first, second = translator.languages
-        options["glossary"] = Glossary.read(args.glossary, (first, second), args.source_lang, args.encoding)
+        options["glossary"] = Glossary.read(args.glossary, (first, second), args.source_lang)
     typed = args.input is None and os.isatty(STDIN)
     with ExitStack() as stack:
         output = sys.stdout.buffer

@@ -44,7 +44,7 @@ def prepare(
     prefixes: Mapping[str, Path | list[Path]],
     out: Path,
     merges: int | None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     *,
     columns: Wanted = None,
     tokenizer: str | None = None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UserError, require
 from ..text import sgml, table, wmt
 from ..text.columns import ColumnCheck, Wanted
-from ..text.decoding import choose_encoding, ending
+from ..text.decoding import ending
 from ..text.lines import read_parallel
 from ..text.xml_units import root_name
 from .formats import jsonl, po, tmx
@@ -22,7 +22,7 @@ _PAIRED_ENDINGS = ("", ".tsv", ".csv", ".tmx", ".po", ".jsonl", ".xml")
 class RawCorpus:
     paths: list[Path]  # A file for each language, or one that holds both.
     langs: list[str]
-    encoding: str
+    encoding: str | None
     columns: Wanted = None
 
     def pairs(self, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
@@ -30,7 +30,7 @@ class RawCorpus:
         if len(self.paths) == 2:
             return read_parallel(self.paths, self.encoding)
         path, langs, encoding = self.paths[0], self.langs, self.encoding
-        root = root_name(path, choose_encoding(path, encoding))
+        root = root_name(path, encoding)
         if root == "tmx" or ending(path) == ".tmx":
             return tmx.read_pairs(path, langs, encoding, skipped)
         if root == wmt.ROOT:
@@ -49,7 +49,7 @@ class RawCorpus:
         return " and ".join(map(str, self.paths))
 
 
-def find_corpus(prefix: Path, langs: list[str], encoding: str, columns: Wanted = None) -> RawCorpus:
+def find_corpus(prefix: Path, langs: list[str], encoding: str | None, columns: Wanted = None) -> RawCorpus:
     has_text = any(_existing(prefix, _endings(lang)) for lang in langs)
     if not has_text and (paired := _existing(prefix, _PAIRED_ENDINGS)):
         return RawCorpus([paired], langs, encoding, columns)

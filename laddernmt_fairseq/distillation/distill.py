@@ -66,7 +66,7 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
         origin["lenpen"] = options.lenpen
     if options.monolingual:
         digests = [[lang, folders.digest(path)] for lang, path in options.monolingual]
-        origin |= {"monolingual": digests, "encoding": options.encoding}
+        origin |= {"monolingual": digests, "encoding": options.encoding or "utf-8"}
     with workspace(out, _manifest(data, origin)) as work:
         if work is None:
             logger.info("%s is already distilled.", out)
@@ -91,7 +91,7 @@ def distill_translations(data: Path, prefix: Path, out: Path, encoding: str) -> 
     files = {lang: find_text(prefix, lang) for lang in langs}
     pairs = len(read_split(data, "train", langs, langs[0]))
     lines = {lang: read_translations(files[lang], encoding, data, lang, pairs) for lang in langs}
-    origin = {"translations": [folders.digest(path) for path in files.values()], "encoding": encoding}
+    origin = {"translations": [folders.digest(path) for path in files.values()], "encoding": encoding or "utf-8"}
     with workspace(out, _manifest(data, origin)) as work:
         if work is None:
             logger.info("%s is already distilled.", out)

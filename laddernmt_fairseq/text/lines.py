@@ -1,17 +1,14 @@
 """The one reader of users' text files."""
 
-import io
 import os
-import re
 import stat
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain, zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from ..errors import UserError, require
 from . import sgml, wmt
-from .decoding import STDIN, choose_encoding, ending, open_text, require_text
+from .decoding import STDIN, Declaration, ending, name_of, open_text, require_text
 from .windows import LiveWindows, full_windows
 from .xml_units import DECLARATION, root_name
 
@@ -19,12 +16,12 @@ from .xml_units import DECLARATION, root_name
 MAX_LINE_CHARACTERS = 1_000_000
 
 
-def read_lines(path: Path | None, encoding: str = "utf-8", side: str = "src") -> Iterator[str]:
+def read_lines(path: Path | None, encoding: str | None = None, side: str = "src") -> Iterator[str]:
     """Give the lines of a plain or gzipped file, or of standard input, without their ends.
 
     Of a test set in SGML or XML, give the segments. Where that holds several sides, `side` is src, ref or hyp.
     """
-    if not path or not (root := root_name(path, choose_encoding(path, encoding))):
+    if not path or not (root := root_name(path, encoding)):
         return plain_lines(path, encoding)
     require(root != "tmx", f"{path} is a translation memory, which holds pairs: only `prepare` reads it")
     if root == wmt.ROOT and ending(path) == ".xml":
@@ -34,26 +31,37 @@ def read_lines(path: Path | None, encoding: str = "utf-8", side: str = "src") ->
     return plain_lines(path, encoding)
 
 
-def plain_lines(path: Path | None, encoding: str, declaration: re.Pattern[str] | None = None) -> Iterator[str]:
-    """Give a file's lines, whatever they hold. `declaration` finds the encoding in the header of its format."""
-    name = path or "standard input"
-    with open_text(path, choose_encoding(path, encoding, declaration)) as file:
-        for number, line in enumerate(_split(file), start=1):
-            require_text(line, file.encoding, name, number)
-            # Files that were joined have a byte order mark on later lines too.
-            yield _short(line.removesuffix("\n").removesuffix("\r"), name, number).removeprefix("\ufeff")
+def plain_lines(path: Path | None, encoding: str | None, declaration: Declaration = None) -> Iterator[str]:
+    """Give a file's lines, whatever they hold. Only a line feed ends one, as for `wc -l`."""
+    name = name_of(path)
+    with open_text(path, encoding, declaration) as file:
+        # Files that were joined have a byte order mark on later lines too.
+        lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + len("\ufeff\r\n")).removeprefix("\ufeff"), "")
+        for number, raw in enumerate(lines, start=1):
+            require_text(raw, file.encoding, path, number, encoding)
+            line = raw.removesuffix("\n").removesuffix("\r")
+            if number == 1 and "\r" in line and not raw.endswith("\n"):
+                raise UserError(f"{name}: its lines end in carriage returns, as on an old Mac; save it with line feeds")
+            if len(line) > MAX_LINE_CHARACTERS:
+                advice = "give one sentence a line"
+                raise UserError(f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; {advice}")
+            yield line
 
 
-def read_windows(path: Path | None, encoding: str = "utf-8") -> Iterator[list[str]]:
+def read_windows(path: Path | None, encoding: str | None = None) -> Iterator[list[str]]:
     """`read_lines` in groups of a bounded size. A line from a pipe or a terminal never waits long for later ones."""
     lines = read_lines(path, encoding)
     return full_windows(lines) if _is_on_disk(path) else iter(LiveWindows(lines))
 
 
-def read_parallel(paths: list[Path], encoding: str = "utf-8", sides: Sequence[str] = ()) -> Iterator[tuple[str, ...]]:
-    """Line-aligned files, side by side. Unequal files raise an error at their end, unless all text ends together."""
+def read_parallel(paths: list[Path], encoding: str | None = None) -> Iterator[tuple[str, ...]]:
+    """Give the lines of aligned files, side by side."""
+    return side_by_side(paths, [read_lines(path, encoding) for path in paths])
+
+
+def side_by_side(paths: list[Path], files: Iterable[Iterator[str]]) -> Iterator[tuple[str, ...]]:
+    """Join the lines that were read from `paths`. Unequal files are refused, unless all text ends together."""
     counts, ends = [0] * len(paths), [0] * len(paths)
-    files = [read_lines(path, encoding, side) for path, side in zip(paths, sides or ["src"] * len(paths), strict=True)]
     for number, row in enumerate(zip_longest(*files), start=1):
         for side, line in enumerate(row):
             if line is not None:
@@ -62,29 +70,6 @@ def read_parallel(paths: list[Path], encoding: str = "utf-8", sides: Sequence[st
             yield row
     sizes = ", ".join(f"{path} has {count}" for path, count in zip(paths, counts, strict=True))
     require(len(set(counts)) == 1 or len(set(ends)) == 1, f"the files must have the same number of lines: {sizes}")
-
-
-def _split(text: io.TextIOWrapper) -> Iterator[str]:
-    """Only a line feed ends a line, as for `wc -l`, unless the file has none, as from an old Mac."""
-    blocks = iter(partial(text.readline, MAX_LINE_CHARACTERS + len("\r\n")), "")
-    first = next(blocks, "")
-    if first.endswith("\n"):
-        yield from chain([first], blocks)
-        return
-    rest = ""
-    for block in chain([first.removeprefix("\ufeff")], blocks):
-        *lines, rest = (rest + block).split("\r")
-        yield from lines
-        if len(rest) > MAX_LINE_CHARACTERS:
-            break
-    if rest:
-        yield rest
-
-
-def _short(line: str, name: object, number: int) -> str:
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise UserError(f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters; give one sentence a line")
-    return line
 
 
 def _is_on_disk(path: Path | None) -> bool:

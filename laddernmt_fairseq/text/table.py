@@ -28,7 +28,7 @@ Row = tuple[int, list[str]]  # Its line number and its cells.
 
 
 def read_pairs(
-    path: Path, langs: list[str], encoding: str, wanted: Wanted = None, check: ColumnCheck | None = None
+    path: Path, langs: list[str], encoding: str | None, wanted: Wanted = None, check: ColumnCheck | None = None
 ) -> Iterator[tuple[str, ...]]:
     """Give the `wanted` columns, or else those that a heading names by language, or else the first two."""
     separator = _find_separator(path, langs, encoding, wanted)
@@ -100,7 +100,7 @@ def _choose_columns(
     ]
 
 
-def _find_separator(path: Path, langs: list[str], encoding: str, wanted: Wanted) -> str:
+def _find_separator(path: Path, langs: list[str], encoding: str | None, wanted: Wanted) -> str:
     """Return the separator that gives a heading, or else the most rows of one width."""
     lines = list(islice(read_lines(path, encoding), _SAMPLE_LINES))
     if lines and (stated := _SEPARATOR_LINE.fullmatch(lines[0])):
@@ -131,7 +131,7 @@ def _ended(lines: Iterable[str]) -> Iterator[str]:
     return (line.replace("\r", " ") + "\n" for line in lines)
 
 
-def _csv_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
+def _csv_rows(path: Path, encoding: str | None, separator: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     reader = csv.reader(_ended(read_lines(path, encoding)), delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
@@ -144,14 +144,14 @@ def _csv_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
         raise UserError(f"{path}, line {start}: this is not CSV ({error}); {advice}") from None
 
 
-def _tab_rows(path: Path, encoding: str) -> Iterator[Row]:
+def _tab_rows(path: Path, encoding: str | None) -> Iterator[Row]:
     """Quotes are a spreadsheet's only if all in the file are. In other files, such as Tatoeba's, they are text."""
     if all(_quoted_rows(path, encoding)):
         return filter(None, _quoted_rows(path, encoding))
     return enumerate((line.split("\t") for line in read_lines(path, encoding)), start=1)
 
 
-def _quoted_rows(path: Path, encoding: str) -> Iterator[Row | None]:
+def _quoted_rows(path: Path, encoding: str | None) -> Iterator[Row | None]:
     """None where no spreadsheet would have written the file so."""
     lines: list[str] = []
     quotes = width = 0

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 ROOT = "dataset"
 
 
-def read_side(path: Path, encoding: str, side: str, limit: int) -> Iterator[str]:
+def read_side(path: Path, encoding: str | None, side: str, limit: int) -> Iterator[str]:
     """Give the segments of each document's <src>, or of its first <ref>, or of its one <hyp>."""
     found = most = 0
     for document in _documents(path, encoding):
@@ -31,7 +31,7 @@ def read_side(path: Path, encoding: str, side: str, limit: int) -> Iterator[str]
         logger.warning("%s has %d <%s> for a document; only the first is read.", path, most, side)
 
 
-def read_pairs(path: Path, langs: list[str], encoding: str, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
+def read_pairs(path: Path, langs: list[str], encoding: str | None, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
     """Pair each source segment with that of the first reference in the other language."""
     for document in _documents(path, encoding):
         versions = [*document.findall("src"), *document.findall("ref")]
@@ -45,7 +45,7 @@ def read_pairs(path: Path, langs: list[str], encoding: str, skipped: Counter[str
         yield from zip(first, second, strict=True)
 
 
-def _documents(path: Path, encoding: str) -> Iterator[Element]:
+def _documents(path: Path, encoding: str | None) -> Iterator[Element]:
     """A test suite's documents have no reference, and are no part of the score."""
     return (document for document in read_units(path, encoding, "doc") if "testsuite" not in document.attrib)
 

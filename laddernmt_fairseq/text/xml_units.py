@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from ..errors import UserError, require
-from .decoding import choose_encoding, read_blocks, read_start
+from .decoding import read_blocks, read_start
 
 # A unit is held in memory whole.
 MAX_UNIT_CHARACTERS = 20_000_000
@@ -21,7 +21,7 @@ _FORBIDDEN = re.compile(
 _CUT_REFERENCE = re.compile(r"&#?\w{0,8}\Z")
 
 
-def root_name(path: Path, encoding: str) -> str | None:
+def root_name(path: Path, encoding: str | None) -> str | None:
     """Return the name of a file's first element, if it is on disk and begins like XML or SGML."""
     start, position = read_start(path, encoding) if path.is_file() else "", 0
     while skipped := _PROLOG.match(start, position):
@@ -30,7 +30,7 @@ def root_name(path: Path, encoding: str) -> str | None:
     return opening[1].lower() if opening else None
 
 
-def read_units(path: Path, encoding: str, tag: str) -> Iterator[Element]:
+def read_units(path: Path, encoding: str | None, tag: str) -> Iterator[Element]:
     """Give each element of this name, with no namespace in its tags, and then forget it.
 
     The standard library's parser opens no outside entity or DTD, and limits how far inner entities may expand.
@@ -57,9 +57,9 @@ def read_units(path: Path, encoding: str, tag: str) -> Iterator[Element]:
         raise UserError(f"{path}, line {error.position[0]}: this is not well-formed XML ({cause})") from None
 
 
-def _legal_blocks(path: Path, encoding: str) -> Iterator[str]:
+def _legal_blocks(path: Path, encoding: str | None) -> Iterator[str]:
     rest = ""
-    for number, block in enumerate(read_blocks(path, choose_encoding(path, encoding, DECLARATION))):
+    for number, block in enumerate(read_blocks(path, encoding, DECLARATION)):
         text = rest + block if number else block.removeprefix("\ufeff").lstrip()
         cut = _CUT_REFERENCE.search(text, max(0, len(text) - 10))
         text, rest = (text[: cut.start()], cut[0]) if cut else (text, "")

@@ -13,7 +13,7 @@ from ...text.lines import plain_lines
 
 
 def read_pairs(
-    path: Path, langs: list[str], encoding: str, skipped: Counter[str], wanted: Wanted = None
+    path: Path, langs: list[str], encoding: str | None, skipped: Counter[str], wanted: Wanted = None
 ) -> Iterator[tuple[str, ...]]:
     """A record's fields are its columns. A nested one has a name such as `translation.en`."""
     check = ColumnCheck(path)

@@ -21,7 +21,7 @@ _HEADER_FIELD = re.compile(r'\s*"(?:POT-Creation-Date|PO-Revision-Date|Language|
 _ROOMIEST_LOCALE = "ar"
 
 
-def read_pairs(path: Path, langs: list[str], encoding: str, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
+def read_pairs(path: Path, langs: list[str], encoding: str | None, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
     """Give each finished entry's message and translation, in the order of `langs`. A plural gives two pairs."""
     catalog, stated = _read_catalog(path, encoding)
     order = 1 if _translated_language(path, stated, langs) == langs[1] else -1
@@ -42,7 +42,7 @@ def read_pairs(path: Path, langs: list[str], encoding: str, skipped: Counter[str
             yield from translated
 
 
-def _read_catalog(path: Path, encoding: str) -> tuple[Catalog, str]:
+def _read_catalog(path: Path, encoding: str | None) -> tuple[Catalog, str]:
     """Return the catalogue, and the language that its header states."""
     lines, stated = list(plain_lines(path, encoding, _DECLARATION)), ""
     for number, line in enumerate(lines, start=1):

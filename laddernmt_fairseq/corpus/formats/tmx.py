@@ -18,7 +18,7 @@ _GAP = "\0"
 _GAP_BETWEEN_WORDS = re.compile(rf"(?<=[\w.,:;!?]){_GAP}+(?=\w)")
 
 
-def read_pairs(path: Path, langs: list[str], encoding: str, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
+def read_pairs(path: Path, langs: list[str], encoding: str | None, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
     """Give the two languages of each unit that has both, without inline markup."""
     for number, unit in enumerate(read_units(path, encoding, "tu"), start=1):
         # TMX 1.1 has `lang`. Of two variants in one language, the first counts.
