@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,10 @@ SETTINGS = "settings"
 # The languages that a model translates from, if not both.
 SOURCE_LANGS = "source_langs"
 FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
-# Those differ from these only in having another tokeniser, so a folder with the default one keeps the older number.
-_DEFAULT_TOKENIZER_VERSIONS = {"data": 2, "run": 2, "model": 3}
 # Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
+# Model formats 1 and 2 have the checksums of their graphs, if any, in this detail.
+_GRAPH_DIGESTS = "graphs"
 # The version from which each kind must have those checksums.
 _CHECKSUMS_FROM = {"data": 2, "run": 2, "model": 3}
 _DATA_FILES = ("*.bin", "*.idx", "dropped.txt")
@@ -67,6 +68,12 @@ class Manifest:
         """The name of the tokeniser whose file the folder may hold."""
         name = self.details.get("tokenizer")
         return name if isinstance(name, str) and name in TOKENIZERS else DEFAULT_TOKENIZER
+
+    @property
+    def file_digests(self) -> dict[str, str]:
+        """The SHA-256 of each of an export's own files, by name. Format 1 may have none."""
+        digests = self.details.get(_GRAPH_DIGESTS if self.version < _CHECKSUMS_FROM["model"] else FILE_DIGESTS)
+        return digests if isinstance(digests, dict) else {}
 
     def without(self, *keys: str) -> "Manifest":
         """Return a copy that lacks these details."""
@@ -121,8 +128,7 @@ def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manif
     tokenizer = stored_tokenizer(folder) or DEFAULT_TOKENIZER
     names = [*map(dictionary_file, langs), TOKENIZERS[tokenizer].file]
     digests = {name: digest(folder / name) for name in names if (folder / name).exists()}
-    versions = _DEFAULT_TOKENIZER_VERSIONS if tokenizer == DEFAULT_TOKENIZER else FORMAT_VERSIONS
-    return Manifest(kind, versions[kind], langs, digests, details)
+    return Manifest(kind, FORMAT_VERSIONS[kind], langs, digests, details)
 
 
 def describe_export(folder: Path, text_folder: Path, run: Manifest, engine: str, details: dict[str, Any]) -> Manifest:
@@ -136,12 +142,47 @@ def data_digests(folder: Path) -> dict[str, str]:
     return {path.name: digest(path) for pattern in _DATA_FILES for path in sorted(folder.glob(pattern))}
 
 
-def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
-    """Return the path of one of an export's files, once it has matched its checksum."""
+def export_file(folder: Path, name: str) -> Path:
+    """Return the path of one of an export's files, which must exist."""
     path = folder / name
     require(path.is_file() and ".." not in Path(name).parts, f"{path} is missing")
-    require(digest(path) == manifest.details[FILE_DIGESTS].get(name), f"{path} is damaged, or is from another export")
     return path
+
+
+def require_digest(folder: Path, manifest: Manifest, name: str, found: str) -> None:
+    """Refuse one of an export's files, whose SHA-256 was `found`, if the manifest has another."""
+    is_unchecked = manifest.version < _CHECKSUMS_FROM["model"] and not manifest.file_digests
+    require(
+        is_unchecked or found == manifest.file_digests.get(name),
+        f"{folder / name} is damaged, or is from another export",
+    )
+
+
+@contextmanager
+def unchanged(paths: Iterable[Path]) -> Iterator[None]:
+    """Refuse the block's result, or replace its error, if any of these files is written or removed meanwhile."""
+    before = {path: _last_change(path) for path in paths}
+    try:
+        yield
+    finally:
+        for path, change in before.items():
+            require(_last_change(path) == change, f"{path} changed while it was being read: try again")
+
+
+def _last_change(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@contextmanager
+def checked_text_files(folder: Path, manifest: Manifest) -> Iterator[None]:
+    """Make sure that the dictionaries and the tokeniser that the block reads are those of the manifest."""
+    with unchanged(folder / name for name in [*manifest.text_files, *(each.file for each in TOKENIZERS.values())]):
+        _require_text_files(folder, manifest)
+        yield
 
 
 def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | None = None) -> None:
@@ -166,6 +207,11 @@ def new_folder(folder: Path) -> AbstractContextManager[Path]:
 def read_manifest(folder: Path, *kinds: str) -> Manifest:
     """Open a folder of one of the `kinds`, and check that its text files are unchanged."""
     manifest = parse_manifest(folder, *kinds)
+    _require_text_files(folder, manifest)
+    return manifest
+
+
+def _require_text_files(folder: Path, manifest: Manifest) -> None:
     for name, stored_digest in manifest.text_files.items():
         require((folder / name).is_file(), f"{folder / name} is missing")
         made_by = _MADE_BY[manifest.kind]
@@ -173,7 +219,6 @@ def read_manifest(folder: Path, *kinds: str) -> Manifest:
     for name, tokenizer in TOKENIZERS.items():
         is_stray = name != manifest.tokenizer and (folder / tokenizer.file).exists()
         require(not is_stray, f"{folder / tokenizer.file} is of another tokeniser than its folder: remove it")
-    return manifest
 
 
 def parse_manifest(folder: Path, *kinds: str) -> Manifest:

@@ -1,6 +1,5 @@
 """What a data folder, a run or an export is. Only a run's checkpoint needs torch."""
 
-from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -63,9 +62,8 @@ def _describe_data(folder: Path, manifest: folders.Manifest) -> Facts:
 
 def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
     details = manifest.details
-    digests = _section(details, folders.FILE_DIGESTS) | _section(details, "graphs")  # ONNX has a list of its own.
-    for name in digests:
-        folders.checked_file(folder, replace(manifest, details={folders.FILE_DIGESTS: digests}), name)
+    for name in manifest.file_digests:
+        folders.require_digest(folder, manifest, name, folders.digest(folders.export_file(folder, name)))
     searches = _section(details, "lm_search_from")
     tuned = {"bleu_" + "_".join(way): _section(searches, way[0]).get("bleu") for way in permutations(manifest.langs)}
     export = {

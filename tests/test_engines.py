@@ -117,13 +117,6 @@ def test_an_exports_decoding_options_take_effect_or_are_refused(grammar, weak_ex
             Translator.load(path).translate([], "en", lm=True)
 
 
-def test_the_files_are_mapped_into_memory(tmp_path):
-    translator = Translator.load(shutil.copytree(STORED / "native_model", tmp_path / "model"))
-    translator.translate(["one"], "en")
-    maps = Path("/proc/self/maps").read_text()
-    assert all(str(tmp_path / "model" / name) in maps for name in ("en-de.weights", "de.ngrams"))
-
-
 def test_lm_text_joins_the_model_of_its_language(tmp_path):
     odd = "ja ja neun neun"
     (tmp_path / "a=1.de").write_bytes(f"{odd}\r\n\r\n".encode("utf-16"))
@@ -175,10 +168,11 @@ def test_mistakes_in_an_export_are_refused_and_leave_nothing(teacher_run, tmp_pa
         assert not (tmp_path / "model").exists()
 
 
-def test_onnx_is_written_in_the_format_of_the_stored_example(tmp_path):
+def test_onnx_is_written_in_the_newest_format_with_the_files_of_format_2(tmp_path):
     written, stored = export(STORED / "run", tmp_path, "--engine=onnx"), STORED / "ctc_model"
-    assert contents(written).keys() == contents(stored).keys() and details(written).keys() >= details(stored).keys()
-    assert folders.read_manifest(written, "model").version == 2
+    assert contents(written).keys() == contents(stored).keys()
+    assert details(written)["files"].keys() == details(stored)["graphs"].keys()
+    assert folders.read_manifest(written, "model").version == folders.FORMAT_VERSIONS["model"]
 
 
 def test_without_the_extension_export_writes_onnx_and_says_why(monkeypatch, tmp_path, caplog, refused):

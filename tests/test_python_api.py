@@ -56,10 +56,11 @@ def test_a_child_process_can_use_a_translator_or_free_it(tmp_path, names, method
 @pytest.mark.parametrize("name", [*EXPORTS, "run"])
 def test_a_pickle_opens_its_model_again_from_any_folder(name, monkeypatch, tmp_path):
     monkeypatch.chdir(STORED)
-    translator = Translator.load(name)
+    pickled = pickle.dumps(Translator.load(name))
     monkeypatch.chdir(tmp_path)
-    for each in translator, pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(translator)))):
-        assert each.languages == ("en", "de") and each.translate(["one two three"], "en") == ["zwei eins drei ja"]
+    translator = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert translator.languages == ("en", "de")
+    assert translator.translate(["one two three"], "en") == ["zwei eins drei ja"]
 
 
 def test_a_pickle_whose_model_is_gone_fails_at_its_use(tmp_path):

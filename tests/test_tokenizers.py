@@ -36,8 +36,8 @@ def test_sentencepiece_spells_any_text_and_no_control_symbol(tmp_path):
     assert codec.decode("▁a <0xE8> <0x9A> ▁b <0x0A> c <0xC3> <0xA4>") == "a b cä"
 
 
-def test_only_a_folder_with_sentencepiece_has_the_newest_format(data):
-    assert folders.read_manifest(data, "data").version == 2
+def test_a_folder_has_the_newest_format_with_either_tokeniser(data):
+    assert folders.read_manifest(data, "data").version == 3
     for name, kind, version in ("pieces_data", "data", 3), ("pieces_run", "run", 3), ("pieces_model", "model", 4):
         manifest = folders.read_manifest(STORED / name, kind)
         assert (manifest.version, manifest.tokenizer) == (version, "sentencepiece")

@@ -1,10 +1,13 @@
 """The one way to read a checkpoint's file: its checksums are checked, and nothing in it runs."""
 
+import os
 import pickle
 import tarfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -20,10 +23,11 @@ _DOS_FOLDER = 0x10
 def read_state(checkpoint: Path) -> State:
     """Return a checkpoint's contents, on the CPU. Pass them to `allowed.model_options` before building anything."""
     compat.allow_checkpoints()
-    with open(checkpoint, "rb") as file:
+    with _open_unchanged(checkpoint) as file:
         try:
-            _require_checksums(checkpoint)
-            state = torch.load(file, map_location="cpu", weights_only=True)
+            _require_checksums(checkpoint, file)
+            file.seek(0)
+            state = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
         except UserError:
             raise
         except Exception as error:  # Whatever the damaged byte leads to.
@@ -33,12 +37,24 @@ def read_state(checkpoint: Path) -> State:
     return state
 
 
-def _require_checksums(checkpoint: Path) -> None:
+@contextmanager
+def _open_unchanged(path: Path) -> Iterator[BinaryIO]:
+    """Open a file, and refuse what was read if it was overwritten meanwhile. Training may replace it by another."""
+    with open(path, "rb") as file:
+        before = os.fstat(file.fileno())
+        try:
+            yield file
+        finally:
+            after = os.fstat(file.fileno())
+            is_unchanged = (after.st_size, after.st_mtime_ns) == (before.st_size, before.st_mtime_ns)
+            require(is_unchanged, f"{path} changed while it was being read: try again")
+
+
+def _require_checksums(checkpoint: Path, file: BinaryIO) -> None:
     """Check the CRC of each part of the file, which torch writes but never reads. Before torch 1.6 there were none."""
-    with open(checkpoint, "rb") as file:
-        if file.read(2) != b"PK":
-            return
-    with zipfile.ZipFile(checkpoint) as archive:
+    if file.read(2) != b"PK":
+        return
+    with zipfile.ZipFile(file) as archive:
         parts = archive.infolist()
         is_an_archive = any(part.filename.endswith(".pt") for part in parts)
         require(not is_an_archive, f"{checkpoint} is an archive: unpack it, and name the folder or checkpoint in it")

@@ -1,7 +1,8 @@
 """Run a model in torch, with every way of decoding that it has."""
 
+import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +11,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from .. import machine
+from .. import folders, machine
 from ..decoding.beam import beam_search
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.option_errors import OptionError, require_option
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
 from ..decoding.static import GraphRunner, History, StaticDecoder
-from ..decoding.teacher import Teacher
+from ..decoding.teacher import FairseqTeacher, Teacher
 from ..direction import Direction
-from ..errors import UserError
+from ..errors import UserError, require
 from ..inference.batching import batch_by_length
+from ..inference.ctranslate_engine import CTranslateModel
+from ..inference.exits import delaying_exit
 from ..inference.forks import inherited_torch
 from ..models.dual import DualModel
 from ..models.nat import NatModel
@@ -50,15 +53,30 @@ def torch_engine(
     require_option(reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model")
     paths = dict.fromkeys(run.model.langs, reranker) if reranker else {}
     teachers = load_teachers(paths, run.text_folder, threads or machine.core_count()) if paths else {}
-    return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=cache(partial(_learn_lm_search, run)))
+    data = run.stored_data and run.stored_data.absolute()
+    lm_searches = cache(partial(_learn_lm_search, run, data, _data_state(data)))
+    return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=lm_searches)
 
 
-def _learn_lm_search(run: Run, model: NatModel, lang: str) -> CtcSearch:
+def _data_state(data: Path | None) -> folders.Manifest | None:
+    """Return the data folder's manifest, which has the checksums of its files."""
     try:
-        data = run.training_data()
-    except UserError as error:
-        raise OptionError(f"`lm` needs the run's training data. {error}: export the run with --data") from None
-    return task_for(data, lang, model.other(lang)).learn_lm_search(model)
+        return folders.parse_manifest(data, "data") if data else None
+    except (UserError, OSError):
+        return None
+
+
+def _learn_lm_search(
+    run: Run, data: Path | None, at_loading: folders.Manifest | None, model: NatModel, lang: str
+) -> CtcSearch:
+    """Learn the search from the training data. That is too large to hold, so it must be as it was at loading."""
+    with folders.unchanged(data.glob("[!.]*.*") if data else []):
+        try:
+            data = run.training_data(data)
+        except UserError as error:
+            raise OptionError(f"`lm` needs the run's training data. {error}: export the run with --data") from None
+        require(_data_state(data) == at_loading, f"{data} has changed since the model was loaded: load it again")
+        return task_for(data, lang, model.other(lang)).learn_lm_search(model)
 
 
 def model_engine(
@@ -82,9 +100,23 @@ def model_engine(
         return RefinementEngine(model, teachers, device, static, lm_searches)
 
 
-def _turn(device: str) -> AbstractContextManager[None]:
-    set_threads()
-    return gpu_turn() if device == "cuda" else nullcontext()
+@contextmanager
+def _turn(device: str) -> Iterator[None]:
+    """Run a block in torch. It must free its tensors too, as that releases the GIL."""
+    with delaying_exit(), gpu_turn() if device == "cuda" else nullcontext():
+        set_threads()
+        yield
+
+
+def _checksum(model: Any) -> str:
+    """Return a checksum of the weights of a torch model, or of a teacher."""
+    if isinstance(model, CTranslateModel):
+        return model.checksum()
+    sha = hashlib.sha256()
+    with delaying_exit():
+        for weights in (model.model if isinstance(model, FairseqTeacher) else model).state_dict().values():
+            sha.update(weights.cpu().numpy().tobytes())
+    return sha.hexdigest()
 
 
 def _place(model: Model, device: str, fp32: bool) -> Model:
@@ -117,6 +149,9 @@ class RefinementEngine:
         self._model, self._teachers, self._device, self._static = model, teachers, device, static
         self._lm_searches = lm_searches
 
+    def checksum(self) -> str:
+        return " ".join(map(_checksum, [self._model, *self._teachers.values()]))
+
     def check(self, options: DecodingOptions) -> None:
         options.require_parallel()
         require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
@@ -146,6 +181,9 @@ class BeamEngine:
     def __init__(self, model: Any, device: str) -> None:
         self._model, self._device = model, device
 
+    def checksum(self) -> str:
+        return _checksum(self._model)
+
     def check(self, options: DecodingOptions) -> None:
         options.require_autoregressive()
 
@@ -155,8 +193,9 @@ class BeamEngine:
         # fairseq limits the output by the padded length, so padding could change a line.
         for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
             with _turn(self._device):
-                tokens = _padded([sources[row] for row in batch], self._device)
-                model = self._model.direction(direction.source)
-                found = beam_search(model, tokens, options.beam or DEFAULT_BEAM, options.lenpen)
-                histories = [[best.tolist()] for best in found]
+                histories = self._decode([sources[row] for row in batch], direction.source, options)
             yield from zip(batch, histories, strict=True)
+
+    def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
+        tokens, beam = _padded(sources, self._device), options.beam or DEFAULT_BEAM
+        return [[best.tolist()] for best in beam_search(self._model.direction(lang), tokens, beam, options.lenpen)]

@@ -1,24 +1,19 @@
 """Write a non-autoregressive model as int8 ONNX graphs, and check them against it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import onnx
 import torch
 
 from .. import folders
-from ..inference.onnx_engine import GRAPH_DIGESTS, REFINEMENTS, OnnxDirection, Sessions, graph_file
+from ..inference.onnx_engine import REFINEMENTS, OnnxDirection, Sessions, graph_file
 from ..models.nat import NatModel
-from ..text.codec import DEFAULT_TOKENIZER, stored_tokenizer
 from .calibration import Ranges, measure_ranges
 from .check import TOLERANCE, require_close
 from .graphs.check import relative_errors
 from .graphs.heads import decoder_graph
 from .graphs.latent import encoder_graph, posterior_graph
 from .shortlist import Shortlist
-
-# Not the newest model format, so that older releases can open these exports too, if they know the tokeniser.
-FORMAT_VERSION = 2
 
 
 @torch.no_grad()
@@ -36,15 +31,12 @@ def write_onnx(
             for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
                 onnx.save(graph, folder / graph_file(model.direction_from(lang), part))
         head = model.head_from(model.langs[0])
-        details = manifest.details | {
-            GRAPH_DIGESTS: {path.name: folders.digest(path) for path in sorted(folder.glob("*.onnx"))},
+        details = {
             REFINEMENTS: head.default_refinements,
             "shortlist": bool(shortlists),
             f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
         }
-        described = replace(folders.describe(text_folder, "model", manifest.langs, **details), version=FORMAT_VERSION)
-        if stored_tokenizer(text_folder) != DEFAULT_TOKENIZER:
-            described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
+        described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
         for lang in model.langs:
             graphs = OnnxDirection(sessions, model.direction_from(lang), threads=1)

@@ -1,6 +1,8 @@
 """Runs an export of an autoregressive model in CTranslate2."""
 
+import fnmatch
 import json
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +19,10 @@ from ..errors import UserError, require
 from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
 from ..text.vocabulary import Vocabulary
 from .batching import batch_by_length
+from .exits import delaying_exit
+from .export_files import load_file
 from .forks import ProcessLocal
+from .workers import run_batches
 
 BATCH_TOKENS = 1024
 # The manifest's detail that says whether each direction has a `vmap.txt`.
@@ -32,6 +37,13 @@ def direction_folder(direction: Direction) -> str:
     return direction.file_stem
 
 
+class _File:
+    """The bytes of one of CTranslate2's files. A forked child starts its own workers from them."""
+
+    def __init__(self, data: mmap.mmap | bytes) -> None:
+        self.data = bytes(data)
+
+
 class CTranslateModel:
     """One direction of an export. It is a `Teacher` too."""
 
@@ -40,15 +52,16 @@ class CTranslateModel:
     def __init__(self, folder: Path, manifest: folders.Manifest, direction: Direction, threads: int) -> None:
         require_ctranslate2(f"{folder} is an export for CTranslate2")
         self._path, self._threads = folder / direction_folder(direction), threads
-        # CTranslate2 reads what it finds, so a file that the manifest does not list is refused too.
+        # Other programs give CTranslate2 the folder, so a file that the manifest does not list is refused too.
         names = {path.relative_to(folder).as_posix() for path in self._path.glob("[!.]*")}
-        names |= {name for name in manifest.details[folders.FILE_DIGESTS] if Path(name).parts[:1] == (self._path.name,)}
-        for name in sorted(names):
-            folders.checked_file(folder, manifest, name)
-        self._source, self._target = (Vocabulary.load(folder, lang) for lang in direction)
+        names |= {name for name in manifest.file_digests if Path(name).parts[:1] == (self._path.name,)}
+        self._files = {Path(name).name: load_file(folder, manifest, name, _File) for name in sorted(names)}
+        with folders.checked_text_files(folder, manifest):
+            self._source, self._target = (Vocabulary.load(folder, lang) for lang in direction)
         self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
-        self._translator = ProcessLocal(partial(_start_workers, self._path, threads))
+        self._translator = ProcessLocal(partial(_start_workers, self._path, self._files, threads))
+        self.checksum = manifest.own_digest
 
     def on(self, device: str, half: bool) -> "CTranslateModel":
         """Return this same model, since an export stays on the CPU."""
@@ -61,10 +74,12 @@ class CTranslateModel:
         # sentences of one length share a batch, and with a shortlist none do.
         rows = 1 if self._shortlist else min(batch_size or len(sources), len(sources) // self._threads)
         batches = list(batch_by_length(sources, max(rows, 1), BATCH_TOKENS, padding=False))[::-1]
-        with self._errors_as_user_errors():
-            queued = [self._queue([sources[row] for row in batch], beam, lenpen) for batch in batches]
-            results = dict(zip(chain(*batches), chain(*queued), strict=True))
-            return [self._target.to_ids(results[row].result().hypotheses[0]) for row in range(len(sources))]
+
+        def run(batch: list[int]) -> list[tuple[int, list[int]]]:
+            return list(zip(batch, self._search([sources[row] for row in batch], beam, lenpen), strict=True))
+
+        outputs = dict(chain.from_iterable(run_batches(run, batches, self._threads)))
+        return [outputs[row] for row in range(len(sources))]
 
     def score(self, sources: list[list[int]], targets: list[list[int]]) -> list[float]:
         return [fmean(log_probs) for log_probs in self.log_probs(sources, targets)]
@@ -74,17 +89,17 @@ class CTranslateModel:
         # CTranslate2 adds the target's EOS itself.
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
-        with self._errors_as_user_errors():
+        with delaying_exit(), self._errors_as_user_errors():
             return [
                 result.log_probs for result in self._translator().score_batch(self._words(sources), words, **limits)
             ]
 
     def _require_own_vocabularies(self) -> None:
-        for path in self._path.glob("*_vocabulary.json"):
+        for name in fnmatch.filter(self._files, "*_vocabulary.json"):
             with self._errors_as_user_errors():
-                symbols = json.loads(path.read_bytes())
-            vocabulary = self._target if path.name.startswith("target") else self._source
-            require(symbols == vocabulary.symbols, f"{path} does not match the export's dictionary")
+                symbols = json.loads(self._files[name].data)
+            vocabulary = self._target if name.startswith("target") else self._source
+            require(symbols == vocabulary.symbols, f"{self._path / name} does not match the export's dictionary")
 
     @contextmanager
     def _errors_as_user_errors(self) -> Iterator[None]:
@@ -96,24 +111,28 @@ class CTranslateModel:
     def _words(self, sources: list[list[int]]) -> list[list[str]]:
         return [[self._source.symbols[token] for token in source] for source in sources]
 
-    def _queue(self, sources: list[list[int]], beam: int, lenpen: float) -> list[Any]:
-        return self._translator().translate_batch(
-            self._words(sources),
-            asynchronous=True,
-            beam_size=beam,
-            length_penalty=lenpen,
-            use_vmap=self._shortlist,
-            disable_unk=True,
-            suppress_sequences=[[CONTROL_SYMBOLS[PAD]]],
-            max_decoding_length=min(max_output_length(len(sources[0])), self.max_source_length - 1),
-        )
+    def _search(self, sources: list[list[int]], beam: int, lenpen: float) -> list[list[int]]:
+        with self._errors_as_user_errors():
+            results = self._translator().translate_batch(
+                self._words(sources),
+                beam_size=beam,
+                length_penalty=lenpen,
+                use_vmap=self._shortlist,
+                disable_unk=True,
+                suppress_sequences=[[CONTROL_SYMBOLS[PAD]]],
+                max_decoding_length=min(max_output_length(len(sources[0])), self.max_source_length - 1),
+            )
+        return [self._target.to_ids(result.hypotheses[0]) for result in results]
 
 
-def _start_workers(path: Path, threads: int) -> Any:
+def _start_workers(path: Path, files: dict[str, _File], threads: int) -> Any:
     """Start a worker for each core. Threads inside each product made even a single sentence slower."""
     import ctranslate2
 
-    return ctranslate2.Translator(str(path), inter_threads=threads, intra_threads=1, max_queued_batches=-1)
+    contents = {name: file.data for name, file in files.items()}
+    return ctranslate2.Translator(
+        str(path), files=contents, inter_threads=threads, intra_threads=1, max_queued_batches=-1
+    )
 
 
 class CTranslateEngine:

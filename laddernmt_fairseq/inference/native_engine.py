@@ -1,11 +1,10 @@
 """Runs an export of a CTC model in the native engine."""
 
-import mmap
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from .. import folders, native
 from ..decoding.option_errors import require_option
@@ -14,14 +13,18 @@ from ..direction import Direction
 from ..errors import UserError, require
 from ..native import _engine
 from .engine import Pins
+from .exits import delaying_exit
+from .export_files import load_file
 
 # The manifest's details, each with a value for each source language. Without a language model, the second is empty.
 BLANK_PENALTIES, LM_SEARCHES = "blank_penalty_from", "lm_search_from"
-# Python handles Ctrl-C only between two calls of the engine.
-CALL_SENTENCES = 1000
-_LARGEST_INT = 2**31 - 1
-
-Content = TypeVar("Content")
+# A search has this set if it lost to greedy decoding on the validation set. Then it is used only on request.
+LOST_TO_GREEDY = "lost_to_greedy"
+# Python handles Ctrl-C only between two calls of the engine. So a call takes about this much processor time.
+CALL_SECONDS = 0.25
+# The tokens of the first call, and the most by which a call may multiply those of the one before.
+FIRST_CALL_TOKENS, MAX_GROWTH = 512, 8
+_MAX_THREADS, _LARGEST_INT = 1000, 2**31 - 1
 
 
 def weights_file(direction: Direction) -> str:
@@ -33,22 +36,19 @@ def lm_file(lang: str) -> str:
 
 
 class NativeEngine:
-    """Translates with a native export. Each file is checked and mapped into memory when it is first needed."""
+    """Translates with a native export, all of which it holds in memory."""
 
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        self._folder, self._manifest, self._threads = folder, manifest, min(threads, CALL_SENTENCES)
+        self._folder, self._details, self._threads = folder, manifest.details, min(threads, _MAX_THREADS)
         self._kernels = native.chosen_kernels()
-        self._has_lm = bool(manifest.details.get(LM_SEARCHES))
-        self._open = cache(self._map)
-        self._prepared = lru_cache(self._prepare)
-        self._checked = lru_cache(self._check)
+        both = Direction.both(manifest.langs)
+        self._models = {each: load_file(folder, manifest, weights_file(each), _engine.Model) for each in both}
+        lm_langs = manifest.langs if manifest.details.get(LM_SEARCHES) else []
+        self._lms = {lang: load_file(folder, manifest, lm_file(lang), _engine.LanguageModel) for lang in lm_langs}
 
     def check(self, options: DecodingOptions) -> None:
-        self._checked(options)
-
-    def _check(self, options: DecodingOptions) -> None:
         require_option(
-            self._has_lm or not options.lm,
+            self._lms or not options.lm,
             f"{self._folder} has no language model, which `lm` needs: export its run again with one",
         )
         require_option((options.ctc_beam or 0) <= MAX_LM_BEAM, f"`ctc_beam` must be at most {MAX_LM_BEAM} in an export")
@@ -71,51 +71,50 @@ class NativeEngine:
         batch_size: int,
         pins: list[Pins],
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        engine, search = self._prepared(direction, options)
-        refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, CALL_SENTENCES)
-        for start in range(0, len(sources), CALL_SENTENCES):
-            some = slice(start, start + CALL_SENTENCES)
+        engine, search = self.direction(direction), self._search(direction, options)
+        refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, _LARGEST_INT)
+        for rows in _short_calls(sources):
             try:
-                drafts = engine.translate(
-                    sources[some], search, refinements, options.stop_early, batch_size, pins[some]
-                )
+                with delaying_exit():
+                    drafts = engine.translate(
+                        sources[rows], search, refinements, options.stop_early, batch_size, pins[rows]
+                    )
             except ValueError as error:
                 raise UserError(f"{self._folder / weights_file(direction)} does not fit its folder: {error}") from None
-            yield from enumerate(drafts, start)
+            yield from enumerate(drafts, rows.start)
 
-    def direction(self, direction: Direction, refines: bool = False) -> _engine.Engine:
+    def direction(self, direction: Direction) -> _engine.Engine:
         """Return the engine from one language to the other. To refine, a ladder needs the reverse encoder too."""
-        model = self._open(weights_file(direction), _engine.Model)
-        reverse = self._open(weights_file(direction.reverse), _engine.Model) if refines else None
-        return _engine.Engine(model, reverse, self._threads, self._kernels)
+        return _engine.Engine(self._models[direction], self._models[direction.reverse], self._threads, self._kernels)
 
-    def _prepare(self, direction: Direction, options: DecodingOptions) -> tuple[_engine.Engine, _engine.Search]:
-        engine, details = self.direction(direction, bool(options.refinements)), self._manifest.details
-        uses_lm = self._has_lm and options.lm is not False
-        lm = self._open(lm_file(direction.target), _engine.LanguageModel) if uses_lm else None
+    def _search(self, direction: Direction, options: DecodingOptions) -> _engine.Search:
+        penalty, beam = options.blank_penalty, options.ctc_beam
         try:
-            if lm is None:
-                penalty = (
-                    details[BLANK_PENALTIES][direction.source]
-                    if options.blank_penalty is None
-                    else options.blank_penalty
-                )
-                return engine, _engine.Search(None, options.ctc_beam or 0, penalty)
-            beam, weights = options.ctc_beam or DEFAULT_LM_BEAM, details[LM_SEARCHES][direction.source]
-            search = _engine.Search(lm, beam, options.blank_penalty or 0, weights["lm_weight"], weights["length_bonus"])
+            if self._lms and options.lm is not False:
+                tuned, lm = self._details[LM_SEARCHES][direction.source], self._lms[direction.target]
+                if options.lm or LOST_TO_GREEDY not in tuned:
+                    weights = tuned["lm_weight"], tuned["length_bonus"]
+                    return _engine.Search(lm, beam or DEFAULT_LM_BEAM, penalty or 0, *weights)
+            penalty = self._details[BLANK_PENALTIES][direction.source] if penalty is None else penalty
+            return _engine.Search(None, beam or 0, penalty)
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{self._folder / folders.MANIFEST_FILE} is damaged") from None
-        return engine, search
-
-    def _map(self, name: str, read: Callable[[mmap.mmap], Content]) -> Content:
-        path = folders.checked_file(self._folder, self._manifest, name)
-        try:
-            with open(path, "rb") as file:
-                return read(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except ValueError as error:
-            raise UserError(f"{path} is damaged: {error}") from None
 
 
+def _short_calls(sources: list[list[int]]) -> Iterator[slice]:
+    """Yield the rows of each call of the engine. The time that one call took gives the size of the next."""
+    start, wanted = 0, float(FIRST_CALL_TOKENS)
+    while start < len(sources):
+        end, tokens = start + 1, len(sources[start])
+        while end < len(sources) and tokens < wanted:
+            end, tokens = end + 1, tokens + len(sources[end])
+        began = time.process_time()
+        yield slice(start, end)
+        seconds = max(time.process_time() - began, CALL_SECONDS / MAX_GROWTH)
+        start, wanted = end, tokens * CALL_SECONDS / seconds
+
+
+@lru_cache
 def _is_supported(options: DecodingOptions) -> bool:
     others = replace(options, refinements=None, stop_early=True, blank_penalty=None, ctc_beam=None, lm=None)
     return others == DecodingOptions(seed=options.seed)

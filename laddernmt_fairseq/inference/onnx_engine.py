@@ -1,8 +1,8 @@
 """Runs an export in ONNX Runtime. Neither torch nor fairseq is imported."""
 
+import mmap
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -21,7 +21,10 @@ from ..direction import Direction
 from ..errors import UserError, require
 from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
+from .exits import delaying_exit
+from .export_files import load_file
 from .forks import ProcessLocal
+from .workers import run_batches
 
 # The graphs' inputs and outputs. Each graph takes those that it needs from what the earlier ones gave.
 TOKENS, STATES, PRIOR, LATENT = "tokens", "states", "prior", "latent"
@@ -29,8 +32,8 @@ DRAFT, DRAFT_PRIOR = "draft", "draft_prior"
 PATH, SCORES, OFFSETS = "path", "scores", "offsets"
 Values = dict[str, np.ndarray]
 
-# The manifest's details: each graph's SHA-256, and the default number of refinements. Format 1 may lack both.
-GRAPH_DIGESTS, REFINEMENTS = "graphs", "refinements"
+# The manifest's detail with the default number of refinements. Format 1 may lack it.
+REFINEMENTS = "refinements"
 # Small batches keep their activations in the cache.
 BATCH_TOKENS = 256
 
@@ -42,9 +45,9 @@ def graph_file(direction: Direction, part: str = "") -> str:
 class Session:
     """One loaded ONNX graph. Threads may share it."""
 
-    def __init__(self, path: Path, settings: onnxruntime.SessionOptions, graph: bytes | None = None) -> None:
+    def __init__(self, path: Path, settings: onnxruntime.SessionOptions, graph: bytes) -> None:
         try:
-            self._session = onnxruntime.InferenceSession(graph or path, settings, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph, settings, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no common base class.
             raise UserError(f"{path} cannot be loaded: {error}") from error
         self.inputs = [value.name for value in self._session.get_inputs()]
@@ -55,51 +58,61 @@ class Session:
         return values | dict(zip(self.outputs, results, strict=True))
 
 
+class _Graph:
+    """The bytes of an ONNX file, and their session for each number of threads."""
+
+    def __init__(self, data: mmap.mmap | bytes) -> None:
+        self.data = bytes(data)
+        self.sessions: dict[int, ProcessLocal[Session]] = {}
+
+
 class Sessions:
-    """An export's graphs, each opened when it is first needed."""
+    """An export's graphs. All are read at once, and each becomes a session when it is first needed."""
 
     def __init__(self, folder: Path, manifest: folders.Manifest) -> None:
         self.folder = folder
         # Format 1 has the one-pass CTC model as a single graph.
         self.single = manifest.version == 1
-        digests = manifest.details.get(GRAPH_DIGESTS)
-        self._digests = digests if isinstance(digests, dict) else {}
-        self._open: dict[tuple[str, int], ProcessLocal[Session]] = {}
+        parts = [""] if self.single else ["encoder", "decoder", "posterior"]
+        names = [graph_file(direction, part) for direction in manifest.directions for part in parts]
+        stored = [name for name in names if name in manifest.file_digests or (folder / name).exists()]
+        self._graphs = {name: load_file(folder, manifest, name, _Graph) for name in stored}
 
     def get(self, name: str, threads: int) -> Session:
-        if (name, threads) not in self._open:
-            self._open.setdefault((name, threads), ProcessLocal(partial(self._load, name, threads)))
-        return self._open[name, threads]()
+        if name not in self._graphs:
+            raise UserError(f"{self.folder / name} is missing")
+        graph = self._graphs[name]
+        if threads not in graph.sessions:
+            start = partial(_start_session, self.folder / name, graph.data, self.single, threads)
+            graph.sessions.setdefault(threads, ProcessLocal(start))
+        with delaying_exit():
+            return graph.sessions[threads]()
 
-    def _load(self, name: str, threads: int) -> Session:
-        path, digest = self.folder / name, self._digests.get(name)
-        require(path.exists(), f"{path} is missing")
-        require(not digest or digest == folders.digest(path), f"{path} is damaged, or is from another export")
-        would_abort = self.single and not machine.has_vnni() and _runtime_version() < (1, 30)
-        return Session(path, self._settings(threads), _with_zero_point_inputs(path) if would_abort else None)
 
-    def _settings(self, threads: int) -> onnxruntime.SessionOptions:
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = threads
-        settings.log_severity_level = 3
-        # A memory plan for each length of sentence costs more than it saves.
-        settings.enable_mem_pattern = False
-        # Keep one graph's idle threads from spinning on the cores while the next graph runs.
-        settings.add_session_config_entry("session.force_spinning_stop", "1")
-        if not self.single:
-            # The graphs are written fused, and what the optimiser would fuse further runs slower.
-            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        elif not machine.has_vnni():
-            # Format 1 has 8-bit weights, on which such an x86's fastest kernel can overflow.
-            settings.add_session_config_entry("session.x64quantprecision", "1")
-        return settings
+def _start_session(path: Path, graph: bytes, single: bool, threads: int) -> Session:
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    settings.log_severity_level = 3
+    # A memory plan for each length of sentence costs more than it saves.
+    settings.enable_mem_pattern = False
+    # Keep one graph's idle threads from spinning on the cores while the next graph runs.
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    if not single:
+        # The graphs are written fused, and what the optimiser would fuse further runs slower.
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    elif not machine.has_vnni():
+        # Format 1 has 8-bit weights, on which such an x86's fastest kernel can overflow.
+        settings.add_session_config_entry("session.x64quantprecision", "1")
+        if _runtime_version() < (1, 30):
+            graph = _with_zero_point_inputs(path, graph)
+    return Session(path, settings, graph)
 
 
 def _runtime_version() -> tuple[int, ...]:
     return tuple(map(int, onnxruntime.__version__.split(".")[:2]))
 
 
-def _with_zero_point_inputs(path: Path) -> bytes:
+def _with_zero_point_inputs(path: Path, graph: bytes) -> bytes:
     """Return a graph of format 1 in which each product names its optional zero point, as an empty input.
 
     Without that, ONNX Runtime before 1.30 aborts when it guards against overflow. Python 3.10 has no newer one.
@@ -107,7 +120,7 @@ def _with_zero_point_inputs(path: Path) -> bytes:
     import onnx
 
     try:
-        model = onnx.load(path)
+        model = onnx.load_from_string(graph)
     except Exception as error:  # Whatever protobuf makes of a damaged byte.
         raise UserError(f"{path} cannot be loaded: {error}") from error
     for node in model.graph.node:
@@ -191,10 +204,9 @@ class OnnxEngine:
             histories = refine(decode(values), next_pass, refinements, options.stop_early)
             return list(zip(batch, histories, strict=True))
 
-        with ThreadPoolExecutor(workers) as pool:
-            # Longest first, so that the workers end together.
-            for translated in (pool.map if workers > 1 else map)(run, reversed(batches)):
-                yield from translated
+        # Longest first, so that the workers end together.
+        for translated in run_batches(run, batches[::-1], workers):
+            yield from translated
 
 
 def collapse(path: list[int]) -> list[int]:

@@ -5,19 +5,25 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from .. import folders, machine
 from ..decoding.option_errors import OptionError, naming_options, require_option
 from ..errors import UserError, require
 from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine, open_export
+from .exits import delaying_exit
 from .forks import ProcessLocal
 from .one_way import OneWay, Side
 from .pipeline import Line, Pipeline, Translation, with_scores
 
 StrPath = str | os.PathLike[str]
+
+# The translators that this process has loaded or inherited, by their `_id`.
+_loaded: "WeakValueDictionary[str, Translator]" = WeakValueDictionary()
 
 
 @contextmanager
@@ -33,8 +39,10 @@ def _root_logger_kept() -> Iterator[None]:
 class Translator:
     """Translates both ways between two languages. Make one with `Translator.load`."""
 
-    # The arguments of `load`, which are all that a pickle needs.
+    # What a pickle holds: a random name, the arguments of `load`, and a checksum of the model that they gave.
+    _id: str
     _origin: dict[str, Any]
+    _checksum: Callable[[], str]
 
     def __init__(self, folder: Path, langs: list[str], engine: Engine, one_way: bool = False) -> None:
         self.languages = tuple(langs)
@@ -46,12 +54,17 @@ class Translator:
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("languages", "source_languages", "_origin")}
+        state = {name: getattr(self, name) for name in ("languages", "source_languages", "_id", "_origin")}
+        return state | {"_checksum": self._checksum()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open the model at its first use, since a pool waits for ever for a worker that fails to unpickle."""
-        vars(self).update(state)
-        self._pipelines = ProcessLocal(lambda: Translator.load(**state["_origin"])._pipelines())
+        """Share the original's model, if this process has it. Otherwise open it at its first use.
+
+        That is late because a pool waits for ever for a worker that fails to unpickle.
+        """
+        held = _loaded.get(state["_id"])
+        original = ProcessLocal(lambda: held or _reopen(state))
+        vars(self).update(state, _checksum=lambda: state["_checksum"], _pipelines=lambda: original()._pipelines())
 
     @classmethod
     def load(
@@ -71,7 +84,7 @@ class Translator:
         A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
-        with naming_options(in_python=True):
+        with naming_options(in_python=True), delaying_exit():
             refuse_unknown(unknown, ["threads", "device", "reranker", "fp32", "data"])
             path, reranker = as_path("path", path), as_path("reranker", reranker) if reranker else None
             data = as_path("data", data) if data else None
@@ -81,6 +94,8 @@ class Translator:
             translator = cls._open(path, threads, device, reranker, fp32, data)
         paths = dict(path=path.absolute(), reranker=reranker and reranker.absolute(), data=data and data.absolute())
         translator._origin = dict(paths, threads=threads, device=device, fp32=fp32)
+        translator._id = os.urandom(16).hex()
+        _loaded[translator._id] = translator
         return translator
 
     @classmethod
@@ -95,9 +110,8 @@ class Translator:
                 reranker is None, f"{export} is an export, which makes one candidate; give its run for `reranker`"
             )
             manifest = folders.read_manifest(export, "model")
-            # Its files are opened when they are needed, and the program may have changed its folder by then.
-            engine = open_export(export.absolute(), manifest, threads or machine.core_count())
-            return cls(export, manifest.langs, engine, len(manifest.directions) == 1)
+            engine = open_export(export, manifest, threads or machine.core_count())
+            return cls._around(engine, export, manifest, manifest.own_digest)
         with _root_logger_kept():
             from ..checkpoints.stock import open_run_or_stock
             from ..checkpoints.torch_engine import set_threads, torch_engine
@@ -109,7 +123,16 @@ class Translator:
                 f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
             )
             in_torch = torch_engine(replace(run, stored_data=data or run.stored_data), reranker, threads, device, fp32)
-            return cls(run.text_folder, run.manifest.langs, in_torch, len(run.manifest.directions) == 1)
+            return cls._around(in_torch, run.text_folder, run.manifest, in_torch.checksum)
+
+    @classmethod
+    def _around(
+        cls, engine: Engine, folder: Path, manifest: folders.Manifest, checksum: Callable[[], str]
+    ) -> "Translator":
+        with folders.checked_text_files(folder, manifest):
+            translator = cls(folder, manifest.langs, engine, len(manifest.directions) == 1)
+        translator._checksum = cache(lambda: f"{checksum()} {sorted(manifest.text_files.values())}")
+        return translator
 
     def translate(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[str]:
         """Return one translation for each line, in order. A blank line stays blank.
@@ -159,3 +182,13 @@ class Translator:
         except OptionError as error:
             error.in_python = True
             raise
+
+
+def _reopen(state: dict[str, Any]) -> Translator:
+    """Load a pickled translator's model again. With another model, the workers of one pool would disagree."""
+    translator = _loaded.get(state["_id"]) or Translator.load(**state["_origin"])
+    require(
+        translator._checksum() == state["_checksum"],
+        f"{state['_origin']['path']} has changed since this Translator was loaded from it: load it again",
+    )
+    return _loaded.setdefault(state["_id"], translator)

@@ -19,7 +19,10 @@ Result = TypeVar("Result")
 
 
 class Lane:
-    """A queue and its threads. It opens the models anew, since CTranslate2 has a queue of its own in each."""
+    """A queue and its threads. It opens the models anew, since CTranslate2 has a queue of its own in each.
+
+    The lanes share what was read from the models' files, as all translators of a process do.
+    """
 
     def __init__(self, paths: list[Path], threads: int, capacity: int) -> None:
         self.models = Models(paths, threads)

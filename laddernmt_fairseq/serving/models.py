@@ -27,7 +27,7 @@ class Models:
             for source in translator.source_languages:
                 (target,) = set(translator.languages) - {source}
                 require((source, target) not in self._translators, f"{path} is a second model for {source}-{target}")
-                # An engine opens its files late. A damaged one should stop the start, and not a request.
+                # An engine starts at its first use. A failure should stop the server's start, and not a request.
                 translator.translate(["a"], source)
                 self._translators[source, target] = translator
         self.languages = list(dict.fromkeys(lang for pair in self._translators for lang in pair))

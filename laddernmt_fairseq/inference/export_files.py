@@ -1,0 +1,46 @@
+"""Reading an export's files into memory, so that nothing that later happens to them can change a loaded model."""
+
+import hashlib
+import mmap
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from .. import folders
+from ..errors import UserError
+
+Content = TypeVar("Content")
+
+# By the file's checksum and its parser.
+_loaded: WeakValueDictionary[tuple[str, object], Any] = WeakValueDictionary()
+
+
+def load_file(
+    folder: Path, manifest: folders.Manifest, name: str, parse: Callable[[mmap.mmap | bytes], Content]
+) -> Content:
+    """Read one of an export's files, check the bytes that were read, and parse them.
+
+    A process holds one copy of the result, however often it loads the same file.
+    """
+    data = _read(folders.export_file(folder, name))
+    digest = hashlib.sha256(data).hexdigest()
+    folders.require_digest(folder, manifest, name, digest)
+    try:
+        return _loaded.get((digest, parse)) or _loaded.setdefault((digest, parse), parse(data))
+    except ValueError as error:
+        raise UserError(f"{folder / name} is damaged: {error}") from None
+
+
+def _read(path: Path) -> mmap.mmap | bytes:
+    """Return a copy of the file. Unlike `bytes`, anonymous memory starts on a cache line, as the kernels like it."""
+    with open(path, "rb") as file:
+        if not (size := os.fstat(file.fileno()).st_size):
+            return b""
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        with suppress(AttributeError, OSError):  # Huge pages fill faster, where the system has them.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        file.readinto(memory)
+        return memory
