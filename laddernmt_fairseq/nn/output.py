@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..arithmetic import round_up
 from ..text.symbols import BLANK, PAD, UNK
@@ -12,6 +13,10 @@ from .fast import ROW_MULTIPLE, Bf16Capable, padded_bf16
 
 # On a CPU, equal blocks of logits stay in the cache and reuse each other's memory.
 CPU_BLOCK_ROWS = 256
+# Half of the largest number in fp16.
+FP16_ROOM = 2.0**15
+# For each tensor of states in fp16 training, the fp32 tables that its losses share.
+_FP32_TABLES = WeakIdKeyDictionary()
 
 
 def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tensor]:
@@ -28,11 +33,14 @@ def sample_words(size: int, needed: Tensor, samples: int) -> tuple[Tensor, Tenso
 
 
 class LogPartition(torch.autograd.Function):
-    """Computes logsumexp(states · weightᵀ + offsets) for (N, D) states. Its backward pass is only matrix products."""
+    """Computes logsumexp(states · weightᵀ + offsets) for (N, D) states. Its backward pass is only matrix products.
+
+    With fp16 states the products are in fp16, but the weight's gradient is in fp32.
+    """
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, weight: Tensor, bf16: bool, offsets: Tensor | None = None) -> Tensor:
-        x, weight = (padded_bf16(states), weight.bfloat16()) if bf16 else (states, weight)
+        x, weight = (padded_bf16(states), weight.bfloat16()) if bf16 else (states, weight.to(states.dtype))
         exact = torch.promote_types(states.dtype, torch.float32)
         probs, results = [], []
         for block in x.split(CPU_BLOCK_ROWS if x.is_cpu else len(x)):
@@ -47,12 +55,19 @@ class LogPartition(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         states, weight, *probs = ctx.saved_tensors
-        grad = grad[:, None].to(states.dtype)
-        scaled = padded_bf16(grad * states) if ctx.bf16 else grad * states
-        weight_grad = torch.zeros_like(weight, dtype=states.dtype)
+        grad = grad[:, None]
+        states_grad = grad * torch.cat([block @ weight for block in probs])[: len(states)]
+        scaled, unit = grad * states, None
+        if ctx.bf16:
+            scaled = padded_bf16(scaled)
+        elif states.dtype == torch.half:
+            # No probability is above 1, so in this unit no sum over the rows can overflow.
+            unit = (scaled.abs().sum(0).amax() / FP16_ROOM).clamp(min=torch.finfo(scaled.dtype).tiny)
+            scaled = scaled / unit
+        weight_grad = torch.zeros_like(weight, dtype=grad.dtype)
         for block, rows in zip(probs, scaled.split(len(probs[0])), strict=True):
-            weight_grad += block.T @ rows
-        return grad * torch.cat([block @ weight for block in probs])[: len(states)], weight_grad, None, None
+            weight_grad += block.T @ rows.to(block.dtype)
+        return states_grad.to(states.dtype), weight_grad if unit is None else weight_grad.mul_(unit), None, None
 
 
 class OutputLayer(Bf16Capable):
@@ -71,28 +86,28 @@ class OutputLayer(Bf16Capable):
 
     def log_partition(self, states: Tensor, mask: Tensor, targets: Tensor | None = None) -> Tensor:
         """Return the log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
+        weight, offsets = self._weight_for(states), None
         if self.plain:
-            return F.linear(states, self.table.weight).float().logsumexp(-1) * mask
-        weight, offsets = self.table.weight, None
+            return _dot(states, weight.T).logsumexp(-1) * mask
         if self.training and targets is not None and 0 < 2 * self.samples < len(weight):
             needed = F.pad(targets.flatten(), (1, 0), value=BLANK).unique()
             if len(needed) < len(weight) // 2:
                 words, offsets = sample_words(len(weight), needed, self.samples)
-                weight = self.table(words)
+                weight = self._rows(states, words)
         real = LogPartition.apply(states[mask], weight, self.uses_bf16(states), offsets)
         return real.new_zeros(mask.shape).masked_scatter(mask, real)
 
     def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Return the logits of each sentence's own (B, T) tokens at all its positions: (B, L, T)."""
-        return (states @ self.table(tokens).mT).float()
+        return _dot(states, self._rows(states, tokens).mT)
 
     def logit_at(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Return the logit of one token at each position: (B, L)."""
-        return (states * self.table(tokens)).float().sum(-1)
+        return (states * self._rows(states, tokens)).float().sum(-1)
 
     def mean_logit(self, states: Tensor) -> Tensor:
         """Return the mean logit over the vocabulary, which is all that label smoothing needs: (B, L)."""
-        return (states @ self.table.weight.mean(0)).float()
+        return _dot(states, self._weight_for(states).mean(0))
 
     def log_probs(self, states: Tensor) -> Tensor:
         """Return the (B, L, V) log-probabilities for decoding, with -inf for symbols that must never be written."""
@@ -100,3 +115,26 @@ class OutputLayer(Bf16Capable):
         log_probs[..., PAD] = log_probs[..., UNK] = -torch.inf
         log_probs[..., self.words :] = -torch.inf
         return log_probs
+
+    def _weight_for(self, states: Tensor) -> Tensor:
+        """Return the table or, in fp16 training, an fp32 copy that all the losses of these `states` share.
+
+        The gradients of the partition and of the targets are large, and nearly cancel. They meet in the copy, so only
+        their sum must fit in fp16, as with an ordinary softmax.
+        """
+        weight = self.table.weight
+        if weight.dtype != torch.half or not torch.is_grad_enabled():
+            return weight
+        copies = _FP32_TABLES.setdefault(states, {})
+        if self.table not in copies:
+            copies[self.table] = weight.float()
+        return copies[self.table]
+
+    def _rows(self, states: Tensor, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, self._weight_for(states))
+
+
+def _dot(states: Tensor, weights: Tensor) -> Tensor:
+    """Multiply in the precision of the `weights`, even under --amp, and return fp32."""
+    with torch.autocast(states.device.type, enabled=False):
+        return (states.to(weights.dtype) @ weights).float()
