@@ -26,10 +26,15 @@ class Clock:
         return min(1.0, max(by_updates, by_time))
 
 
+def exchange_device() -> str:
+    """Return the device whose tensors the ranks can send to each other."""
+    return "cuda" if torch.distributed.get_backend() == "nccl" else "cpu"
+
+
 def _on_rank_0(seconds: float) -> float:
     """Return rank 0's time, since ranks with different learning rates would drift apart."""
     if not torch.distributed.is_initialized():
         return seconds
-    shared = torch.tensor(seconds, device="cuda" if torch.distributed.get_backend() == "nccl" else "cpu")
+    shared = torch.tensor(seconds, device=exchange_device())
     torch.distributed.broadcast(shared, src=0)
     return float(shared)

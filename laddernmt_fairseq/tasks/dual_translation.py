@@ -39,6 +39,7 @@ from . import origin, validation
 from .bleu import BleuCounter
 from .data_folder import choose_direction, shards_of
 from .generation import parallel_generator
+from .memory import MemoryGuard
 from .raw_text import BPE_NAME
 from .samples import Result, Sample, add_up, emptied, oriented
 from .trainer_patches import patch_fairseq_for_training
@@ -75,6 +76,7 @@ class DualTranslationTask(TranslationTask):
         self.folder = shards_of(cfg.data)[0]
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
         self.updates, self.progress = 0, 0.0
+        self.memory_guard = MemoryGuard()
         self._model: DualModel | None = None
         self._tuning = False
         self._training_batches: Any = None
@@ -180,7 +182,8 @@ class DualTranslationTask(TranslationTask):
             self.updates, self._has_stepped = update_num, True
             self.progress = max(self.clock.progress(update_num), self._share_of_epochs())
             metrics.log_scalar("progress", self.progress, weight=0, round=3)
-        return super().train_step(sample, model, partial(self.loss, criterion), optimizer, update_num, ignore_grad)
+        step, loss = super().train_step, partial(self.loss, criterion)
+        return self.memory_guard.batch(partial(step, sample, model, loss, optimizer, update_num, ignore_grad))
 
     @cached_property
     def clock(self) -> Clock:

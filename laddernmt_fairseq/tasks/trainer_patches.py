@@ -3,6 +3,7 @@
 from functools import cache
 
 from .. import compat
+from .memory import guard_trainer
 from .origin import sign
 from .restoring import read_for_trainer
 
@@ -13,3 +14,4 @@ def patch_fairseq_for_training() -> None:
     compat.restore_with(read_for_trainer)
     compat.let_task_hold_patience()
     compat.allow_colons_in_folders()
+    guard_trainer()
