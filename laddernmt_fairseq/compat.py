@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import re
 import shutil
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from inspect import signature
@@ -18,13 +20,17 @@ from fairseq.models import ARCH_CONFIG_REGISTRY, MODEL_DATACLASS_REGISTRY, MODEL
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf, open_dict
+from torch.multiprocessing import ProcessRaisedException
 
 from . import atomic
+from .errors import UserError
 
 # Stands for "--iter-decode-max-iter was not given".
 MODEL_DECIDES = -1
 FUSED_COPIES = [f"{part}_{kind}" for part in ("in_proj", "out_proj", "fc1", "fc2") for kind in ("weight", "bias")]
 _NUMPY_CORES = ("core", "_core")
+# The ranks that fairseq spawns for GPUs report only the text of their traceback.
+_SPAWNED_MISTAKE = re.compile(rf"^{UserError.__module__}\.UserError: (.*)\s*\Z", re.MULTILINE)
 
 
 @cache
@@ -41,6 +47,25 @@ def allow_checkpoints() -> None:
         (builder, f"numpy.{core}.multiarray.{builder.__name__}") for builder in builders for core in _NUMPY_CORES
     ]
     torch.serialization.add_safe_globals([argparse.Namespace, *renamed, *kinds])
+
+
+def show_mistakes_in_one_line() -> None:
+    """Make fairseq's commands print a `UserError` as ours do, with no traceback. Other programs are left alone."""
+    if "fairseq_cli" not in sys.modules:
+        return
+    stock_hook = sys.excepthook
+
+    def show(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if isinstance(error, UserError):
+            message = str(error)
+        elif isinstance(error, ProcessRaisedException) and (found := _SPAWNED_MISTAKE.search(str(error))):
+            message = found[1]
+        else:
+            return stock_hook(kind, error, traceback)
+        sys.stderr.write(f"{Path(sys.argv[0]).name}: error: {message}\n")
+
+    sys.excepthook = show
+    os.environ.setdefault("HYDRA_FULL_ERROR", "1")  # Or else Hydra prints each error itself.
 
 
 def save_checkpoints_whole(amend: Callable[[dict[str, Any], Path], dict[str, Any]]) -> None:

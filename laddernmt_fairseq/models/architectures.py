@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Optional, TypeVar
 
 from fairseq.dataclass import FairseqDataclass
+from fairseq.file_io import PathManager
 from fairseq.models import register_model
 from omegaconf import OmegaConf, open_dict
 
@@ -117,5 +118,8 @@ def _restored_checkpoint(run: Any) -> Path | None:
     if not hasattr(run, "restore_file"):
         return None
     last = Path(run.save_dir, LAST_CHECKPOINT)
+    if run.restore_file == LAST_CHECKPOINT and (start := run.finetune_from_model) and not last.is_file():
+        # Given a folder, fairseq would train from random weights.
+        require(PathManager.isfile(start), f"--finetune-from-model {start} is not a checkpoint's file")
     paths = [last, run.finetune_from_model] if run.restore_file == LAST_CHECKPOINT else [run.restore_file]
     return next((Path(path) for path in paths if path and Path(path).is_file()), None)

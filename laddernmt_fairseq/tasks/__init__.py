@@ -5,3 +5,4 @@ from .. import compat, criterions, optim
 __all__ = ["criterions", "optim"]
 
 compat.allow_checkpoints()
+compat.show_mistakes_in_one_line()

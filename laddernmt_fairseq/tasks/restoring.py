@@ -1,5 +1,7 @@
 """How training opens the checkpoint that it resumes or fine-tunes: as safely as every other command."""
 
+from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +10,23 @@ from torch import nn
 from ..checkpoints.allowed import OWN_MODELS, model_options
 from ..checkpoints.state import State, read_state
 from ..compat import FUSED_COPIES
-from ..errors import require
+from ..config import NatMachine, NatObjective
+from ..errors import UserError, require
 from . import origin
 
 # In half precision fairseq wraps the optimiser, and stores the wrapper's name with the inner optimiser's state.
 _WRAPPERS = {"FP16Optimizer", "AMPOptimizer"}
+# Stored options that are not to blame for weights of another shape.
+_WEIGHTLESS = {"arch", "_name", *(option.name for option in (*fields(NatMachine), *fields(NatObjective)))}
 
 
 def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool, resets_optimizer: bool) -> State:
     """Return the state that `trainer` is to restore. `afresh` says that it starts a new run from these weights."""
     state = read_state(checkpoint)
-    model_options(state, checkpoint, OWN_MODELS)
+    options = model_options(state, checkpoint, OWN_MODELS)
     is_trained = isinstance(state.get("extra_state"), dict) and state.get("optimizer_history")
     require(is_trained, f"{checkpoint} is not from fairseq-train")
+    _require_fitting_weights(trainer, state, options, checkpoint)
     origin.check_restored(trainer.task, state["extra_state"], afresh)
     if afresh:
         # Otherwise the old run's time would count against the new one's limit, and could end it at once.
@@ -29,8 +35,39 @@ def read_for_trainer(trainer: Any, checkpoint: Path, afresh: bool, resets_optimi
     if "last_optimizer_state" in state and not resets_optimizer:
         _forget_fused_copies(trainer.get_model(), state)
         _allow_another_precision(trainer, state)
+        _require_same_optimizer(trainer, state, checkpoint)
     trainer.task.clock.resume_at(state["extra_state"].get("previous_training_time", 0))
     return state
+
+
+def _require_fitting_weights(trainer: Any, state: State, stored: Namespace, checkpoint: Path) -> None:
+    """Refuse weights that the model cannot take, and say what differs. fairseq only says that loading failed."""
+    model, arch = trainer.get_model(), trainer.cfg.model._name
+    try:
+        model.load_state_dict(state["model"], strict=True)
+        return
+    except (RuntimeError, KeyError):
+        pass
+    refusal = f"the weights of {checkpoint} do not fit this model"
+    require(stored.arch == arch, f"{refusal}: it was trained with --arch {stored.arch}, not {arch}")
+    langs = sorted(state["extra_state"].get(origin.DICTIONARIES_KEY) or model.langs)
+    require(langs == model.langs, f"{refusal}: its languages are {' and '.join(langs)}")
+    flags = [
+        f"--{name.replace('_', '-')} {value}"
+        for name, value in vars(stored).items()
+        if name not in _WEIGHTLESS and value != getattr(model.cfg, name)
+    ]
+    cause = " ".join(flags) or f"other dictionaries than those of {trainer.task.folder}"
+    raise UserError(f"{refusal}: it was trained with {cause}")
+
+
+def _require_same_optimizer(trainer: Any, state: State, checkpoint: Path) -> None:
+    last = state["optimizer_history"][-1]
+    for part, own in ("criterion", trainer.get_criterion()), ("optimizer", trainer.optimizer):
+        require(
+            last[f"{part}_name"] == type(own).__name__,
+            f"{checkpoint} was trained with another --{part}: give that one, or add --reset-optimizer",
+        )
 
 
 def _forget_fused_copies(model: nn.Module, state: State) -> None:

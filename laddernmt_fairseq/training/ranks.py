@@ -32,7 +32,7 @@ _PR_SET_PDEATHSIG = 1
 _STATS = re.compile(r"\| (?P<tag>\w+) \| (?P<json>\{\".*\})$")
 _TRACEBACK = re.compile(r"\[rank\d+\]:(?= Traceback)")
 _HYDRA_SYNTAX = re.compile(r"\$\{|\\'|\\$")
-_REFUSAL = re.compile(r"(?:UserError|^\S+: error): (.*)")
+_REFUSAL = re.compile(r"(?:UserError|^(?:\[rank\d+\]: )?\S+: error): (.*)")
 
 
 class TrainingFailed(OSError):
