@@ -1,0 +1,118 @@
+"""Markdown: CommonMark with GitHub's additions, front matter and maths.
+
+The translation of each paragraph, heading, cell, title and HTML block is put into the source, and all else stays.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from os.path import commonprefix
+
+from markdown_it.token import Token
+
+from ....direction import Direction
+from ...document import Document, Malformed
+from .. import html
+from ..passage import Embedded, Joined, Passage, line_at, spliced
+from .parser import MAX_NESTING, Context, parse_blocks
+from .reading import read_inline, with_title
+from .writing import write_inline
+
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t\r]*\n(?![ \t\r]*\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t\r]*$", re.M)
+_Part = tuple[int, int, Document]
+
+
+def read(source: str, direction: Direction) -> Document:
+    """Read a document. Any text is Markdown, so little is refused."""
+    if "\0" in source:
+        raise Malformed(line_at(source, source.index("\0")), "this is not text: it has a null character")
+    front_matter = _FRONT_MATTER.match(source)
+    lines = _Lines(source, front_matter.end() if front_matter else 0)
+    context = Context(direction, {})
+    return spliced(source, _parts(parse_blocks("\n".join(lines.texts), context.env), lines, context))
+
+
+class _Lines:
+    """The lines of a source. The parser tells which of them hold a block, and this finds its very place."""
+
+    def __init__(self, source: str, start: int) -> None:
+        found = list(re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)").finditer(source, start))
+        self.source = source
+        self.texts = [line[1] for line in found]
+        self.starts = [line.start() for line in found]
+
+    def block(self, first: int, content: str) -> tuple[int, int, str, str]:
+        """Return a block's start and end, its content, and what its later lines start with, such as `> `."""
+        pieces = content.strip(" \t\n").split("\n")
+        lines = self.texts[first : first + len(pieces)]
+        start = self.starts[first] + lines[0].rfind(pieces[0])
+        end = self.starts[first + len(pieces) - 1] + lines[-1].rfind(pieces[-1].lstrip()) + len(pieces[-1].lstrip())
+        prefix = None
+        for number, line in enumerate(lines[1:], 1):
+            line = line.rstrip(" \t") if number == len(lines) - 1 else line
+            # The parser has put spaces for a tab that is partly the container's indent.
+            pieces[number] = commonprefix([line[::-1], pieces[number][::-1]])[::-1]
+            if prefix is None and pieces[number]:
+                prefix = line.removesuffix(pieces[number])
+        return start, end, "\n".join(pieces), prefix or ""
+
+
+def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Part]:
+    reached = 0
+    for parent, token in zip([Token("", "", 0), *tokens], tokens, strict=False):
+        if not token.map:
+            continue
+        first = token.map[0]
+        if token.level >= MAX_NESTING - 1:
+            raise Malformed(line_at(lines.source, lines.starts[first]), "lists and quotes nest too deep")
+        if token.type == "definition" and token.meta["url"] not in ("", "#"):  # `[//]: # (...)` is a comment.
+            start, last = lines.starts[first], token.map[1] - 1
+            end = lines.starts[last] + len(lines.texts[last])
+            if title := with_title(lines.source[start:end], token.meta["title"]):
+                yield start, end, title
+        elif token.type == "inline" and parent.tag in ("td", "th"):
+            raw = token.content.replace("|", "\\|")
+            start = lines.source.index(raw, max(reached, lines.starts[first]))
+            reached = start + len(raw)
+            # A cell's text is as free as a heading's, unless it starts the line.
+            frame = "# {}" if "|" in lines.source[max(lines.starts[first], start - 1000) : start] else "{}"
+            yield start, reached, Embedded(raw, _passage(token.content, frame, context), _cell)
+        elif token.type in ("inline", "html_block") and token.content.strip():
+            start, end, content, prefix = lines.block(first, token.content)
+            if token.type == "html_block":
+                part = _html_block(content, context)
+            else:
+                frame = "{}" if parent.tag == "p" else "# {}" if "#" in parent.markup else "{}\n" + parent.markup * 3
+                part = _passage(content, frame, context)
+            yield start, end, Embedded(lines.source[start:end], part, partial(_indented, prefix=prefix))
+
+
+def _passage(content: str, frame: str, context: Context) -> Document:
+    text, spelling = read_inline(content, context)
+    return Passage(text, lambda text: write_inline(text, spelling, frame, context) or content)
+
+
+def _cell(content: str) -> str:
+    return content.replace("|", "\\|") + " " * content.endswith("\\")
+
+
+def _indented(content: str, prefix: str) -> str:
+    return content.replace("\n", f"\n{prefix}")
+
+
+def _html_block(content: str, context: Context) -> Document:
+    """Read a block of HTML, and write it so that it is still one block."""
+
+    def outline(block: str) -> list[str]:
+        return [token.type for token in parse_blocks(block, {})]
+
+    def join(written: list[str]) -> str:
+        block = re.sub("[\0\r]", " ", written[0])
+        if "\n\n" not in content:
+            block = re.sub(r"\n\s*\n", "\n", block)
+        # Most tags start a block only if they stand alone on its first line.
+        alone = re.sub(r"""\A(<(?:[^>"']|"[^"]*"|'[^']*')*>)\s*""", "\\1\n", block)
+        candidates = (block, alone, f"<div>{block}</div>")
+        return next((block for block in candidates if outline(block) == outline(content)), content)
+
+    return Joined([html.read(content, context.direction)], join)

@@ -1,0 +1,104 @@
+"""markdown-it, set up to keep the source of each piece of inline markup."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from mdit_py_plugins.footnote import footnote_plugin
+
+from ....direction import Direction
+from ..tags import ELEMENT
+
+MAX_NESTING = 64
+_Rule = Callable[[StateInline, bool], bool]
+# An address that GitHub makes a link of.
+_ADDRESS_START = r"(?<![\w/])(?:https?://|ftp://|www\.)"
+_IN_ADDRESS = r"[^\s<>()\[\]`]"
+# What stays as it is, besides CommonMark's own markup. The name of each group is its token's type.
+_KEPT = re.compile(
+    # A task's box, an alert, and a table of contents.
+    r"(?P<fixed>\A\[[ xX]\](?=\s)|\A\[!\w+\][-+]?(?![(\[])|\A\[TOC\]\Z"
+    # A line for a site's generator: a container, an admonition, a template's tag, or an import of MDX.
+    r"|^(?::::|!!! |\?\?\?\+? |=== \").*|^(?:\{%|\{\{[<%]).{0,1000}\}[ \t]*$"
+    r"|\A(?:import .* from ['\"]|export const )(?s:.*)"
+    # The attributes of a heading, and the colon that starts a definition.
+    r"|\{:? ?[#.][^{}\n]{1,200}\}$|(?<=\n): )"
+    r"|(?P<mark>\[\^[^\[\]\s]{1,200}\](?!\(|\[(?!\^)))"
+    rf"|(?P<word>{_ADDRESS_START}(?:{_IN_ADDRESS}|\({_IN_ADDRESS}{{0,200}}\))+(?<![?!.,:;*_~'\"\\])"
+    r"|\$\$[^$]{1,5000}\$\$|\$`[^`]{1,1000}`\$|\$(?!\s)[^$`]{1,1000}(?<![\s\\])\$(?!\d)"
+    r"|\{\{[^\n]{1,500}?\}\}+|\{%[^\n]{1,500}?%\}|\[\[[^\[\]\n]{1,200}\]\](?![(\[])"
+    r"|(?<![\w:]):[a-z+-][\w+-]{0,50}:(?![\w`]))"
+    rf"|(?P<html_inline>{ELEMENT})"
+    r"|(?P<hardbreak>(?:(?<! ) {2,}|\\)\n[ \t]*)|(?P<softbreak> ?\n[ \t]*)",
+    re.M,
+)
+
+
+class Context(NamedTuple):
+    """What all parts of a document share. `env` holds its link definitions."""
+
+    direction: Direction
+    env: dict[str, Any]
+
+
+def parse_blocks(source: str, env: dict[str, Any]) -> list[Token]:
+    """Return the blocks of a source, with their inline content unparsed. Its link definitions go into `env`."""
+    return _parser().block.parse(source, _parser(), env, []) or []
+
+
+def parse_inline(content: str, env: dict[str, Any]) -> list[Token]:
+    """Return the tokens of a block's content. The `markup` of each is its source, and a link's end has its target."""
+    return _parser().inline.parse(content, _parser(), env, [])
+
+
+@cache
+def _parser() -> MarkdownIt:
+    options = {"maxNesting": MAX_NESTING, "inline_definitions": True, "strikethrough_single_tilde": True}
+    parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
+    parser.use(footnote_plugin).use(dollarmath_plugin, allow_blank_lines=False)
+    parser.disable(["footnote_inline", "footnote_ref", "math_inline"])
+    # Nothing is rendered, so any target will do.
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    inline = parser.inline
+    inline.terminator_re = re.compile(rf"{inline.terminator_re.pattern}|{_ADDRESS_START}|(?<! ) +\n")
+    inline.ruler.before("text", "kept", _kept)
+    for name, rule in [
+        ("backticks", rules_inline.backtick),
+        ("autolink", rules_inline.autolink),
+        ("link", rules_inline.link),
+        ("image", rules_inline.image),
+    ]:
+        inline.ruler.at(name, _recording(rule))
+    return parser
+
+
+def _kept(state: StateInline, silent: bool) -> bool:
+    if not (found := _KEPT.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push(found.lastgroup or "", "", 0).markup = found[0]
+    state.pos = found.end()
+    return True
+
+
+def _recording(rule: _Rule) -> _Rule:
+    """Make a rule note its source in its last token. For a link, `info` is the part that follows its text."""
+
+    def run(state: StateInline, silent: bool) -> bool:
+        start, count = state.pos, len(state.tokens)
+        if not rule(state, silent):
+            return False
+        if len(state.tokens) > count:
+            token = state.tokens[-1]
+            token.markup = state.src[start : state.pos]
+            if token.markup[0] in "![":
+                text_end = state.md.helpers.parseLinkLabel(state, state.src.index("[", start))
+                token.info = state.src[text_end : state.pos]
+        return True
+
+    return run
