@@ -5,8 +5,9 @@ import copy
 import json
 import shutil
 import sys
+from collections import defaultdict
 from html.parser import HTMLParser
-from itertools import chain, product
+from itertools import chain, combinations, product
 from pathlib import Path
 from statistics import NormalDist
 
@@ -15,9 +16,11 @@ import pytest
 import sacrebleu
 import torch
 import torch.nn.functional as F
+from browser import LAPTOP, PHONE, needs_browser, open_browser, set_width
 from fairseq.data import Dictionary
 from helpers import SMALL, SYSTEMS, build, random_batch, small_model, write_lines
 from helpers import run as run_command
+from matplotlib.text import Text
 from sklearn.cross_decomposition import CCA
 from sklearn.decomposition import PCA
 from sklearn.metrics import r2_score
@@ -25,6 +28,7 @@ from torch.distributions import Normal, kl_divergence
 
 from laddernmt_fairseq import Translator, folders
 from laddernmt_fairseq.analysis import figures, latents, maps, sharing, translations
+from laddernmt_fairseq.analysis.conclusions import conclusion
 from laddernmt_fairseq.analysis.measures import measure, untrained_model
 from laddernmt_fairseq.analysis.page import format_number, render_page, word_changes
 from laddernmt_fairseq.analysis.pairs import Pairs, read_pairs
@@ -41,6 +45,8 @@ STORED = Path(__file__).parent / "stored"
 LANGS = ["en", "de"]
 MARKUP = '<script>alert("$x$")</script> &amp; {{ 1 }}'
 RUN_NAME = '<img src=x onerror="1">$\\frac$ 模型'
+# Matplotlib's default, at which it measures text.
+TEST_DPI = 100
 
 
 @pytest.fixture(autouse=True)
@@ -279,7 +285,15 @@ def test_text_without_codes_stays_tokenised(tmp_path):
 
 
 def test_words_are_kept_new_or_dropped():
-    assert word_changes("a b c d", "a x y c") == [("kept", "a"), ("new", "x y"), ("kept", "c"), ("dropped", "d")]
+    expected = [("kept", "a"), ("dropped", "b"), ("new", "x y"), ("kept", "c"), ("dropped", "d")]
+    assert word_changes("a b c d", "a x y c") == expected
+
+
+def test_the_changes_hold_every_word_of_both_sentences():
+    sentences = [" ".join(words) for length in range(4) for words in product("abc", repeat=length)]
+    for old, new in product(sentences, repeat=2):
+        for sentence, absent in (old, "new"), (new, "dropped"):
+            assert " ".join(phrase for change, phrase in word_changes(old, new) if change != absent) == sentence
 
 
 def test_a_number_has_a_true_minus_and_no_sign_on_zero():
@@ -328,27 +342,50 @@ def random_run(folder, data, arch, **options):
 
 def analyze(out, data, *args):
     main(["analyze", *map(str, args), "--data", str(data), "--out", str(out)])
+    return read_report(out)
+
+
+def read_report(out):
     report, html = ((out / f"report.{kind}").read_text(encoding="utf-8") for kind in ("json", "html"))
     return json.loads(report), Page(html)
 
 
 @pytest.fixture(scope="module")
-def full_report(marked_up, tmp_path_factory):
-    """The JSON, page and pictures for a run without a latent, a ladder that shares a part of its own, and a VNMT."""
+def drawn_report(marked_up, tmp_path_factory):
+    """The report on a run without a latent, a ladder that shares a part of its own, and a VNMT.
+
+    Returns its folder, and for each figure the box of each text in it.
+    """
     folder = tmp_path_factory.mktemp("full_report")
     torch.manual_seed(0)
     runs = [
         random_run(folder / RUN_NAME, marked_up, "ladder_fullynat", latent_dim=0),
         random_run(folder / f"{RUN_NAME}2", marked_up, "ladder_lanmt", latent_dim=8),
-        random_run(folder / "vnmt", marked_up, "vnmt_nat_fullynat", latent_dim=8, posterior_layers=1),
+        random_run(folder / ("vnmt_" * 12), marked_up, "vnmt_nat_fullynat", latent_dim=8, posterior_layers=1),
     ]
+    boxes, draw = defaultdict(dict), Text.draw
+
+    def draw_and_note(text, renderer):
+        draw(text, renderer)
+        if text.get_visible() and text.get_text():
+            boxes[text.figure][text] = text.get_window_extent(renderer)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(figures, "DOTS_PER_INCH", 30)
+        patch.setattr(figures, "DOTS_PER_INCH", TEST_DPI)
+        patch.setattr(Text, "draw", draw_and_note)
         # PCA stands in for both methods. Other tests run the real t-SNE.
         patch.setattr(maps, "TSNE", lambda **_: PCA(2))
         patch.setattr(maps, "import_umap", lambda: lambda **_: PCA(2))
-        report, page = analyze(folder / "out", marked_up, *runs)
-    return report, page, {path.name: path.read_bytes() for path in (folder / "out").glob("*.png")}
+        analyze(folder / "out", marked_up, *runs)
+    return folder / "out", boxes
+
+
+@pytest.fixture(scope="module")
+def full_report(drawn_report):
+    """That report's JSON, page and pictures."""
+    out, _ = drawn_report
+    pictures = {path.name: figures.Picture(path.read_bytes(), b"") for path in out.glob("*.png")}
+    return *read_report(out), pictures
 
 
 def test_the_json_has_each_runs_measures(full_report):
@@ -371,7 +408,8 @@ def test_the_page_stands_alone(full_report):
     assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     shown = [base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True) for source in sources]
-    assert sorted(shown) == sorted(pictures.values()) and len(shown) == 2 + 3 * 2
+    assert sorted(shown) == sorted(picture.wide for picture in pictures.values()) and len(shown) == 2 + 3 * 2
+    assert all(attributes["srcset"].startswith("data:image/png;") for tag, attributes in page.tags if tag == "source")
     assert "font-variant-numeric" in page.text  # The style sheet.
 
 
@@ -405,14 +443,80 @@ def test_an_example_marks_the_words_that_changed(full_report):
     report = copy.deepcopy(report)
     report["runs"][1]["examples"]["en-de"][0].update(prior="a b c <d>", refinements=["a <x> c", "a <x> c e"])
     html = render_page(report, pictures)
-    assert "<bdi>a <mark>&lt;x&gt;</mark> c <del>&lt;d&gt;</del></bdi>" in html
+    assert "<bdi>a <del>b</del> <mark>&lt;x&gt;</mark> c <del>&lt;d&gt;</del></bdi>" in html
     assert "<bdi>a &lt;x&gt; c <mark>e</mark></bdi>" in html
+
+
+def test_the_overview_concludes_for_each_run_and_keeps_the_shared_dimensions_apart(full_report):
+    report, page, pictures = full_report
+    assert all(conclusion(run) in page.text for run in report["runs"]) and "With only 12 pairs" in page.text
+    report = copy.deepcopy(report)
+    for view, accuracy in ("means", 0.87), ("shared_means", 0.56):
+        report["runs"][1]["sharing"][view]["language_accuracy"] = {"linear": 0.5, "neighbours": accuracy}
+    html = render_page(report, pictures)
+    assert 'all dimensions">87%<' in html and 'shared dimensions">56%<' in html
+
+
+def test_each_figure_has_a_legend_and_names_its_logarithmic_axes(drawn_report):
+    _, boxes = drawn_report
+    assert len(boxes) == 2 * 8 and all(figure.legends for figure in boxes)
+    axes = [axis for figure in boxes for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)]
+    assert all((axis.get_scale() == "log") == ("log scale" in axis.get_label_text()) for axis in axes)
+
+
+def test_no_text_in_a_figure_is_cut_off_or_covered(drawn_report):
+    for figure, boxes in drawn_report[1].items():
+        for text, box in boxes.items():
+            assert all(figure.bbox.contains(*corner) for corner in box.corners()), text
+        for (a, box_a), (b, box_b) in combinations(boxes.items(), 2):
+            assert not box_a.padded(-1).overlaps(box_b.padded(-1)), (a, b)
+
+
+LOOK_AT_THE_PAGE = """
+document.querySelectorAll("details").forEach(example => example.open = true);
+const all = selector => [...document.querySelectorAll(selector)];
+const shown = all("body *").filter(element => element.checkVisibility());
+const overflows = element => element.clientWidth && element.scrollWidth > element.clientWidth + 1;
+const headingOf = cell => {
+  const headings = cell.closest("table").tHead.rows[0].cells;
+  const column = headings[headings.length - cell.parentNode.cells.length + cell.cellIndex];
+  return column.checkVisibility() ? column.textContent : JSON.parse(getComputedStyle(cell, "::before").content);
+};
+return {
+  offScreen: shown.filter(element => overflows(element) || element.getBoundingClientRect().right > arguments[0])
+    .map(element => element.outerHTML.slice(0, 80)),
+  smallestFont: Math.min(...shown.map(element => parseFloat(getComputedStyle(element).fontSize))),
+  hiddenCells: all("tbody th, td").filter(cell => !cell.checkVisibility()).length,
+  headings: all("td.number").map(cell => [headingOf(cell), cell.dataset.heading]),
+  pictures: all("img").map(image => ({
+    scale: image.clientWidth / image.naturalWidth,
+    caption: image.closest("figure").querySelector("figcaption").innerText,
+  })),
+};
+"""
+
+
+@needs_browser
+def test_the_whole_report_can_be_read_on_a_laptop_a_tablet_and_a_phone(drawn_report, tmp_path):
+    out, boxes = drawn_report
+    smallest_inches = min(text.get_fontsize() for texts in boxes.values() for text in texts) / 72
+    with open_browser(tmp_path) as browser:
+        for width in LAPTOP, 768, PHONE:
+            set_width(browser, width)
+            browser.get((out / "report.html").as_uri())
+            seen = browser.execute_script(LOOK_AT_THE_PAGE, width)
+            assert seen["offScreen"] == [] and seen["hiddenCells"] == 0 and seen["smallestFont"] >= 12
+            assert seen["headings"] and all(shown == heading for shown, heading in seen["headings"])
+            assert len(seen["pictures"]) == 8
+            for picture in seen["pictures"]:
+                assert smallest_inches * TEST_DPI * picture["scale"] >= 12
+                assert len(picture["caption"].split()) > 20  # More than a title.
 
 
 def test_a_report_without_any_latent_has_bleu_and_examples(marked_up, tmp_path):
     _, page = analyze(tmp_path / "out", marked_up, random_run(tmp_path / "run", marked_up, "vnmt_nat", latent_dim=0))
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    assert sections == ["overview", "bleu", "examples"] and "has no latent to measure" in page.text
+    assert sections == ["overview", "bleu", "examples"] and "has no latent" in page.text
 
 
 def test_a_report_bears_a_ladder_that_shares_nothing_and_says_that_umap_is_missing(marked_up, tmp_path):

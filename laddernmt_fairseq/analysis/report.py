@@ -50,8 +50,8 @@ def write_report(
         pictures = draw_pictures(runs, analyses, methods, seed)
         report = {"kind": "analysis", "version": FORMAT_VERSION, "laddernmt": __version__}
         report |= {"maps": list(methods), "runs": runs}
-        for name, png in pictures.items():
-            (folder / name).write_bytes(png)
+        for name, picture in pictures.items():
+            (folder / name).write_bytes(picture.wide)
         text = json.dumps(report, indent=2, ensure_ascii=False, allow_nan=False)
         (folder / JSON_FILE).write_text(text + "\n", encoding="utf-8")
         (folder / PAGE_FILE).write_text(render_page(report, pictures), encoding="utf-8")
@@ -78,8 +78,8 @@ def short_names(paths: list[Path]) -> list[str]:
 
 def draw_pictures(
     runs: list[dict[str, Any]], analyses: list[Analysis], methods: dict[str, MapMethod], seed: int
-) -> dict[str, bytes]:
-    """Return all the report's pictures, as PNG, by file name."""
+) -> dict[str, figures.Picture]:
+    """Return all the report's pictures by file name."""
     pictures = {"bleu.png": figures.bleu_bars(runs)}
     if with_latent := [run for run in runs if run["latent_dim"]]:
         pictures["sensitivity.png"] = figures.sensitivity_ratios(with_latent)
