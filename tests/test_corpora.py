@@ -149,6 +149,75 @@ def test_a_catalogue_gives_plurals_and_contexts_and_counts_what_is_unfinished(tm
     assert pairs[2][0] == "%d files" and skipped == {"fuzzy entries": 1, "untranslated entries": 1}
 
 
+@pytest.mark.parametrize(
+    ("rule", "forms"),
+    [
+        ('nplurals=4; plural=(n%100==1 ? 1 : n%100==2 ? 2 : n%100==3 || "\n"n%100==4 ? 3 : 0);', "13"),  # Slovenian
+        ("nplurals=6; plural=n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : n%100<=10 ? 3 : n%100>=11 ? 4 : 5", "13"),  # Arabic
+        ("nplurals=3; plural=n==0 ? 0 : n%10==1 && n%100!=11 ? 1 : 2;", "12"),  # Latvian
+        ("nplurals=2; plural = n == 1;", "10"),
+        ("nplurals=1; plural=0;", "00"),
+        ("nplurals=INTEGER; plural=EXPRESSION;", "01"),
+    ],
+)
+def test_a_catalogues_own_rule_picks_the_singular_and_the_plural(tmp_path, rule, forms):
+    plural = 'msgid "file"\nmsgid_plural "files"\n' + "".join(f'msgstr[{n}] "{n}"\n' for n in range(6))
+    path = saved(tmp_path / "a.po", po([plural], f"Language: de\\nPlural-Forms: {rule}\\n"))
+    assert read(path)[0] == list(zip(["file", "files"], forms, strict=True))
+
+
+def test_a_catalogue_needs_no_header(tmp_path):
+    text = 'msgid ""\n"Long"\nmsgstr ""\n"Language: Lang"\n\n' + entry("A", "Ein")
+    assert read(saved(tmp_path / "a.po", text))[0] == [("Long", "Language: Lang"), ("A", "Ein")]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Context,German text,English text",
+        "German notes,Final German version,Old English wording",
+        "English ID,Deutscher Text (Deutsch),Englisch",
+        "key,germanText,englishText",
+        "note,Text (de),EN sentence",
+        "x,source_de,target_en-US",
+        "x,Source (German),Target (English)",
+        "Context,German,Translation",
+        "Comment,Source,English",
+    ],
+)
+def test_a_heading_that_holds_a_languages_name_picks_its_column(tmp_path, caplog, heading):
+    caplog.set_level("INFO")
+    names, rows = heading.split(","), [(f"Seen {en}", de, en) for en, de in PAIRS]
+    records = "\n".join(json.dumps(dict(zip(names, row, strict=True))) for row in rows)
+    narrow = sheet(row[1:] for row in [names, *rows])
+    for name, text in ("a.jsonl", records), ("b.csv", narrow), ("a.csv", sheet([names, *rows])):
+        assert read(saved(tmp_path / name, text))[0] == PAIRS
+    assert f"a.csv, en is column 3 ('{names[2]}') and de is column 2" in caplog.text and PAIRS[0][1] in caplog.text
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        ("German", "Deutsch"),
+        ("German shepherd", "Schäferhund"),
+        ("Not English, but German", "Kein Englisch, sondern Deutsch"),
+    ],
+)
+def test_a_pair_that_speaks_of_a_language_is_no_heading(tmp_path, first):
+    rows = [(*pair, f"CC-BY 2.0 (France) Attribution: {pair[0]}") for pair in [first, *PAIRS]]
+    for width in 2, 3:
+        assert read(saved(tmp_path / "a.tsv", sheet([row[:width] for row in rows], "\t")))[0] == [first, *PAIRS]
+
+
+@pytest.mark.parametrize("heading", [[], [("Hinweis", "Quelle", "Ziel")]])
+def test_notes_in_the_first_column_are_found_by_their_lengths(corpus, tmp_path, heading):
+    en, de = (lines_of(corpus / f"test.{lang}") for lang in ("en", "de"))
+    rows = list(zip(en[::-1], en, de, strict=True))
+    with pytest.raises(UserError, match="first two do not seem.*--columns"):
+        read(saved(tmp_path / "a.csv", sheet(heading + rows)))
+    assert len(read(saved(tmp_path / "a.csv", sheet(row[1:] + row[:1] for row in rows)))[0]) == len(en)
+
+
 @pytest.mark.parametrize("columns", [["3", "2"], ["Ours", "theirs"], ["ours", "2"]])
 def test_columns_are_picked_by_name_or_number(tmp_path, columns):
     rows = [(0.5, de, en) for en, de in PAIRS]
@@ -163,8 +232,8 @@ def test_columns_are_picked_by_name_or_number(tmp_path, columns):
 )
 def test_a_column_that_holds_no_language_is_refused_by_name(tmp_path, cell):
     rows = [(en, cell.format(number), de) for number, (en, de) in enumerate(PAIRS)]
-    with pytest.raises(UserError, match=r"a.tsv: column 2 \('note'\) holds no language.*--columns"):
-        read(saved(tmp_path / "a.tsv", sheet([("text", "note", "other"), *rows], "\t")))
+    with pytest.raises(UserError, match=r"a.tsv: column 2 \('more'\) holds no language.*--columns"):
+        read(saved(tmp_path / "a.tsv", sheet([("text", "more", "other"), *rows], "\t")))
 
 
 @pytest.mark.parametrize(
@@ -183,6 +252,12 @@ def test_a_column_that_holds_no_language_is_refused_by_name(tmp_path, cell):
         ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', "a.csv, line 3: this is not CSV"),
         ("a.csv", "en,de\nWell, yes,Ja\n", "line 2: more cells than line 1"),
         ("a.csv", "English,French\na,b\n", "none for de"),
+        ("a.csv", "English text,French text\na,b\n", "none for de"),
+        ("a.csv", "German,Quelle\na,b\n", "none for en"),
+        ("a.csv", "Hinweis,English,Ziel\na,b,c\n", "none for de"),
+        ("a.csv", "Context,Quelle,Ziel\na,b,c\n", "--columns"),
+        ("a.csv", "English,German title,German body\na,b,c\n", "de may be the column German title or German body"),
+        ("a.po", po(['msgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"'], "Plural-Forms: plural=n/0;"), "no valid formula"),
         ("a.csv", "en,de-AT,de-CH\na,b,c\n", "de may be the column de-AT or de-CH"),
         ("a.txt", "Well, yes.\nNo.\nOh, I see.\n", "line 1: a tab is missing"),
     ],
@@ -255,14 +330,46 @@ def test_the_held_out_sample_is_steady_and_shares_no_sentence_with_training(corp
     assert text_of(distill(data, tmp_path / "kd", "--translations", tmp_path / "out"), "distilled", "de") == train
 
 
-def test_repeats_and_overlap_are_reported(tmp_path, caplog):
+def test_an_earlier_held_out_sample_is_utf_8_whatever_the_flag_says(tmp_path):
+    path = saved(tmp_path / "a.csv", sheet((f"{en} six", f"{de} fünf") for en, de in PAIRS), "windows-1252")
+    flags = ["--train", path, "--encoding=windows-1252"]
+    first = prepare(tmp_path / "first", *flags)
+    second = prepare(tmp_path / "second", *flags, "--valid", first / "held-out")
+    assert text_of(second, "valid", "de")[0].endswith("fünf")
+
+
+def test_repeats_are_reported(tmp_path, caplog):
     train = saved(tmp_path / "a.csv", sheet([*PAIRS, PAIRS[0], PAIRS[0], ("Same", "Same")]))
-    valid = saved(
-        tmp_path / "b.csv", sheet([PAIRS[0], (PAIRS[1][0], "Anders"), ("Other", PAIRS[2][1]), ("New", "Neu")])
-    )
-    prepare(tmp_path / "data", "--train", train, "--valid", valid, "--test", train)
+    prepare(tmp_path / "data", "--train", train, "--valid", train)
     assert "2 duplicates of a pair, and 1 pairs whose sides are the same" in caplog.text
-    assert "1 of 4 valid pairs are in it, and one side of 2 more" in caplog.text and "6 of 6 test" in caplog.text
+
+
+@pytest.mark.parametrize("splits", [["valid"], ["test"], ["valid", "test"]])
+def test_training_loses_each_pair_that_shares_a_sentence_with_valid_or_test(corpus, tmp_path, caplog, splits):
+    pairs = list(zip(*(lines_of(corpus / f"test.{lang}") for lang in ("en", "de")), strict=True))
+    flags, leaked = ["--train", saved(tmp_path / "train.csv", sheet(pairs))], []
+    for number, split in enumerate(splits):
+        whole, by_en, by_de, crossed = part = pairs[4 * number + 1 : 4 * number + 5]
+        files = [[whole, (f" {by_en[0].upper()}", "Neu")], [("New", by_de[1]), (crossed[1], "Anders"), ("", "Leer")]]
+        flags += [f"--{split}", *(saved(tmp_path / f"{split}{n}.csv", sheet(rows)) for n, rows in enumerate(files))]
+        leaked += [de for _, de in part]
+    data = prepare(tmp_path / "data", *flags)
+    held_out = [] if "valid" in splits else lines_of(data / "held-out.de")
+    expected = [de for _, de in pairs if de not in leaked + held_out]
+    assert text_of(data, "train", "de") == expected
+    for split in splits:
+        assert f"Dropped 4 training pairs that share a sentence with {split}" in caplog.text
+        assert len(text_of(data, split, "de")) == 5
+    # Translations of the whole raw corpus still line up.
+    kd = distill(data, tmp_path / "kd", "--translations", corpus / "test")
+    assert text_of(kd, "distilled", "de") == expected
+
+
+def test_a_smoke_test_keeps_its_training_set_but_not_the_test_sets_sentences(tmp_path, caplog):
+    train, test = saved(tmp_path / "a.csv", sheet(PAIRS)), saved(tmp_path / "b.csv", sheet(PAIRS[2:]))
+    data = prepare(tmp_path / "data", "--train", train, "--valid", train, "--test", test)
+    assert text_of(data, "train", "de") == [de for _, de in PAIRS[:2]]
+    assert "warning: 2 training pairs share a sentence with valid" in caplog.text
 
 
 def test_bpe_learns_from_the_commonest_words_of_a_large_corpus(monkeypatch):

@@ -114,7 +114,7 @@ def test_prepare_writes_what_fairseq_preprocess_does(corpus, data, tmp_path):
     ("name", "content", "message"),
     [
         ("p.csv", b"a\tb\nc,d\n", "p.csv, line 2: a tab is missing"),
-        ("p.tsv", b"id\tfrom\tto\n1\ta\tb\n2\tc\td\n3\te\tf\n", "column 1 ('id') holds no language"),
+        ("p.tsv", b"nr\tfrom\tto\n1\ta\tb\n2\tc\td\n3\te\tf\n", "column 1 ('nr') holds no language"),
         ("p.tsv", b"a\tb\t\nc\td\te\nf\tg\n", "line 2: more cells than line 3"),
         ("p.xz", lzma.compress(b"a\tb\n"), "p.xz is an xz file"),
         ("p.sgm", b"<doc>\n<seg>a\n<seg>b</seg>", "p.sgm, line 2: this <seg> is never closed"),

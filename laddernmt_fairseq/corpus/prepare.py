@@ -21,8 +21,9 @@ from ..text.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
 from .coverage import MAX_UNKNOWN_SHARE, Coverage
 from .earlier import reuse_vocabulary
-from .sources import find_corpus
-from .splits import Split, hold_out, report_repeats, showing
+from .inspection import Inspection, require_same_order
+from .sources import RawCorpus, find_corpus
+from .splits import Split, hold_out, report_repeats, showing, without_overlap
 
 logger = logging.getLogger(__name__)
 
@@ -52,25 +53,30 @@ def prepare(
 ) -> None:
     """`prefixes` maps "train", and perhaps "valid" and "test", to one or several P that `find_corpus` knows."""
     require_language_pair(langs)
-    corpora = {
-        name: [find_corpus(path, langs, encoding, columns) for path in ([given] if isinstance(given, Path) else given)]
-        for name, given in prefixes.items()
-    }
+
+    def find(prefix: Path) -> RawCorpus:
+        is_ours = prefix.name == HELD_OUT and (prefix.parent / folders.MANIFEST_FILE).exists()
+        return find_corpus(prefix, langs, "utf-8" if is_ours else encoding, columns)
+
+    corpora = {name: list(map(find, [given] if isinstance(given, Path) else given)) for name, given in prefixes.items()}
     details: dict[str, Any] = {"tokenizer": tokenizer or DEFAULT_TOKENIZER}
     with folders.new_folder(out) as data, tempfile.TemporaryDirectory(dir=data) as scratch:
         if vocabulary:
             details = reuse_vocabulary(vocabulary, langs, tokenizer, data)
         # Every file is read before the slow steps, so that a fault shows early.
-        splits = {name: Split.read(found, Path(scratch, name)) for name, found in corpora.items()}
+        inspections = {name: list(map(Inspection, found)) for name, found in corpora.items()}
+        splits = {name: Split.read(found, Path(scratch, name)) for name, found in inspections.items()}
+        require_same_order(list(chain(*inspections.values())))
         train = splits.pop("train")
         no_pair = f"{' and '.join(map(str, corpora['train']))}: no pair to train on"
         require(train.is_whole.any(), no_pair)
-        free = np.ones(len(train), bool)
+        free = without_overlap(train, dict(reversed(splits.items())))  # Of the two, `test` matters more.
         if "valid" not in splits:
             splits = {"valid": _held_out(train, splits.get("test"), langs, data, Path(scratch, "valid"))} | splits
-            free = ~train.shares_a_side_with(splits["valid"].prints)
+            shared = free & train.shares_a_sentence_with(splits["valid"])
+            free &= ~shared
             message = "Held out %d pairs as valid, and dropped %d more that share a sentence with them."
-            logger.info(message, len(splits["valid"]), (~free).sum() - len(splits["valid"]))
+            logger.info(message, len(splits["valid"]), shared.sum() - len(splits["valid"]))
             require(train.is_whole[free].any(), f"{no_pair} once some are held out; give --valid")
 
         if vocabulary:
@@ -83,7 +89,7 @@ def prepare(
         require(counts, no_pair)
         if not kept.all():
             (data / DROPPED_FILE).write_text("".join(f"{row + 1}\n" for row in np.flatnonzero(~kept)))
-        report_repeats(train.prints[kept], splits)
+        report_repeats(train.prints[kept])
         if not vocabulary:
             _write_dictionaries(counts, codec.tokenizer.fixed_subwords(), langs, data)
 

@@ -43,7 +43,7 @@ class RawCorpus:
         require(root not in sgml.ROOTS, f"{path} holds one language: {both}")
         is_xml = root and ending(path) in (".xml", ".xlf", ".xliff", ".sdlxliff", ".tbx")
         require(not is_xml, f"{path} holds <{root}>, which is not TMX or a test set: export it as TMX")
-        return table.read_pairs(path, langs, encoding, self.columns, ColumnCheck(path))
+        return table.read_pairs(path, langs, encoding, self.columns, ColumnCheck(path, langs))
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.paths))

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..errors import require
 from ..text.tokenizer import normalize
-from .sources import RawCorpus
+from .inspection import Inspection
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +43,8 @@ class Split:
         self.prints = np.array(prints, np.uint64).reshape(-1, 2)
 
     @classmethod
-    def read(cls, corpora: list[RawCorpus], scratch: Path) -> "Split":
-        return cls((pair for corpus in corpora for pair in _reporting(corpus)), scratch)
+    def read(cls, inspections: list[Inspection], scratch: Path) -> "Split":
+        return cls((pair for inspection in inspections for pair in _inspected(inspection)), scratch)
 
     def __len__(self) -> int:
         return len(self.prints)
@@ -58,10 +58,10 @@ class Split:
         """For each pair, whether both sides have text."""
         return np.asarray(self.prints.all(axis=1))
 
-    def shares_a_side_with(self, prints: np.ndarray) -> np.ndarray:
-        """For each pair, whether either of its sentences stands on the same side in those `prints`."""
-        shared = [np.isin(ours, theirs[theirs != 0]) for ours, theirs in zip(self.prints.T, prints.T, strict=True)]
-        return shared[0] | shared[1]
+    def shares_a_sentence_with(self, other: "Split") -> np.ndarray:
+        """For each pair, whether either of its sentences stands anywhere in `other`."""
+        theirs = other.prints[other.prints != 0]
+        return np.isin(self.prints[:, 0], theirs) | np.isin(self.prints[:, 1], theirs)
 
 
 def hold_out(train: Split, test: Split | None) -> np.ndarray:
@@ -71,7 +71,7 @@ def hold_out(train: Split, test: Split | None) -> np.ndarray:
     """
     fit = train.is_whole & np.fromiter((max(map(len, pair)) <= MAX_HELD_OUT_CHARACTERS for pair in train), bool)
     if test:
-        fit &= ~train.shares_a_side_with(test.prints)
+        fit &= ~train.shares_a_sentence_with(test)
     rows = np.flatnonzero(fit)
     _, firsts = np.unique(_pair_prints(train.prints[rows]), return_index=True)
     require(len(firsts) > 1, "the training set has too few different pairs to hold some out: give --valid")
@@ -80,15 +80,28 @@ def hold_out(train: Split, test: Split | None) -> np.ndarray:
     return chosen
 
 
-def report_repeats(prints: np.ndarray, others: dict[str, Split]) -> None:
-    """Log what may flatter a model or its scores, among the training pairs with these fingerprints."""
+def without_overlap(train: Split, others: dict[str, Split]) -> np.ndarray:
+    """Return a mask of the training pairs that share no sentence with the `others`, whose scores they would flatter.
+
+    If a split would cost most of the training set, as in a smoke test, its sentences stay.
+    """
+    free = np.ones(len(train), bool)
+    for name, split in others.items():
+        shared = free & train.is_whole & train.shares_a_sentence_with(split)
+        if 2 * (free & train.is_whole & ~shared).sum() < train.is_whole.sum():
+            message = "warning: %d training pairs share a sentence with %s, so its scores will be too high. %s"
+            logger.warning(message, shared.sum(), name, "They stay, as most of the training set would go.")
+        elif shared.any():
+            message = "Dropped %d training pairs that share a sentence with %s; the first is pair %d."
+            logger.info(message, shared.sum(), name, shared.argmax() + 1)
+            free &= ~shared
+    return free
+
+
+def report_repeats(prints: np.ndarray) -> None:
+    """Log the duplicates and the copies among the training pairs with these fingerprints."""
     duplicates, copies = len(prints) - len(np.unique(_pair_prints(prints))), (prints[:, 0] == prints[:, 1]).sum()
     logger.info("Training has %d duplicates of a pair, and %d pairs whose sides are the same.", duplicates, copies)
-    for name, split in others.items():
-        whole = np.isin(_pair_prints(split.prints), _pair_prints(prints)).sum()
-        partly = split.shares_a_side_with(prints).sum() - whole
-        message = "Overlap with training: %d of %d %s pairs are in it, and one side of %d more."
-        logger.log(logging.WARNING if whole else logging.INFO, message, whole, len(split), name, partly)
 
 
 def _fingerprint(line: str) -> int:
@@ -100,12 +113,13 @@ def _pair_prints(prints: np.ndarray) -> np.ndarray:
     return prints[:, 0] * np.uint64(0x9E3779B97F4A7C15) + prints[:, 1]
 
 
-def _reporting(corpus: RawCorpus) -> Iterator[Pair]:
-    skipped, count = Counter[str](), 0
+def _inspected(inspection: Inspection) -> Iterator[Pair]:
+    corpus, skipped = inspection.corpus, Counter[str]()
     for pair in showing(corpus.pairs(skipped), f"reading {corpus.paths[0].name}"):
-        count += 1
+        inspection.add(pair)
         yield pair
     reasons = ", ".join(f"{number} {kind}" for kind, number in skipped.most_common(5))
     no_pair = f"holds no pair of {' and '.join(corpus.langs)}, but {reasons}" if skipped else "is empty"
-    require(count, f"{corpus.paths[0]} {no_pair}")
-    logger.info("Read %d pairs from %s%s.", count, corpus, f"; dropped {reasons}" if skipped else "")
+    require(len(inspection), f"{corpus.paths[0]} {no_pair}")
+    logger.info("Read %d pairs from %s%s.", len(inspection), corpus, f"; dropped {reasons}" if skipped else "")
+    inspection.finish()

@@ -1,11 +1,20 @@
 """Finding the two languages among a table's columns, and checking that they hold language."""
 
+import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import combinations
+from math import log
 from pathlib import Path
+from statistics import StatisticsError, correlation
+
+import regex
 
 from ..errors import require
 from .languages import code_of_name, is_one_language, matching_codes
+
+logger = logging.getLogger(__name__)
 
 # What --columns gives: for each language, a name or a number that counts from 1.
 Wanted = Sequence[str] | None
@@ -15,11 +24,18 @@ _ROLES = (
     {"source", "src", "source text", "source_text", "src_text", "original"},
     {"target", "tgt", "trg", "target text", "target_text", "tgt_text", "translation"},
 )
-# Such as `German (Austria)`, `text_de` and `de_text`.
-_AROUND_A_LANGUAGE = re.compile(r"\s*\(.*\)$|^(?:text|sentence)_|_(?:text|sentence)$", re.IGNORECASE)
+# The words of a heading that say that its column holds sentences, and those that say that it does not.
+_TEXT_WORDS = {"text", "texts", "sentence", "sentences", "segment", "string", "phrase", "translation", "translations"}
+_TEXT_WORDS |= {"source", "src", "target", "tgt", "trg", "original"}
+_NOTE_WORDS = {"context", "note", "notes", "comment", "comments", "description", "key", "id", "location", "status"}
+_MAX_NAME_CHARACTERS = 50
+_WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{M}]+")
+# A sentence's end, or a row that was split at the wrong separator.
+_PROSE = re.compile(r"\w{4}[.!?]\Z|\t")
+_REMARK, _MARKS = re.compile(r"\(.*\)\s*$"), " _-:/()[]"
 # With a script or a region. `en_id` is none.
 _CODE = re.compile(r"[a-zA-Z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:-[a-zA-Z]{2}|_[A-Z]{2}|[-_]\d{3})?")
-_CHECKED_ROWS = 1000
+_CHECKED_ROWS, _MIN_COMPARED_ROWS, _MAX_COMPARED_COLUMNS = 1000, 20, 12
 _ADDRESS_OR_ID = re.compile(r"(?=.*(?:[\d_/@]|\w\.\w))[!-~]+|true|false|nan|null", re.IGNORECASE)
 
 
@@ -39,22 +55,55 @@ def find_columns(names: Sequence[str], langs: list[str], wanted: Wanted, path: P
 
 
 def named_columns(names: Sequence[str], langs: list[str]) -> list[list[int]]:
-    """Return each language's places, if a heading gives both by code or name, or says source and target."""
+    """Return each language's places if these names are a heading, or else nothing.
+
+    The surest way to name both counts: by language, as source and target, by a language's name among other words, or
+    one by language where only one column is left for the other.
+    """
     codes = [_code(name, langs) for name in names]
-    matches = [matching_codes(lang, tuple(filter(None, codes))) for lang in langs]
-    by_language = [[place for place, code in enumerate(codes) if code in found] for found in matches]
+    by_language = _places(codes, langs)
     by_role = [[place for place, name in enumerate(names) if name.strip().casefold() in role] for role in _ROLES]
-    return next((places for places in (by_language, by_role) if all(places) and places[0] != places[1]), [])
+    is_prose = any(map(_PROSE.search, names))
+    mentioned = _places([] if is_prose else [_mentioned_code(name, langs) for name in names], langs)
+    by_mention = [sure or loose for sure, loose in zip(by_language, mentioned, strict=True)]
+    left = [place for place, name in enumerate(names) if not codes[place] and _only_says_text(name)]
+    by_elimination = [found or left for found in by_language] if any(by_language) and len(left) == 1 else [[], []]
+    ways = by_language, by_role, by_mention, by_elimination
+    return next((places for places in ways if all(places) and places[0] != places[1]), [])
 
 
-def require_no_other_languages(names: Sequence[str], langs: list[str], path: Path) -> None:
-    """Refuse a first row that heads one of the `langs`, but another language in place of the second."""
-    codes = tuple(code for name in names if is_one_language(code := _code(name, langs)) and code != "id")
-    missing = [lang for lang in langs if not matching_codes(lang, codes)]
-    require(
-        len(set(codes)) < 2 or len(missing) != 1,
-        f"{path} has columns {', '.join(names)}, but none for {''.join(missing)}: check -s and -t, or {HOW_TO_PICK}",
-    )
+def require_no_doubt(rows: list[list[str]], langs: list[str], path: Path) -> None:
+    """Refuse to take the first two columns if a table's first `rows` speak against them."""
+    names, shown = rows[0], ", ".join(name[:30] for name in rows[0][:8])
+    codes = [code if is_one_language(code := _code(name, langs)) and code != "id" else "" for name in names]
+    places = _places(codes, langs)
+    if any(places) and not all(places):
+        side = 0 if places[0] else 1
+        # A glossary's first pair may be `German` and `Deutsch`, and `de` is also a word.
+        is_pair = len(places[side]) > 1 or (places[side] == [side] and len(names) == 2 and not codes[1 - side])
+        lack = f"{path} has columns {shown}, but none for {langs[1 - side]}: check -s and -t, or {HOW_TO_PICK}"
+        require(is_pair, lack)
+    width = max(map(len, rows))
+    if width > 2:
+        is_notes = any(map(_only_says_notes, names[:2]))
+        doubt = f"{path} has columns {shown}, and the first two do not seem to be its sentence pairs; {HOW_TO_PICK}"
+        require(not is_notes and not _other_columns_agree(rows), doubt)
+
+
+def _other_columns_agree(rows: list[list[str]]) -> bool:
+    """Tell whether the lengths of two columns agree as those of translations do, while the first two's do not."""
+
+    def agreement(first: int, second: int) -> float:
+        pairs = [(row[first], row[second]) for row in rows[1:] if len(row) > second and row[first] and row[second]]
+        sentences = sum(pair[0] != pair[1] and all(map(_is_text, pair)) for pair in pairs)
+        if sentences < max(_MIN_COMPARED_ROWS, len(pairs) / 2):
+            return 0
+        with suppress(StatisticsError):
+            return correlation(*([log(len(cell)) for cell in column] for column in zip(*pairs, strict=True)))
+        return 0
+
+    others = combinations(range(min(max(map(len, rows)), _MAX_COMPARED_COLUMNS)), 2)
+    return agreement(0, 1) < 0.4 and any(agreement(*columns) > 0.7 for columns in others)
 
 
 def _place(column: str, names: list[str]) -> int | None:
@@ -63,24 +112,60 @@ def _place(column: str, names: list[str]) -> int | None:
     return names.index(column.casefold()) if column.casefold() in names else None
 
 
+def _places(codes: list[str], langs: list[str]) -> list[list[int]]:
+    matches = [matching_codes(lang, tuple(filter(None, codes))) for lang in langs]
+    return [[place for place, code in enumerate(codes) if code in found] for found in matches]
+
+
+def _words(name: str) -> list[str]:
+    """Return the words of `English text`, `text_en` or `englishText`, or none if this is too long for a heading."""
+    return [word.casefold() for word in _WORD.findall(name)] if len(name) < _MAX_NAME_CHARACTERS else []
+
+
+def _only_says_text(name: str) -> bool:
+    return bool(words := _words(name)) and set(words) <= _TEXT_WORDS
+
+
+def _only_says_notes(name: str) -> bool:
+    return bool(words := set(_words(name)) - _TEXT_WORDS) and words <= _NOTE_WORDS
+
+
 def _code(name: str, langs: list[str]) -> str:
-    """Return the language code that a column's name may stand for, or nothing."""
-    bare = _AROUND_A_LANGUAGE.sub("", name.strip()) if len(name) < 50 else ""
-    if _CODE.fullmatch(bare) or bare.casefold() in map(str.casefold, langs):
-        return bare
-    return code_of_name(bare, langs) or ""
+    """Return the code of the language that a column's name stands for, as in `German (Austria)` or `text_de`."""
+    if not _words(name):
+        return ""
+    rest = _WORD.sub(lambda word: "" if word[0].casefold() in _TEXT_WORDS else word[0], name)
+    for bare in name.strip(), _REMARK.sub("", rest).strip(_MARKS), rest.strip(_MARKS):
+        if _CODE.fullmatch(bare) and not _only_says_text(bare) or bare.casefold() in map(str.casefold, langs):
+            return bare
+        if code := code_of_name(bare, langs):
+            return code
+    return ""
+
+
+def _mentioned_code(name: str, langs: list[str]) -> str:
+    """Return the code of the one of `langs` whose name stands among other words, as in `Final German version`."""
+    codes = tuple(filter(None, (code_of_name(word, langs) for word in _words(name))))
+    found = [code for lang in langs for code in matching_codes(lang, codes)]
+    return found[0] if len(found) == 1 and _NOTE_WORDS.isdisjoint(_words(name)) else ""
 
 
 class ColumnCheck:
-    """Refuses a column of numbers, dates, addresses, identifiers or labels, by a table's first rows."""
+    """Refuses a column of numbers, dates, addresses, identifiers or labels, by a table's first rows.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    It also logs which columns are read.
+    """
+
+    def __init__(self, path: Path, langs: list[str]) -> None:
+        self._path, self._langs = path, langs
         self._pairs: list[tuple[str, ...]] = []
         self._names: Sequence[str] = ()
 
     def add(self, pair: tuple[str, ...], names: Sequence[str]) -> None:
         if len(self._pairs) < _CHECKED_ROWS and all(map(str.strip, pair)):
+            if not self._pairs:
+                columns = " and ".join(map("{} is {}".format, self._langs, names))
+                logger.info("In %s, %s. The first pair is %r and %r.", self._path, columns, pair[0][:60], pair[1][:60])
             self._pairs.append(pair)
             self._names = names
             if len(self._pairs) == _CHECKED_ROWS:

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..errors import UserError, require
-from .columns import HOW_TO_PICK, ColumnCheck, Wanted, find_columns, named_columns, require_no_other_languages
+from .columns import HOW_TO_PICK, ColumnCheck, Wanted, find_columns, named_columns, require_no_doubt
 from .decoding import ending
 from .lines import MAX_LINE_CHARACTERS, read_lines
 
@@ -35,7 +35,7 @@ def read_pairs(
     rows = _tab_rows(path, encoding) if separator == "\t" else _csv_rows(path, encoding, separator)
     top = [
         row
-        for row in islice(rows, _MAX_TITLE_ROWS)
+        for row in islice(rows, _SAMPLE_LINES)
         if row[0] > 1 or not _SEPARATOR_LINE.fullmatch(separator.join(row[1]))
     ]
     heading = _find_heading(top, langs, wanted, path)
@@ -73,7 +73,7 @@ def _filled(cells: list[str]) -> list[int]:
 def _find_heading(top: list[Row], langs: list[str], wanted: Wanted, path: Path) -> int | None:
     """Return the place of the row that names the columns. Only a title or notes may stand above it."""
     by_number = wanted and all(map(str.isdecimal, wanted))
-    for place, (_, cells) in enumerate(top):
+    for place, (_, cells) in enumerate(top[:_MAX_TITLE_ROWS]):
         named = {cell.strip().casefold() for cell in cells}
         if wanted and not by_number and all(name.casefold() in named or name.isdecimal() for name in wanted):
             return place
@@ -93,7 +93,7 @@ def _choose_columns(
     if first and not columns:
         shown = ", ".join(cell[:30] for cell in first[:8])
         require(not wanted, f"{path} lacks --columns {','.join(wanted or ())}: its first row is {shown}; {HOW_TO_PICK}")
-        require_no_other_languages(first, langs, path)
+        require_no_doubt([cells[: _filled(cells)[-1] + 1] for _, cells in top if _filled(cells)], langs, path)
     columns = columns or [0, 1]
     return columns, [
         f"column {column + 1}" + (f" ('{first[column][:30]}')" if column < len(first) else "") for column in columns

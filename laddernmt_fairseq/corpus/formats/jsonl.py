@@ -16,7 +16,7 @@ def read_pairs(
     path: Path, langs: list[str], encoding: str | None, skipped: Counter[str], wanted: Wanted = None
 ) -> Iterator[tuple[str, ...]]:
     """A record's fields are its columns. A nested one has a name such as `translation.en`."""
-    check = ColumnCheck(path)
+    check = ColumnCheck(path, langs)
 
     @lru_cache(256)
     def columns_of(names: tuple[str, ...]) -> list[int] | None:
