@@ -102,7 +102,9 @@ def test_a_run_refuses_its_corpus_in_another_order(corpus, tmp_path, refused):
 
     train(prepared("first", 1, 1), tmp_path / "run")
     for data in prepared("reordered", -1, -1), prepared("realigned", 1, -1):
-        assert "already holds other work" in refused("train", data, *TRAINING, "--out", tmp_path / "run")
+        assert "already holds other work" in refused(
+            "train", data, TOY_TRAINING[0], *TRAINING, "--out", tmp_path / "run"
+        )
 
 
 def test_a_run_that_diverged_early_starts_again_and_says_what_it_skips(short, tmp_path, caplog):
