@@ -108,7 +108,7 @@ word
 
 * [ ] word[^kept]
 \t+ [x] word\\
-\t  word <span class="kept">word</span>
+\t  word <span title="word" class="kept">word</span>
 
 word | word
 :--|--:
@@ -129,10 +129,12 @@ $$
 
     kept
 
+<?php kept > kept ?>
+
 <details open>
 <summary>word</summary>
 
-word [word][kept] [word](<kept> (word))
+word [kept][other] [word [[kept]] word](kept) [word][kept] [word](<kept> (word))
 
 </details>
 

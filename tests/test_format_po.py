@@ -36,7 +36,7 @@ DIRECTIVES = {
     "python-brace-format": ["{name}", "{0:>3}", "{{", "}}"],
     "no-wrap": ["%s", "%", "{", "&amp;"],
 }
-PROSE = ["a dog", " runs ", "the long line of a wrapped text about a\ndog", "<b>a cat</b>", *'\n\t"\\ é', "  "]
+PROSE = ["a dog", " runs ", "a wrapped text that tells of http://a.org\nand a dog", "<b>a cat</b>", *'\n\t"\\ é', "  "]
 
 
 @st.composite
@@ -94,7 +94,7 @@ def test_all_but_the_empty_messages_stays_byte_for_byte():
     kept = '#translator\n#: b.c:2   a.c\nmsgid   "A cat"\nmsgstr "Eine " "Katze\\x21"\n\n\n'
     kept += '#, c-format\n#~ msgid "Old"\n#~ msgstr ""\n'
     source = f'{HEADER}{kept}#. note\n#| msgid "A"\nmsgctxt "park"\nmsgid "A d\\303\\266g\\a"\nmsgstr ""'
-    wanted = source.replace("#|", "#, fuzzy\n#|").removesuffix('""') + '"A DÖG\\007"'
+    wanted = source.replace("#|", "#, fuzzy\n#|").removesuffix('""') + '"A DÖG\\a"'
     assert rewrite(po, source, shouted) == wanted
 
 
@@ -162,6 +162,14 @@ def test_a_wrapped_message_is_one_text_and_is_wrapped_again():
     ]
     result = checked(rewrite(po, HEADER + entry(text), replacing("red", "very bright red")))[0].msgstr
     assert result == text.replace("red", "very bright red").replace(" his bike to\n", "\nhis bike to ")
+
+
+@pytest.mark.parametrize(
+    "label, text", [("_Open", "&Open"), ("Save _as", "Save &as"), ("Pre_view", "Pre&view"), ("No user_id",) * 2]
+)
+def test_gtks_access_key_is_given_up_as_an_ampersand(label, text):
+    assert texts(po, HEADER + entry(label)) == [text]
+    assert checked(rewrite(po, HEADER + entry(label), shouted))[0].msgstr == label.upper()
 
 
 @pytest.mark.parametrize("language", ["de_AT", "de_DE.UTF-8", "German", "deu"])

@@ -24,16 +24,16 @@ _LINE_START = re.compile(rf"(?:\A|\n)(?:{_TAGS}|[-–—‐> ]|&gt;){{0,9}}\Z|[.
 _STYLED_LINE = re.compile(r"(?:\{[^{}]*\})*((?:<[A-Za-z][^<>]*>)+)[^<>]+((?:</[^<>]*>)+)")
 
 
-def read(cue: str, escape: Callable[[str], str]) -> Document:
-    """Read a cue. Each speaker's words and each sound are one text, over however many lines they run."""
+def read(cue: str, entities: dict[str, str], escape: Callable[[str], str] = str) -> Document:
+    """Read a cue. Each speaker's words and each sound are one text, over however many lines they run.
+
+    A translation is written with the format's `entities` and those of the cue itself, and then goes through `escape`.
+    """
     text, spelling = decode_entities(_text(cue))
     times = [part for part in text if isinstance(part, Markup) and part.name == "time"]
 
-    def spell(words: str) -> str:
-        return re.sub(r"&\w+;|.", lambda found: found[0].translate(spelling) if len(found[0]) == 1 else found[0], words)
-
     def render(text: Text) -> str:
-        return written(text, lambda words: spell(escape(words)))
+        return written(text, lambda words: escape(words.translate(str.maketrans(entities) | spelling)))
 
     # A cue of several lines has no room for one more.
     wrap = partial(evenly, widest=LINE_WIDTH if "\n" not in cue else 10 * LINE_WIDTH)

@@ -10,7 +10,7 @@ from ...direction import Direction
 from ..document import Document
 from ..inline import Code, Role, Text, prose, written
 from .passage import Markup, Passage, cut, fixed
-from .tags import ELEMENT, TAG, Tags, decode_entities
+from .tags import ELEMENT, ENTITIES, TAG, Tags, decode_entities
 from .wrapping import MIN_WIDTH, LineBreak
 
 
@@ -25,12 +25,10 @@ class Syntax(NamedTuple):
 # With no word on the syntax, only the commonest directives that take their arguments in turn are told from prose.
 UNKNOWN = Syntax(r"(?<!%)%[-+0]?\d?(?:\.\d)?l{0,2}[sdifu@](?![a-z])|(?<!\{)\{(?::[^{}]{1,20})?\}")
 _NAMES_ARGUMENT = re.compile(r"%(?:\d+\$|[({]|<(?!PRI)|m$)|\{[^:!}]")
-# The line's indent, and its earlier columns, as in the help of a command's options.
-_COLUMNS = re.compile(r"(?:.*(?:[^.!?\s]  |\t))?\s*(?:[-*•] |\d+[.)] )?")
 _PIECES = (
     rf"(?P<tag>{ELEMENT}|{TAG})"
     r"|(?P<link>\[(?=[^\[\]\n]{1,200}\]\([^()\s]{1,2000}\)))|(?P<target>\]\([^()\s]{1,2000}\))"
-    r"""|(?P<word>\b[a-z]{2,10}://[^\s<>"'`{}|]{0,2000}[\w/=]|@(?:\.\w+)?:[\w.]*\w|\$t\([^()]{1,300}\))"""
+    r"""|(?P<word>\b[a-z]{2,10}://[^\0\s<>"'`{}|]{0,2000}[\w/=]|@(?:\.\w+)?:[\w.]*\w|\$t\([^()]{1,300}\))"""
     r"|(?P<mark>\x1b\[[\d;]*m|[\ud800-\udfff])"
     # Bars part the plural forms of Vue, Polyglot and Laravel, which may start with their range.
     r"|(?P<apart>[\x00-\x1f\x7f\x85\u2028\u2029]|(?<![.!?\s]) {2,}|\|+(?: ?[\[{][\d,* ]{1,20}[\]}])?)"
@@ -60,8 +58,8 @@ def read(message: str, direction: Direction, syntax: Syntax = UNKNOWN, wrapped: 
     """Read a message. If it may be `wrapped`, a sentence that runs over several lines is one text."""
     text, spelling = decode_entities(_text(message, direction, syntax, wrapped and "\0" not in message))
     if any(isinstance(part, Markup) and part.role is Role.END and part.name for part in text):
-        unused = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.items()
-        spelling = {ord(mark): entity for mark, entity in unused if mark not in prose(text)} | spelling
+        # The message is HTML. A mark that it has as it is, such as an access key's, stays so.
+        spelling = {ord(mark): entity for mark, entity in ENTITIES.items() if mark not in prose(text)} | spelling
     spelling |= {ord(character): character * 2 for character in syntax.doubled}
 
     codes = [part for part in text if isinstance(part, Code) and not isinstance(part, LineBreak)]
@@ -82,14 +80,14 @@ def _text(message: str, direction: Direction, syntax: Syntax, wrapped: bool) -> 
 
     def piece(found: re.Match[str]) -> str | Code:
         nonlocal depth
-        raw, kind = found[0], found.lastgroup
+        raw, kind = found[0].replace("\0", "\n") if wrapped else found[0], found.lastgroup
         if kind == "doubled":
             return raw[0]
         if kind == "brace":
             depth = max(0, depth + (1 if raw == "{" else -1))
             return raw
         if kind == "wrap" and wrapped:
-            return LineBreak(f"\n{raw[1:]}", Role.BREAK)
+            return LineBreak(raw, Role.BREAK)
         if kind in ("wrap", "apart"):
             # Braces hold a placeholder or the branches of an ICU message, which must reach the pipeline whole.
             return raw if depth else fixed(raw)
@@ -112,8 +110,7 @@ def _marked_wraps(message: str) -> Iterator[str]:
     width = max(map(len, lines))
     for line, following in zip(lines, lines[1:], strict=False):
         words = following.lstrip(" ")
-        columns = _COLUMNS.match(line)
-        aligned = columns and columns.end() == len(following) - len(words) and not _COLUMNS.findall(words)[0]
+        aligned = _last_column(line) == len(following) - len(words) and not _last_column(words)
         is_full = len(line) + 1 + len(words.partition(" ")[0]) > width and ":" not in words
         runs_on = len(line) >= MIN_WIDTH * 3 // 4 and (line[-1].isalnum() or line[-1] == ",")
         # Such a line feed within a tag or a placeholder is no part of the prose.
@@ -121,6 +118,12 @@ def _marked_wraps(message: str) -> Iterator[str]:
         wraps = aligned and runs_on and closed and (words[:1].islower() or (words[:1].isalpha() and is_full))
         yield line + ("\0" if wraps else "\n")
     yield lines[-1]
+
+
+def _last_column(line: str) -> int:
+    """Return where a line's prose starts: after its indent, its bullet, or the option that it explains."""
+    found = re.match(r"(?:.*(?:[^.!?\s]  |\t))?\s*(?:[-*•] |\d+[.)] )?", line)
+    return found.end() if found else 0
 
 
 def _numbered(text: Text, in_turn: list[Code], syntax: Syntax) -> Text:

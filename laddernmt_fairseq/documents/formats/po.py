@@ -31,7 +31,7 @@ _ESCAPES = re.compile(r'(?P<bytes>(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})+)|\\(?P<l
 _LETTERS = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True))
 _PRINTF = (
     r"%(?:\{\w+\}|(?:\d+\$|\([^()]{0,100}\)|<(?!PRI)\w+>)?[-+ #0']{0,5}(?:\d{1,9}|\*(?:\d+\$)?)?"
-    r"(?:\.(?:\d+|\*(?:\d+\$)?)?)?(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z@])|[<>'])"
+    r"(?:\.(?:\d+|\*(?:\d+\$)?)?)?(?:<PRI\w+>|(?:hh|ll|[hlLqjzZt])?[a-zA-Z@])|[<>'])"
 )
 _BRACES = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _SYNTAXES = {
@@ -42,6 +42,7 @@ _SYNTAXES = {
     "java": Syntax(_BRACES, "'"),
 }
 _PLACEHOLDERS = Syntax(rf"%L?\d(?![\d$])|{_PRINTF.replace(' #0', '#0')}|{_BRACES}|\$\w+")
+_ACCESS_KEY = re.compile(r"_[A-Z][a-z]|[A-Z][^_]* _[A-Za-z]|(?:[A-Z][^_]* )?[A-Z][a-z]*_[a-z]")
 
 
 class _Field(NamedTuple):
@@ -151,8 +152,10 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _quoted(value: str) -> str:
+    letters = {character: letter for letter, character in _LETTERS.items()}
+
     def escape(found: re.Match[str]) -> str:
-        return f"\\{ord(found[0]) % 256:03o}"
+        return "\\" + letters.get(found[0], f"{ord(found[0]) % 256:03o}")
 
     return re.sub(r"[\x00-\x09\x0b-\x1f\udc80-\udcff]", escape, normalize(value, width=77))
 
@@ -224,7 +227,15 @@ def _filled(entry: _Entry, plurals: _Plurals, direction: Direction) -> Document:
         forms = {keyword: translated.get(source, "") for keyword, source in sources.items()} | kept
         return "\n".join(f"{keyword} {_quoted(value)}" for keyword, value in forms.items())
 
-    return Joined([message.read(source, direction, syntax, wrapped=True) for source in wanted], join)
+    return Joined([_message(source, direction, syntax) for source in wanted], join)
+
+
+def _message(source: str, direction: Direction, syntax: Syntax) -> Document:
+    """Read a message. GTK marks a label's access key with `_`, which the pipeline knows as `&`."""
+    if len(source) > 80 or source.count("_") != 1 or "&" in source or not _ACCESS_KEY.match(source):
+        return message.read(source, direction, syntax, wrapped=True)
+    label = message.read(source.replace("_", "&"), direction, syntax)
+    return Joined([label], lambda written: re.sub(r"&(?=\w)(?!\w+;)", "_", written[0]))
 
 
 def _serves(singular: str, plural: str, only_one: bool, syntax: Syntax) -> bool:

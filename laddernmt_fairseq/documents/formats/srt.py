@@ -28,7 +28,7 @@ def read(source: str, direction: Direction) -> Document:
             raise Malformed(line_at(source, head.end() + lost.end()) + 1, "a cue has no times after its number")
         cue = lines.lstrip()
         end = head.end() + len(lines)
-        parts.append((end - len(cue), end, cues.read(cue, _escaped)))
+        parts.append((end - len(cue), end, cues.read(cue, {}, _escaped)))
     return spliced(source, parts)
 
 

@@ -15,6 +15,7 @@ ELEMENT = (
     r"(?:\s[^<>]{0,1000})?>.{0,2000}?</(?P=kept)>"
     r"|<(?P<empty>\w+)(?:\s[^<>]{0,1000})?></(?P=empty)>|<su[bp]>[^<>]{1,4}</su[bp]>)"
 )
+ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 _NAME = re.compile(r"<(/?)([\w:-]*)")
 _ENTITY = re.compile(r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 _BLOCKS = re.compile(r"p|div|[dou]l|li|d[dt]|h[1-6r]|table|t[dhr]|tbody|thead|blockquote|details|summary")

@@ -1,14 +1,13 @@
 """WebVTT subtitles. The words of the cues change, and the language that the header names."""
 
-import html
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import cues
 from .passage import constant, line_at, spliced
+from .tags import ENTITIES
 
 _TIME = r"(?:\d+:)?\d\d:\d\d\.\d{3}"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}(?:\s.*)?")
@@ -41,4 +40,4 @@ def _parts(source: str, direction: Direction) -> Iterator[tuple[int, int, Docume
             raise Malformed(line_at(source, block.start("timing")), cause)
         if cue := (block["cue"] or "").strip():
             start = source.index(cue, block.start("cue"))
-            yield start, start + len(cue), cues.read(cue, partial(html.escape, quote=False))
+            yield start, start + len(cue), cues.read(cue, ENTITIES)

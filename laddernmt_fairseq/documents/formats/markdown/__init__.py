@@ -77,7 +77,7 @@ def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Pa
             # A cell's text is as free as a heading's, unless it starts the line.
             frame = "# {}" if "|" in lines.source[max(lines.starts[first], start - 1000) : start] else "{}"
             yield start, reached, Embedded(raw, _passage(token.content, frame, context), _cell)
-        elif token.type in ("inline", "html_block") and token.content.strip():
+        elif token.type in ("inline", "html_block") and token.content.strip() and not _is_program(token):
             start, end, content, prefix = lines.block(first, token.content)
             if token.type == "html_block":
                 part = _html_block(content, context)
@@ -85,6 +85,11 @@ def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Pa
                 frame = "{}" if parent.tag == "p" else "# {}" if "#" in parent.markup else "{}\n" + parent.markup * 3
                 part = _passage(content, frame, context)
             yield start, end, Embedded(lines.source[start:end], part, partial(_indented, prefix=prefix))
+
+
+def _is_program(token: Token) -> bool:
+    """Tell a block of PHP, which HTML would end at its first `>`."""
+    return token.type == "html_block" and token.content.lstrip().startswith("<?")
 
 
 def _passage(content: str, frame: str, context: Context) -> Document:

@@ -37,6 +37,8 @@ _KEPT = re.compile(
     r"|(?P<hardbreak>(?:(?<! ) {2,}|\\)\n[ \t]*)|(?P<softbreak> ?\n[ \t]*)",
     re.M,
 )
+# A link whose label is not defined here may be resolved by the site that the page is part of.
+_UNRESOLVED = re.compile(r"(?P<word>\[[^\[\]]{1,200}\]\[[^\[\]]{0,200}\](?![(\[]))")
 
 
 class Context(NamedTuple):
@@ -66,7 +68,8 @@ def _parser() -> MarkdownIt:
     parser.validateLink = lambda url: True  # type: ignore[method-assign]
     inline = parser.inline
     inline.terminator_re = re.compile(rf"{inline.terminator_re.pattern}|{_ADDRESS_START}|(?<! ) +\n")
-    inline.ruler.before("text", "kept", _kept)
+    inline.ruler.before("text", "kept", _matching(_KEPT))
+    inline.ruler.after("link", "unresolved", _matching(_UNRESOLVED))
     for name, rule in [
         ("backticks", rules_inline.backtick),
         ("autolink", rules_inline.autolink),
@@ -77,13 +80,21 @@ def _parser() -> MarkdownIt:
     return parser
 
 
-def _kept(state: StateInline, silent: bool) -> bool:
-    if not (found := _KEPT.match(state.src, state.pos, state.posMax)):
-        return False
-    if not silent:
-        state.push(found.lastgroup or "", "", 0).markup = found[0]
-    state.pos = found.end()
-    return True
+def _matching(pattern: re.Pattern[str]) -> _Rule:
+    """Return a rule that makes a token of each match, with the name of its group as the type."""
+
+    def run(state: StateInline, silent: bool) -> bool:
+        # In the search for a link's end, whatever starts with a bracket would count as a link within it.
+        if silent and state.src[state.pos] == "[":
+            return False
+        if not (found := pattern.match(state.src, state.pos, state.posMax)):
+            return False
+        if not silent:
+            state.push(found.lastgroup or "", "", 0).markup = found[0]
+        state.pos = found.end()
+        return True
+
+    return run
 
 
 def _recording(rule: _Rule) -> _Rule:
