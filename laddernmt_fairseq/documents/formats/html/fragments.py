@@ -34,7 +34,7 @@ _PAGE_START = regex.compile(
 _MARKUP = regex.compile(
     r"(?P<opener><!--|<!\[CDATA\[)|<(?P<slash>/?)(?P<name>[a-z][^\s/<>]*+)"
     r"""(?P<attributes>(?:[\s/]*+[^\s/<>="']++(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s<>"']*+)(?!\w))?)*+)"""
-    r"[\s/]*+(?:>|(?P<unfinished>\Z))|(?P<unfinished><%|<\?|\{[%#]|\{\{(?=[^}]*+\Z))",
+    r"[\s/]*+(?:>|(?P<unfinished>\Z))|(?P<unfinished><%|<\?|\{[%#]|\{\{(?=[^{}]*+\Z))",
     regex.I,
 )
 _CLOSERS = {"<!--": "-->", "<![cdata[": r"\]\]>"} | {name: f"</{name}" for name in RAW_TEXT}
