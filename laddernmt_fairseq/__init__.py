@@ -1,7 +1,7 @@
 """LadderNMT for fairseq. Importing the package loads neither torch nor fairseq."""
 
+from .documents.pipeline import Translation
 from .errors import UserError
-from .inference.pipeline import Translation
 from .inference.translator import Translator
 from .user_dir import PackagePath
 

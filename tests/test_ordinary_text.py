@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.documents import markup
 from laddernmt_fairseq.documents.spans import find_tokens
 from laddernmt_fairseq.text.codec import CODES_FILE, Codec, learn_codes
 from laddernmt_fairseq.text.symbols import EOS
@@ -91,7 +90,7 @@ def one(line, garble="faithful", **options):
 
 def sentences(line, **options):
     """Return what the model is given."""
-    engine = mock("faithful")._pipelines()["en"].direction.engine
+    engine = mock("faithful").pipeline("en").model.engine
     engine.sources.clear()
     one(line, **options)
     return [source for source in engine.sources if not re.fullmatch(r"(.+) \S*, \1 \S*\.", source)]
@@ -152,7 +151,7 @@ def test_a_line_without_words_comes_back(line):
 
 
 def test_acronyms_among_letters_without_case_do_not_put_a_sentence_in_capitals():
-    spelling = mock()._pipelines()["en"]._spelling
+    spelling = mock().pipeline("en")._spelling
     assert spelling.show(find_tokens("DOG CAT")) and not spelling.show(find_tokens("我在DOG和CAT工作"))
 
 

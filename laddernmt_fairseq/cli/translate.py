@@ -1,25 +1,28 @@
-"""Translate raw text, one line out for each line in."""
+"""Translate raw text line by line, or a whole file such as a page, a catalogue or subtitles."""
 
 import argparse
 import json
+import logging
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from .. import atomic
 from ..decoding.option_errors import naming_options
+from ..documents.files import Source
+from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
-from ..documents.markup import starts_page
-from ..inference.arguments import FORMATS
+from ..documents.pipeline import Translation
 from ..inference.one_way import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
-from ..text.lines import STDIN, read_windows
+from ..text.decoding import STDIN
 from .arguments import add_encoding, add_lenpen, add_threads, positive_int
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
     parser.add_argument("--data", type=Path, help="the `prepare` folder of a stock checkpoint, or of a run for --lm")
-    parser.add_argument("--json", action="store_true", help="write each line's text, score and drafts as JSON")
+    parser.add_argument("--json", action="store_true", help="write each line's text, score, drafts and warnings")
     text = parser.add_argument_group("the text")
-    text.add_argument("--format", choices=FORMATS, default="text", help="html keeps the tags of HTML, XML and XLIFF")
+    text.add_argument("--format", choices=ENDINGS, help="default: by the ending of --input, or else text")
     text.add_argument("--glossary", type=Path, metavar="FILE", help="a table of terms and their translations")
     text.add_argument("--no-split", action="store_true", help="do not cut lines into sentences, as for a test set")
     text.add_argument(
@@ -81,8 +84,6 @@ def _translate(args: argparse.Namespace) -> None:
         args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32, data=args.data
     )
     options: dict[str, Any] = dict(
-        source_lang=args.source_lang,
-        format=args.format,
         split=not args.no_split,
         protect=not args.no_protect,
         batch_size=args.batch_size,
@@ -99,12 +100,14 @@ def _translate(args: argparse.Namespace) -> None:
         ctc_beam=args.ctc_beam,
         lm=args.lm,
     )
-    translator.translate([], **options)  # Refuse a wrong language or option before waiting for input.
+    translator.translate([], args.source_lang, **options)  # Refuse a wrong language or option before waiting for input.
     if args.glossary:
         first, second = translator.languages
         options["glossary"] = Glossary.read(args.glossary, (first, second), args.source_lang)
+    source = Source(args.input, args.format, args.encoding, translator.languages)
+    options["format"] = source.format
     typed = args.input is None and os.isatty(STDIN)
-    with ExitStack() as stack:
+    with ExitStack() as stack, source.named_in_errors():
         output = sys.stdout.buffer
         if args.output:
             output = stack.enter_context(open(stack.enter_context(atomic.new_file(args.output)), "wb"))
@@ -113,41 +116,28 @@ def _translate(args: argparse.Namespace) -> None:
             from tqdm import tqdm  # Even a hidden bar would slow the start by a fifth.
 
             progress = stack.enter_context(tqdm(unit=" lines", delay=2, leave=False))
-        numbers = count()
-        windows = read_windows(args.input, args.encoding)
-        for window in _page_or_lines(windows) if args.format == "html" else windows:
-            # The window comes first, or zip would use up a number at its end.
-            for (line, drafts), number in zip(_output(translator, window, args.json, options), numbers, strict=False):
-                output.write(f"{line}\n".encode())
-                _log_refinement(args, number, drafts)
+        pipeline, numbers, texts, doubtful = translator.pipeline(args.source_lang), count(), 0, 0
+        for window in source.windows():
+            outcomes = translator.outcomes(window, args.source_lang, options)
+            if args.json:
+                output.writelines(map(_as_json, pipeline.results(outcomes)))
+            else:
+                output.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
             output.flush()
+            # The window comes first, or zip would use up a number at its end.
+            for outcome, number in zip(outcomes, numbers, strict=False):
+                _log_refinement(args, number, outcome.drafts)
+            texts += sum(len(outcome.evidence) for outcome in outcomes)
+            doubtful += pipeline.count_doubtful(outcomes)
             if progress is not None:
                 progress.update(len(window))
+    if doubtful:
+        unit = "lines" if source.format == "text" else "texts"
+        logger.warning(f"{doubtful:,} of {texts:,} {unit} should not be trusted; --json has a warning for each.")
 
 
-def _page_or_lines(windows: Iterator[list[str]]) -> Iterator[list[str]]:
-    """Pass the windows on. If the first line that is neither blank nor a comment starts a page, join the rest."""
-    for window in windows:
-        for place, line in enumerate(window):
-            if starts_page(line):
-                yield [*window[:place], "\n".join(chain(window[place:], *windows))]
-                return
-            if line.strip() and not line.lstrip().startswith("<!--"):
-                yield window
-                yield from windows
-                return
-        yield window
-
-
-def _output(
-    translator: Translator, lines: list[str], as_json: bool, options: dict[str, Any]
-) -> list[tuple[str, list[str]]]:
-    """Return what to write for each line, and its drafts."""
-    if as_json:
-        return [
-            (json.dumps(asdict(each), ensure_ascii=False), each.drafts) for each in translator.results(lines, **options)
-        ]
-    return [(drafts[-1], drafts) for drafts in translator.drafts(lines, **options)]
+def _as_json(result: Translation) -> bytes:
+    return f"{json.dumps(asdict(result), ensure_ascii=False)}\n".encode()
 
 
 def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:

@@ -28,6 +28,7 @@ class Malformed(UserError):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(line, cause)
         self.line, self.cause = line, cause
+        self.row = 0  # Among the sources that were given together.
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.cause}"

@@ -95,10 +95,14 @@ def _term_token(parts: list[Token], translation: str) -> Token:
 
 
 def _best_entry(entries: list[_Entry], words: tuple[str, ...]) -> _Entry | None:
-    """Prefer the entry in the text's case. An acronym matches no other case, so that "IT" leaves "it" alone."""
+    """Prefer the entry in the text's case. "Apple" leaves "apple" alone, and the acronym "IT" also "It"."""
     exact = (entry for entry in entries if entry.words == words)
-    others = (entry for entry in entries if not (len(term := "".join(entry.words)) <= 4 and term.isupper()))
+    others = (entry for entry in entries if _matches_other_case("".join(entry.words), "".join(words)))
     return next(exact, None) or next(others, None)
+
+
+def _matches_other_case(term: str, text: str) -> bool:
+    return term.islower() or not (text.islower() or (len(term) <= 4 and term.isupper()))
 
 
 def _read_pairs(path: Path, langs: tuple[str, str], encoding: str) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import groupby
 
 
 class Role(Enum):
@@ -42,3 +43,12 @@ def prose(text: Iterable[str | Code]) -> str:
 def written(text: Iterable[str | Code], escape: Callable[[str], str] = str) -> str:
     """Return a text with its prose escaped, and its codes as they were read."""
     return "".join(escape(part) if isinstance(part, str) else part.raw for part in text)
+
+
+def joined(parts: Iterable[str | Code]) -> Text:
+    """Return the parts as a text with no empty string, and with no two strings side by side."""
+    text: Text = []
+    for is_code, group in groupby(filter(None, parts), lambda part: isinstance(part, Code)):
+        run = list(group)
+        text += run if is_code else [prose(run)]
+    return text

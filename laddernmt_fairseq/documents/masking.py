@@ -1,15 +1,24 @@
 """Preparing a sentence for the model: plain spelling, and a stand-in for each span."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from .spans import OBJECT, Kind, Token, needs_space
-from .spelling import Spelling
+import regex
+
+from ..text.side import Side
+from .marks import count_final_marks, plain_mark
+from .sentences import CLAUSE_ENDS
+from .spans import OBJECT, UNSPACED, Kind, Token, needs_space
+from .spelling import LABEL_WORDS, Spelling
 
 # What may stand between two spans that travel as one, as in "3, 4" or "{a}/{b}".
 _BETWEEN_SPANS = set(",.:;/-–")
 # Every model learns to copy numbers. The first are those that translators are least likely to spell out.
 _STAND_INS = [*map(str, range(23, 30)), *map(str, range(13, 20)), *"5678934"]
+# A sentence that is cut for its many spans keeps this many stand-ins free, for another try.
+_SPARE_STAND_INS = 2
+_CLOSING = {"(": ")", '"': '"', "'": "'"}
+_SPACED_WORD_END = regex.compile(rf"[\w--[{UNSPACED}]]", regex.VERSION1)
 
 
 @dataclass
@@ -22,6 +31,15 @@ class Masked:
     stand_ins: dict[int, str] = field(default_factory=dict)
     text: str = ""
     protected: bool = True
+    # How many of the last tokens are final marks, such as a colon.
+    final_marks: int = 0
+    # It has no final mark, and its translation must have none either.
+    is_label: bool = False
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether it reads as a part of a sentence, so that its translation needs no capital."""
+        return (self.is_label or self.tokens[-1].text in CLAUSE_ENDS) and self.tokens[0].text.islower()
 
     def terms(self) -> list[int]:
         return [place for place, token in enumerate(self.tokens) if token.kind is Kind.TERM]
@@ -36,20 +54,40 @@ def unprotected(tokens: list[Token]) -> Masked:
 
 
 class Masker:
-    def __init__(self, spelling: Spelling, numbers: Collection[str]) -> None:
-        """`numbers` are those that are one token in both of the model's languages."""
-        self._spelling, self._numbers = spelling, numbers
-        self._stand_ins = [number for number in _STAND_INS if number in numbers]
+    def __init__(self, spelling: Spelling, source: Side, target: Side) -> None:
+        self._spelling, self._numbers = spelling, _whole_numbers(source, target)
+        self._stand_ins = [number for number in _STAND_INS if number in self._numbers]
 
-    def mask(self, line: str, tokens: list[Token]) -> Masked | None:
-        """Return a sentence of the `line` in the model's terms, or None if it has no word to translate."""
+    def mask(self, line: str, tokens: list[Token], exact_end: bool) -> list[Masked]:
+        """Return a sentence of the `line` in the model's terms, or nothing if it has no word to translate.
+
+        One with more spans than there are stand-ins comes in parts. Unless `exact_end`, a long sentence without a final
+        mark may get one.
+        """
         capitals = self._spelling.show(tokens)
-        for token in tokens:
+        words = len(tokens) - count_final_marks([token.text for token in tokens])
+        for place, token in enumerate(tokens):
             if token.shown and not self._spelling.knows(token.shown):
-                token.kind, token.shown = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN, ""
+                token.shown = ""
+                if place < words:
+                    token.kind = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN
         if not any(token.kind is Kind.WORD or token.is_term for token in tokens):
-            return None
-        return self._with_stand_ins(Masked(_merge_spans(line, tokens), capitals), failed=())
+            return []
+        whole = self._masked(_merge_spans(line, _with_their_quotes(line, tokens)), capitals, exact_end)
+        spans = [place for place, token in enumerate(whole.tokens) if token.kind is Kind.SPAN]
+        if len(whole.stand_ins) == len(spans) or not self._stand_ins:
+            return [whole]
+        *parts, last = _split_among(whole.tokens, spans, most=max(len(self._stand_ins) - _SPARE_STAND_INS, 1))
+        return [*(self._masked(part, capitals, True) for part in parts), self._masked(last, capitals, exact_end)]
+
+    def _masked(self, tokens: list[Token], capitals: bool, exact_end: bool) -> Masked:
+        marks = count_final_marks([token.text if token.kind is Kind.PUNCTUATION else "" for token in tokens])
+        masked = self._with_stand_ins(Masked(tokens, capitals, final_marks=marks), failed=())
+        if not (marks or tokens[-1].text.endswith(".")):
+            is_short = len(masked.text.split()) <= LABEL_WORDS and bool(_SPACED_WORD_END.match(masked.text[-1:]))
+            has_inner_stop = count_final_marks([token.text for token in tokens[-2:-1]]) > 0
+            masked.is_label = is_short or (exact_end and not has_inner_stop)
+        return masked
 
     def again(self, masked: Masked, places: Sequence[int]) -> Masked:
         """Return the sentence for another try, with a new stand-in for each span or term at these `places`."""
@@ -69,6 +107,37 @@ class Masker:
                     masked.stand_ins[place] = number
                     used.add(number)
         return _write(masked)
+
+
+def _whole_numbers(source: Side, target: Side) -> set[str]:
+    """Return the numbers that are one token in both languages."""
+    symbols = enumerate(source.vocabulary.symbols)
+    numbers = {source.text([token]) for token, symbol in symbols if symbol[-1:].isdecimal()}
+    return {number for number in numbers if number.isdecimal() and source.is_token(number) and target.is_token(number)}
+
+
+def _split_among(tokens: list[Token], spans: list[int], most: int) -> Iterator[list[Token]]:
+    """Cut a sentence into parts with at `most` so many of its `spans`, at the end of a clause where there is one."""
+    start = 0
+    while len(spans) > most:
+        cuts = range(spans[most], spans[0], -1)
+        cut = next((cut for cut in cuts if tokens[cut - 1].text in CLAUSE_ENDS), spans[most])
+        yield tokens[start:cut]
+        start, spans = cut, [place for place in spans if place >= cut]
+    yield tokens[start:]
+
+
+def _with_their_quotes(line: str, tokens: list[Token]) -> list[Token]:
+    """Make the quotes or brackets round a lone span, as in '%s', a part of it."""
+    merged: list[Token] = []
+    for token in tokens:
+        merged.append(token)
+        if len(merged) > 2 and merged[-2].kind is Kind.SPAN and not merged[-2].is_term:
+            opening, span, closing = merged[-3:]
+            touch = opening.end == span.start and span.end == closing.start
+            if touch and _CLOSING.get(plain_mark(opening.text)) == plain_mark(closing.text):
+                merged[-3:] = [Token(opening.start, closing.end, line[opening.start : closing.end], Kind.SPAN)]
+    return merged
 
 
 def _merge_spans(line: str, tokens: list[Token]) -> list[Token]:
@@ -102,5 +171,6 @@ def _write(masked: Masked) -> Masked:
         if text and (spaced or ((apart or stand_in) and needs_space(text, shown))):
             text += " "
         text, spaced, apart = text + shown, False, bool(stand_in)
-    masked.text = text
+    # The dot of a last "p.m." is also the full stop.
+    masked.text = text + "." * (masked.tokens[-1].kind is Kind.SPAN and masked.tokens[-1].text.endswith(".m."))
     return masked

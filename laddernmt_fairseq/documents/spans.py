@@ -81,11 +81,16 @@ _DECORATION = [
     r"\[/?(?:[biu]|url|code|quote|color)(?:=[^\[\]]{1,300})?\]",
     r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX]\w{1,6});|\\(?:u[0-9a-fA-F]{4}|[nrt])",
     r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\w)",
+    # A footnote's mark, and an accelerator as Chinese and Japanese write it.
+    r"\[(?:\d{1,3}(?:[,;–-] ?\d{1,3}){0,9}|[a-z]|\^\w{1,30})\]|(?<=[\p{L})][.,;:!?]|\p{Ll}{4})[⁰¹²³⁴-⁹]{1,3}|\(&\w\)",
+    # A terminal's colours, and other control characters that a program's message may hold.
+    r"\x1b\[[\d;]{0,30}m|[\x00-\x08\x0e-\x1b\x7f]",
     r"\p{Regional_Indicator}{1,2}|(?=\p{Extended_Pictographic}|[#*\d]\ufe0f?\u20e3)\X",
 ]
 _TOKEN = "|".join(
     [
-        rf"(?P<WORD>{_LETTER}++(?=[.,]?(?:\s|$))(?<!\ufe0f))",
+        rf"(?P<WORD>{_LETTER}++(?=[.,]?(?:\s|$))(?<!\ufe0f)|\p{{L}}?\p{{Ll}}{{4,60}}+(?=[⁰¹²³⁴-⁹]))",
+        r"""(?P<PUNCTUATION>\\['"])""",
         f"(?P<DECORATION>{'|'.join(_DECORATION)})",
         f"(?P<SPAN>{'|'.join(_ADDRESS + _PLACEHOLDER + _NUMBER)})",
         rf"(?P<WORD>{_LETTER}(?:{_LETTER}|[\u00ad\u200b-\u200d\u2060\ufeff])*|\p{{L}}\p{{M}}*)",

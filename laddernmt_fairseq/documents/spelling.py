@@ -4,10 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from ..text.codec import Codec
 from ..text.languages import bare_language
+from ..text.side import Side
 from ..text.symbols import FIRST_WORD, UNK
-from ..text.vocabulary import Vocabulary
 from .spans import Kind, Token
 
 _PLAIN_MARKS = (
@@ -25,6 +24,8 @@ _CAPITAL_NOUNS = {"de", "deu", "ger", "lb"}
 _SHORT = 4
 # In a language with capital nouns, a word that is this common in lower case is taken for no noun.
 _FUNCTION_WORDS = 60
+# On average, the pieces of a word that the model never saw have fewer letters than this.
+_LETTERS_OF_KNOWN_PIECES = 3
 _CACHED_WORDS = 50_000
 # Up to this many words without a full stop are a heading or a label, and the translation gets none either.
 LABEL_WORDS = 5
@@ -33,14 +34,14 @@ LABEL_WORDS = 5
 class Spelling:
     """What one language's vocabulary says about how its words are usually written."""
 
-    def __init__(self, codec: Codec, vocabulary: Vocabulary, lang: str) -> None:
-        self._codec, self._vocabulary, self._lang = codec, vocabulary, bare_language(lang)
-        self._alphabet = frozenset("".join(vocabulary.to_text(range(FIRST_WORD, len(vocabulary.symbols)))))
+    def __init__(self, side: Side) -> None:
+        self._side, self._lang = side, bare_language(side.code)
+        self._alphabet = frozenset(side.vocabulary.to_text(range(FIRST_WORD, len(side.vocabulary.symbols))))
         self._cost = lru_cache(_CACHED_WORDS)(self._count_pieces)
         # In a title, words up to this long may stay in lower case.
         self._minor_word = 1 if self._lang in _CAPITAL_NOUNS else 4
 
-    def ordinary_sentence(self) -> re.Pattern[str]:
+    def plain_sentence(self) -> re.Pattern[str]:
         """Return a quick test for lines that `show` would not change: one sentence in plain spelling, with no span."""
         letters = {char for char in self._alphabet if char.isalpha() and char == self.plain(char)}
         upper, lower = set(filter(str.isupper, letters)), set(filter(str.islower, letters))
@@ -52,8 +53,9 @@ class Spelling:
         hyphen = "-?" * ("-" in self._alphabet)
         more_capitals = f"{no_title}(?:{hyphen}(?:{capital}(?:-{capital})?{hyphen}){stretch})+"
         stop = _any_of({mark for mark in self._alphabet & set(".。") if mark == self.plain(mark)})
-        no_label = rf"(?:.*{stop}$|(?:\S+ +){{{LABEL_WORDS}}}\S)"
-        return re.compile(f"(?={no_label})(?:{_any_of(letters - lower)}{stretch}|{more_capitals}){stop}?")
+        no_label = rf"(?:.*{stop}$|(?:\S+ +){{{LABEL_WORDS}}}.*\w$)"
+        no_quotation = "(?!.* ')"
+        return re.compile(f"(?={no_label}){no_quotation}(?:{_any_of(letters - lower)}{stretch}|{more_capitals}){stop}?")
 
     def plain(self, text: str) -> str:
         """Return a word or a mark without ligatures, curls and the like."""
@@ -67,11 +69,30 @@ class Spelling:
         """Return whether the model saw each of the characters. A lone letter need not have been a word."""
         return self._alphabet.issuperset(text) and (len(text) == 1 or not self._cost(text)[0])
 
+    def is_word(self, word: str) -> bool:
+        """Return whether a word, as it is or in lower case, is one token."""
+        return any(self._cost(form)[:2] == (False, 1) for form in (word, word.lower()))
+
+    def is_unknown(self, word: str) -> bool:
+        """Return whether the vocabulary must spell a word out in short pieces, whatever its case."""
+        forms = dict.fromkeys([word, word.lower(), word.capitalize()])
+        return all(
+            unknown or (pieces > 2 and len(word) < _LETTERS_OF_KNOWN_PIECES * pieces)
+            for unknown, pieces, _ in map(self._cost, map(self.plain, forms))
+        )
+
+    def within_sentence(self, text: str) -> str:
+        """Return a sentence with its first word in the case that it would have further on."""
+        first = re.match(r"[^\W\d_]+", text)
+        if not (first and first[0].istitle()):
+            return text
+        return self._usual(first[0], keep_names=True) + text[first.end() :]
+
     def show(self, tokens: list[Token]) -> bool:
         """Set how the model sees the words and marks of a sentence, and return whether it is all in capitals."""
         for token in tokens:
             if token.kind in (Kind.WORD, Kind.PUNCTUATION):
-                token.shown = self.plain(token.text)
+                token.shown = self.plain(token.text.removeprefix("\\"))
         words = [token for token in tokens if token.kind in (Kind.WORD, Kind.TERM) and token.shown]
         texts = [word.shown for word in words]
         capitals = self._is_in_capitals(texts)
@@ -139,7 +160,7 @@ class Spelling:
 
     def _count_pieces(self, word: str) -> tuple[bool, int, int]:
         """Return whether a piece is unknown, the number of pieces, and the rank of the rarest."""
-        *ids, _ = self._vocabulary.to_ids(self._codec.subwords(word))
+        ids = self._side.ids(word)
         return UNK in ids, len(ids), max(ids, default=0)
 
 

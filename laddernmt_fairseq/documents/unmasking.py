@@ -1,14 +1,16 @@
 """Turning the model's output into the translation: each span and each term goes in exactly once."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
 
 from .alignment import GUESSED, Glosses, Link, match_words
+from .marks import Mark, Piece, broken_kinds, count_final_marks, paired_marks
 from .masking import Masked
 from .sentences import DOTTED_ORDINALS
 from .spans import UNSPACED, Kind, Token
-from .spelling import LABEL_WORDS, upper_case
+from .spelling import plain_form, upper_case
 
 # A word of the output is the model's own word for a term if the two are this alike, which takes both directions.
 SAME_WORD = 0.9
@@ -16,7 +18,9 @@ SAME_WORD = 0.9
 _WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]+|\S\p{{M}}*)", regex.VERSION1)
 _ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
-_QUOTES = set('"“”„«»')
+_STOPS = ".", "。"
+_OWN_QUESTION_MARKS = {"ar": "؟", "el": ";", "fa": "؟", "ja": "。", "ur": "؟"}
+_WIDE = {ord(mark): ord(mark) + 0xFEE0 for mark in ",;:!?"}
 _OPENS, _CLOSES = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
 
 
@@ -38,12 +42,15 @@ class Output:
         self._placed: set[int] = set()
         for place, number in masked.stand_ins.items():
             self._claim_stand_in(place, number)
-        if masked.stand_ins and _QUOTES.isdisjoint(masked.text):
-            self._drop_lone_quote()
-        if masked.protected:
-            self._end_as_the_source()
         for place in masked.terms():
             self._claim_term(place, self._tokens[place].text)
+        # By their places: the source's brackets and quotes that go in like decorations.
+        self._marks: dict[int, Mark] = {}
+        if masked.protected:
+            self._drop_broken_pairs()
+            self._end_as_the_source()
+        # The spans and terms that `finish` put beside their neighbours, since the model did not place them.
+        self.guessed: tuple[str, ...] = ()
 
     @property
     def needs_alignment(self) -> bool:
@@ -78,10 +85,15 @@ class Output:
     def finish(self, line: str) -> tuple[str, list[Link]]:
         """Return the text, and the link of each of its words to the source `line`."""
         self._insert_missing()
+        escaped = self._escaped_quotes() if "\\" in line else set()
         text, links, before = "", [], None
         for word in self._words:
             token = None if word.origin is None else self._tokens[word.origin]
             written = self._written(word, token, line)
+            if before and word.text == "." and before.fixed and before.text.endswith("."):
+                continue
+            if written in escaped:
+                written = f"\\{written}"
             if before and self._spaced(before, word):
                 text += " "
             if token:
@@ -93,7 +105,16 @@ class Output:
 
     def _missing(self) -> list[int]:
         wanted = Kind.SPAN, Kind.DECORATION, Kind.TERM
-        return [place for place, token in enumerate(self._tokens) if token.kind in wanted and place not in self._placed]
+        places = (place for place, token in enumerate(self._tokens) if token.kind in wanted or place in self._marks)
+        return [place for place in places if place not in self._placed]
+
+    def _is_decoration(self, place: int) -> bool:
+        return self._tokens[place].kind is Kind.DECORATION or place in self._marks
+
+    def _escaped_quotes(self) -> set[str]:
+        """Return the quotes that the source writes only after a backslash."""
+        marks = {token.text for token in self._tokens if token.kind is Kind.PUNCTUATION}
+        return {quote for quote in "'\"" if f"\\{quote}" in marks and quote not in marks}
 
     def _claim_stand_in(self, place: int, number: str) -> None:
         """Put a span in the place of its stand-in. If the model wrote that again, the others go."""
@@ -115,24 +136,40 @@ class Output:
             best = self._nearest(place, found)
             self._fix(place, best, best + len(wanted))
 
-    def _drop_lone_quote(self) -> None:
-        """A model may take a stand-in for a quotation, and then write only one of the marks."""
-        quotes = [at for at, word in enumerate(self._words) if word.text in _QUOTES]
-        if len(quotes) == 1:
-            quote = self._words.pop(quotes[0])
-            for word in self._words[quotes[0] : quotes[0] + 1]:
-                word.spaced |= quote.spaced
+    def _drop_broken_pairs(self) -> None:
+        """Where the model lost or added a bracket or a quote, take out those of its kind, to put in the source's."""
+        tokens, words = self._tokens, self._words
+        if all(each.text.isalnum() or each.text in ".," for each in (*tokens, *words)):
+            return
+        touch = [False, *(before.end == after.start for before, after in pairwise(tokens)), False]
+        texts = [token.text if token.kind is Kind.PUNCTUATION else "x" for token in tokens]
+        source = list(paired_marks([Piece(text, not touch[at], not touch[at + 1]) for at, text in enumerate(texts)]))
+        free = [True, *(word.spaced for word in words[1:]), True]
+        pieces = [Piece("x" if word.fixed else word.text, free[at], free[at + 1]) for at, word in enumerate(words)]
+        output = list(paired_marks(pieces))
+        broken = broken_kinds(source, output)
+        self._marks = {mark.place: mark for mark in source if mark.kind in broken}
+        for at in sorted((mark.place for mark in output if mark.kind in broken), reverse=True):
+            dropped = words.pop(at)
+            for word in words[at : at + 1]:
+                word.spaced = word.spaced or (dropped.spaced and word.text not in _CLOSES)
 
     def _end_as_the_source(self) -> None:
-        """A model that only saw statements puts a full stop after questions and headings too."""
-        source, words = self._masked.text, self._words
-        if len(words) > 1 and words[-1].text == "." and not words[-1].fixed:
-            if source.endswith(("?", "!")):
-                words[-1].text = source[-1]
-                if words[-2].text == source[-1] and not source.endswith(2 * source[-1]):
-                    words.pop()  # The model wrote that mark too.
-            elif source[-1:].isalnum() and len(source.split()) <= LABEL_WORDS and not _UNSPACED.match(source[-1]):
-                words.pop()
+        """A model that only saw statements puts a full stop after questions, headings and colons too."""
+        masked, words = self._masked, self._words
+        marks = self._tokens[len(self._tokens) - masked.final_marks :]
+        ending = "".join(mark.text for mark in marks)
+        wanted = "".join(map(plain_form, ending))
+        start = len(words) - count_final_marks(["" if word.fixed else word.text for word in words])
+        written = "".join(word.text for word in words[start:])
+        if not start or (wanted == "." and marks[0].shown):
+            return
+        if masked.is_label and written in _STOPS:
+            del words[start:]
+        elif ending and written not in (ending, _OWN_QUESTION_MARKS.get(self._lang) if wanted == "?" else None):
+            text = ending if ending == "…" else wanted.translate(_WIDE) if _UNSPACED.match(written) else wanted
+            spaced = ".." in wanted and self._tokens[-len(marks) - 1].end < marks[0].start
+            words[start:] = [_Word(text, spaced)]
 
     def _nearest(self, place: int, found: list[int]) -> int:
         expected = (place + 0.5) / len(self._tokens) * len(self._words) - 0.5
@@ -147,14 +184,17 @@ class Output:
         least = 0
         for place in self._missing():
             token = self._tokens[place]
-            at = max(self._gap_for(place), least)
+            at = min(max(self._gap_for(place), least), len(self._words))
+            if not self._is_decoration(place):
+                self.guessed += (token.text,)
             touches_left, touches_right = self._touches(place)
             self._words.insert(at, _Word(token.text, not touches_left, place, 1, fixed=True))
-            if token.kind is Kind.DECORATION and at + 1 < len(self._words):
+            if self._is_decoration(place) and at + 1 < len(self._words):
                 after = self._words[at + 1]
                 after.spaced = not touches_right and (after.spaced or not at or after.text not in _CLOSES)
             self._placed.add(place)
-            least = at + 1
+            # A pair holds at least one word.
+            least = at + 1 + (place in self._marks and self._marks[place].opens)
 
     def _touches(self, place: int) -> tuple[bool, bool]:
         """Return whether the token has no space before it, and whether it has none before a word after it."""
@@ -169,8 +209,9 @@ class Output:
         words, tokens = self._words, self._tokens
         if not any(token.shown for token in tokens[:place]) and not self._placed.intersection(range(place)):
             return 0
-        if not any(token.shown for token in tokens[place:]) and max(self._placed, default=-1) < place:
-            return len(words)
+        later = tokens[place + 1 : len(tokens) - self._masked.final_marks]
+        if not any(token.shown for token in later) and max(self._placed, default=-1) < place:
+            return len(words) - count_final_marks([word.text for word in words]) * bool(self._masked.final_marks)
         touches_left, touches_right = self._touches(place)
         worth = [0.0] * (len(words) + 1)
         for at, word in enumerate(words):
@@ -184,16 +225,14 @@ class Output:
 
     def _spaced(self, before: _Word, word: _Word) -> bool:
         """Return whether a space parts two words. Nothing may stick to a span that would read as a part of it."""
-        left, right = (
-            each.fixed and self._tokens[each.origin or 0].kind is not Kind.DECORATION for each in (before, word)
-        )
+        left, right = (each.fixed and not self._is_decoration(each.origin or 0) for each in (before, word))
         if word.spaced or not (left or right):
             return word.spaced
         if before.fixed and word.fixed:
             return left and right
         if left:
             hyphen = word.text == "-" and before.text.isalnum()
-            return not (word.text in _CLOSES or hyphen or _UNSPACED.match(word.text))
+            return not (word.text[0] in _CLOSES or hyphen or _UNSPACED.match(word.text))
         hyphen = before.text == "-" and not before.spaced and word.text.isalnum()
         return not (before.text in _OPENS or hyphen or _UNSPACED.match(before.text))
 

@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
 from functools import lru_cache
@@ -11,17 +12,18 @@ from typing import Any, get_args
 
 from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
+from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
+from ..documents.texts import Request
 from ..errors import UserError
 from .one_way import DEFAULT_BATCH_SIZE, Decoding
-from .pipeline import Request
-
-FORMATS = "text", "html"
 
 # The types that each decoding option may have, the main one first.
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}
 _KEYWORDS = ["format", "split", "protect", "glossary", "batch_size", *_OPTION_TYPES]
-_DEFAULT_REQUEST = Request(Decoding(), html=False, split=True, protect=True, glossary=None)
+_DEFAULT_REQUEST = Request(Decoding())
+_KEPT_GLOSSARIES = 8
+_built_glossaries = deque[tuple[dict[str, str], Glossary]](maxlen=_KEPT_GLOSSARIES)
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
 
 
@@ -57,6 +59,12 @@ def as_type(name: str, value: Any, kind: type) -> Any:
     return kind(value)
 
 
+def as_format(value: object) -> str:
+    if not (isinstance(value, str) and value in ENDINGS):
+        raise OptionError(f"`format` must be one of {', '.join(ENDINGS)}, not {_show(value)}")
+    return value
+
+
 def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang: str) -> Request:
     if not keywords:
         return _DEFAULT_REQUEST
@@ -66,11 +74,9 @@ def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang:
         for name, value in keywords.items()
         if name in _OPTION_TYPES and (value is not None or type(None) not in _OPTION_TYPES[name])
     }
-    if (format := keywords.get("format", "text")) not in FORMATS:
-        raise OptionError(f"`format` must be {' or '.join(FORMATS)}, not {_show(format)}")
     return Request(
         Decoding(_decoding_options(**given), as_count("batch_size", keywords.get("batch_size", DEFAULT_BATCH_SIZE))),
-        html=format == "html",
+        format=as_format(keywords.get("format", "text")),
         split=as_type("split", keywords.get("split", True), bool),
         protect=as_type("protect", keywords.get("protect", True), bool),
         glossary=_as_glossary(keywords.get("glossary"), langs, source_lang),
@@ -80,8 +86,13 @@ def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang:
 def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glossary | None:
     if value is None or isinstance(value, Glossary):
         return value
-    if isinstance(value, Mapping) and all(isinstance(text, str) for pair in value.items() for text in pair):
-        return Glossary(value.items())
+    if isinstance(value, Mapping):
+        # Comparing is far quicker than building, and sees a change to the caller's mapping.
+        if built := next((glossary for terms, glossary in list(_built_glossaries) if terms == value), None):
+            return built
+        if all(isinstance(text, str) for pair in value.items() for text in pair):
+            _built_glossaries.appendleft((dict(value), built := Glossary(value.items())))
+            return built
     if not isinstance(value, str | os.PathLike):
         raise OptionError(f"`glossary` must be a path, or a mapping of strings to strings, not {_show(value)}")
     path = Path(value)
@@ -90,7 +101,7 @@ def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glo
     return _read_glossary(path.absolute(), langs, source_lang, (path.stat().st_mtime_ns, path.stat().st_size))
 
 
-@lru_cache(8)
+@lru_cache(_KEPT_GLOSSARIES)
 def _read_glossary(path: Path, langs: tuple[str, str], source_lang: str, version: object) -> Glossary:
     """Read a file once for each `version` of it."""
     return Glossary.read(path, langs, source_lang)

@@ -10,15 +10,18 @@ from pathlib import Path
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
-from .. import folders, machine
+from .. import atomic, folders, machine
 from ..decoding.option_errors import OptionError, naming_options, require_option
+from ..documents.document import Malformed
+from ..documents.files import Source
+from ..documents.pipeline import Outcome, Pipeline, Translation
 from ..errors import UserError, require
-from .arguments import as_count, as_lines, as_path, as_request, refuse_unknown
+from ..text.side import Side
+from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine, open_export
 from .exits import delaying_exit
 from .forks import ProcessLocal
-from .one_way import OneWay, Side
-from .pipeline import Line, Pipeline, Translation, with_scores
+from .one_way import OneWay
 
 StrPath = str | os.PathLike[str]
 
@@ -36,6 +39,14 @@ def _root_logger_kept() -> Iterator[None]:
         logging.root.removeHandler(guard)
 
 
+@contextmanager
+def _naming_the_row() -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise UserError(f"`lines[{error.row}]`, {error}") from None
+
+
 class Translator:
     """Translates both ways between two languages. Make one with `Translator.load`."""
 
@@ -48,8 +59,8 @@ class Translator:
         self.languages = tuple(langs)
         self.source_languages = self.languages[:1] if one_way else self.languages
         first, second = (Side.load(folder, lang) for lang in langs)
-        pairs = [(first, second), (second, first)][: len(self.source_languages)]
-        pipelines = {pair[0].code: Pipeline(OneWay(engine, *pair), one_way) for pair in pairs}
+        there, back = OneWay(engine, first, second), None if one_way else OneWay(engine, second, first)
+        pipelines = {first.code: Pipeline(there, back)} | ({second.code: Pipeline(back, there)} if back else {})
         # By the source language.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 
@@ -138,7 +149,8 @@ class Translator:
         """Return one translation for each line, in order. A blank line stays blank.
 
         The options for the text are:
-            format: "text", or "html" for HTML and XML. Then each line is a fragment, or a whole page.
+            format: "text", or "html", "xml", "markdown", "po", "xliff", "json", "srt" or "vtt". Then each of the
+                `lines` is a whole document, or for HTML also a fragment.
             split: whether to translate each sentence of a line alone (default: True).
             protect: whether to keep numbers, links and the like, and to allow for capitals and typography (True).
             glossary: the path of a table of terms, or a mapping from terms of `source_lang` to their translations.
@@ -155,29 +167,58 @@ class Translator:
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam, lenpen: the beam (5) and the length penalty (1) of an autoregressive model, which takes no others.
         """
-        return [line.drafts[-1] for line in self._translate(lines, source_lang, options)]
+        return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
 
     def drafts(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[list[str]]:
         """Like `translate`, but return for each line the first pass's text and then that of each refinement."""
-        return [line.drafts for line in self._translate(lines, source_lang, options)]
+        with _naming_the_row():
+            return [outcome.drafts for outcome in self.outcomes(lines, source_lang, options)]
 
     def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
-        """Like `translate`, but return each line's text, score and drafts. The score takes a second translation."""
-        require(len(self.source_languages) == 2, "a score translates the output back, but this model goes only one way")
-        translated = self._translate(lines, source_lang, options)
-        with naming_options(in_python=True):
-            return with_scores(translated, self._pipelines()[source_lang].reverse)
+        """Like `translate`, but return each line's text, score, drafts and warnings. That takes twice as long."""
+        with _naming_the_row(), naming_options(in_python=True):
+            return self.pipeline(source_lang).results(self.outcomes(lines, source_lang, options))
 
-    def _translate(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Line]:
-        first, second = self.languages
+    def translate_file(
+        self,
+        input: StrPath,
+        output: StrPath,
+        source_lang: str,
+        *,
+        format: str | None = None,
+        encoding: str | None = None,
+        **options: Any,
+    ) -> int:
+        """Translate a file as `laddernmt translate` does, and return how many of its texts have a warning.
+
+        By default its ending gives its `format`. The other options are those of `translate`.
+        """
+        with naming_options(in_python=True):
+            input, output = as_path("input", input), as_path("output", output)
+            source = Source(input, None if format is None else as_format(format), encoding, self.languages)
+        is_input = input.exists() and output.exists() and input.samefile(output)
+        require(not is_input, f"`output` would overwrite the input {input}: choose another name")
+        doubtful = 0
+        with source.named_in_errors(), atomic.new_file(output) as scratch, open(scratch, "wb") as file:
+            for window in source.windows():
+                outcomes = self.outcomes(window, source_lang, options | {"format": source.format})
+                file.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
+                doubtful += self.pipeline(source_lang).count_doubtful(outcomes)
+        return doubtful
+
+    def pipeline(self, source_lang: str) -> Pipeline:
+        """Return one direction's pipeline. This is internal, as is `outcomes`."""
         if source_lang not in self.source_languages:
             raise UserError(
                 f"this model translates from {' or '.join(self.source_languages)}, not from '{source_lang}'"
             )
-        pipeline = self._pipelines()[source_lang]
+        return self._pipelines()[source_lang]
+
+    def outcomes(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
+        """Check a caller's arguments, and run the pipeline."""
+        pipeline, (first, second) = self.pipeline(source_lang), self.languages
         try:
             request = as_request(options, (first, second), source_lang)
-            pipeline.direction.engine.check(request.decoding.options)
             return pipeline.translate(as_lines(lines), request)
         except OptionError as error:
             error.in_python = True

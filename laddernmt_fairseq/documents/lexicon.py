@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import regex
 
-from .one_way import OneWay
+from .model import Model
 
 # A model that does not know a word writes a common one, such as an article. A true translation's rank in the
 # vocabulary is seldom this many times smaller than the word's.
@@ -14,7 +14,7 @@ _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+")
 
 
 class Lexicon:
-    def __init__(self, direction: OneWay | None) -> None:
+    def __init__(self, direction: Model | None) -> None:
         """Without a `direction`, as for the reverse of a one-way model, it knows no word."""
         self._direction = direction
         self._glosses: dict[str, list[str]] = {}
@@ -36,7 +36,7 @@ class Lexicon:
         return found
 
 
-def _plausible(direction: OneWay, word: str, text: str) -> list[str]:
+def _plausible(direction: Model, word: str, text: str) -> list[str]:
     source, target = direction.source, direction.target
     least = max(source.ids(word), default=0) / MAX_RANK_RATIO
     glosses = dict.fromkeys(_WORD.findall(text)[:_MAX_GLOSSES])

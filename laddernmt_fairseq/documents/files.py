@@ -1,0 +1,86 @@
+"""Translating a file or a pipe: which format it has, how it is read, and how its translation is written."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import UserError
+from ..text import sgml, wmt
+from ..text.decoding import ending, name_of, read_text
+from ..text.lines import read_windows
+from ..text.xml_units import root_name
+from . import formats
+from .document import Malformed
+
+# Read line by line, each of these would be destroyed.
+_NOT_HANDLED = {
+    "an office document": ".doc .docx .odt .ods .odp .ppt .pptx .xls .xlsx .rtf .pdf .epub .idml",
+    "a table": ".csv",
+    "a data file": ".yaml .yml .toml .ini .cfg .conf .properties .jsonl .ndjson .json5 .jsonc .plist .ipynb",
+    "a catalogue": ".mo .qm .ts .ftl .resx .resw .strings .stringsdict .xcstrings .tbx",
+    "a subtitle file": ".ass .ssa .sub .sbv .ttml .dfxp",
+    "a marked-up document": ".rst .adoc .asciidoc .tex .texi .org .mdx .rmd .qmd .wiki .eml .svg",
+    "a program": ".py .js .jsx .tsx .vue .php .java .c .h .cpp .rs .go .rb .css",
+}
+
+
+def format_of(path: Path | None, langs: Collection[str]) -> str:
+    """Return the format that a file's ending stands for. A pipe, or a file such as `test.en`, is text."""
+    suffix = ending(path) if path else ""
+    if suffix[1:] in map(str.lower, langs):
+        return "text"
+    for kind, endings in _NOT_HANDLED.items():
+        if suffix in endings.split():
+            raise UserError(
+                f"{path} is {kind} ({suffix}), which cannot be translated without breaking it. Convert it to one of "
+                f"{', '.join(formats.ENDINGS)}, or give --format text to translate each of its lines"
+            )
+    return next((format for format, endings in formats.ENDINGS.items() if suffix in endings), "text")
+
+
+class Source:
+    """What a file or standard input holds to translate."""
+
+    def __init__(self, path: Path | None, format: str | None, encoding: str | None, langs: Collection[str]) -> None:
+        self._path, self._encoding = path, encoding
+        self.format = format or format_of(path, langs)
+        is_test_set = path is not None and self.format in ("html", "xml") and _is_test_set(path, encoding)
+        if is_test_set and not format:
+            self.format = "text"
+        self._by_line = self.format == "text" or (is_test_set and self.format == "html")
+
+    def windows(self) -> Iterator[list[str]]:
+        """Give groups of lines, or of HTML's fragments, or else the whole document as the one item of one group."""
+        if self._by_line:
+            return read_windows(self._path, self._encoding)
+        if self.format == "html":
+            from .formats.html import read_fragments
+
+            return read_fragments(self._path, self._encoding)
+        return iter([[read_text(self._path, self._encoding, formats.declaration(self.format))]])
+
+    def written(self, translation: str) -> bytes:
+        """Return an item's translation in UTF-8, with a line's end or with a document's declaration to match."""
+        if self._by_line:
+            return f"{translation}\n".encode()
+        declaration = formats.declaration(self.format)
+        if declaration and (found := declaration.search(translation, translation.startswith("\ufeff"))):
+            translation = translation[: found.start(1)] + _as_utf8(found[1]) + translation[found.end(1) :]
+        return translation.encode()
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Malformed as error:
+            raise UserError(f"{name_of(self._path)}, {error}") from None
+
+
+def _is_test_set(path: Path, encoding: str | None) -> bool:
+    """Return whether a file is in the SGML or XML of WMT and its like, or is a TMX, which `read_lines` refuses."""
+    root = root_name(path, encoding)
+    return root in (*sgml.ROOTS, "tmx") or (root == wmt.ROOT and ending(path) == ".xml")
+
+
+def _as_utf8(label: str) -> str:
+    return label if label.lower() == "utf-8" else "UTF-8"

@@ -1,0 +1,40 @@
+"""What the pipeline asks of a translation model, whatever engine runs it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from ..text.side import Side
+
+# A sentence's tokens, in as many pieces as its length needs.
+Encoded = list[list[int]]
+Draft = TypeVar("Draft")
+
+
+class Model(Protocol):
+    """One direction of a model."""
+
+    source: Side
+    target: Side
+
+    def check(self, decoding: Any) -> None:
+        """Refuse the ways of decoding that the model lacks."""
+
+    def encode(self, text: str) -> Encoded: ...
+
+    def drafts(
+        self, sentences: Sequence[Encoded], decoding: Any, stand_ins: Sequence[Collection[str]] = ()
+    ) -> list[list[str]]:
+        """Return the text of each pass for each sentence. If it can, it writes each of a sentence's stand-ins once."""
+
+    def translate(self, texts: Iterable[str]) -> list[str]:
+        """Translate with the model's own settings, so that what we learn of it does not depend on the caller."""
+
+
+def at_pass(drafts: Sequence[Draft], step: int) -> Draft:
+    """Return the draft of a pass. A sentence that stopped early keeps its last one."""
+    return drafts[min(step, len(drafts) - 1)]
+
+
+def by_pass(each: Sequence[Sequence[Draft]]) -> list[list[Draft]]:
+    """Turn the drafts of each of several sentences into the sentences of each pass."""
+    return [[at_pass(drafts, step) for drafts in each] for step in range(max(map(len, each), default=1))]

@@ -1,0 +1,150 @@
+"""From lines and whole files to their translations, with the same guarantees on every engine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import regex
+
+from ..direction import Direction
+from ..errors import UserError
+from ..text.symbols import UNK
+from ..text.windows import WINDOW_LINES
+from . import formats
+from .document import Document, Malformed
+from .inline import Text, prose
+from .lexicon import Lexicon
+from .model import Encoded, Model, by_pass
+from .spans import OBJECT
+from .spelling import Spelling
+from .texts import Request, TextTranslator
+from .trust import Evidence, Inspector, round_trip_scores
+
+_LONGEST_PLAIN = 1000
+# So much of a document's text is quoted in a warning.
+_QUOTED_CHARACTERS = 40
+# Each becomes a space, so that a line's translation is one line.
+_BREAKS = regex.compile(r"[\p{Cc}\p{Cs}\u2028\u2029--[\t]]", regex.VERSION1)
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The result for one line, or for one document."""
+
+    text: str
+    # From 0 to 1: how much of it comes back when the model translates its own output back.
+    score: float
+    # The text of the first pass, and then that of each refinement. The last is `text`.
+    drafts: list[str]
+    # Each is a reason not to trust it.
+    warnings: list[str] = field(default_factory=list)
+
+
+class Outcome(NamedTuple):
+    """The drafts of a line or a document, and the evidence on each of its texts."""
+
+    drafts: list[Any]
+    evidence: list[Evidence]
+
+
+class Pipeline:
+    """Translates in one direction. Threads may share it."""
+
+    def __init__(self, model: Model, reverse: Model | None) -> None:
+        self.model, self._reverse = model, reverse
+        self._spelling, lexicon = Spelling(model.source), Lexicon(model)
+        self._inspector = Inspector(model, lexicon, self._spelling)
+        # Each is made at its first use, for a quick start.
+        self._plain_sentence = cache(self._spelling.plain_sentence)
+        self._texts = cache(lambda: TextTranslator(model, lexicon, Lexicon(reverse), self._spelling))
+
+    def translate(self, sources: list[str], request: Request) -> list[Outcome]:
+        """Translate lines, or documents of the request's format."""
+        self.model.check(request.decoding)
+        if request.format == "text":
+            return self._translate_lines(sources, request)
+        direction = Direction(self.model.source.code, self.model.target.code)
+        documents: list[Document] = []
+        try:
+            for source in sources:
+                documents.append(formats.read(request.format, source, direction))
+        except Malformed as error:
+            error.row = len(documents)
+            raise
+        translated = self._translate_texts([text for document in documents for text in document.texts], request)
+        outcomes = []
+        for document in documents:
+            own = list(islice(translated, len(document.texts)))
+            drafts = list(map(document.write, by_pass([drafts for drafts, _ in own])))
+            outcomes.append(Outcome(drafts, [evidence for _, evidence in own]))
+        return outcomes
+
+    def results(self, outcomes: Sequence[Outcome]) -> list[Translation]:
+        """Add the scores and the warnings."""
+        if self._reverse is None:
+            raise UserError("a score translates the output back, but this model goes only one way")
+        scores = round_trip_scores([outcome.evidence for outcome in outcomes], self._reverse)
+        return [
+            Translation(drafts[-1], score, drafts, list(self._warnings(evidence)))
+            for (drafts, evidence), score in zip(outcomes, scores, strict=True)
+        ]
+
+    def count_doubtful(self, outcomes: Sequence[Outcome]) -> int:
+        """Return how many lines, or texts of documents, have a warning. That is far quicker than `results`."""
+        return sum(self._inspector.is_doubtful(text) for outcome in outcomes for text in outcome.evidence)
+
+    def _warnings(self, texts: list[Evidence]) -> Iterator[str]:
+        """Where there are several texts, each warning starts with the first words of its own."""
+        for text in texts:
+            for warning in self._inspector.warnings(text):
+                start = " ".join(text.source.replace(OBJECT, "…").split())[:_QUOTED_CHARACTERS]
+                yield f'"{start}": {warning}' if len(texts) > 1 else warning
+
+    def _translate_lines(self, lines: list[str], request: Request) -> list[Outcome]:
+        plain = self._translate_plain(lines, request)
+        others = [_as_text(line) for row, line in enumerate(lines) if row not in plain]
+        translated = self._texts().translate(others, request) if others else iter(())
+        rest = (Outcome(list(map(prose, drafts)), [evidence]) for drafts, evidence in translated)
+        return [plain.get(row) or next(rest) for row in range(len(lines))]
+
+    def _translate_texts(self, texts: list[Text], request: Request) -> Iterator[tuple[list[Text], Evidence]]:
+        """Translate a window at a time, since the work on a text takes far more memory than its translation."""
+        for start in range(0, len(texts), WINDOW_LINES):
+            window = texts[start : start + WINDOW_LINES]
+            # Only a text without codes that ends like a sentence can be plain.
+            strings = [prose(text) if len(text) == 1 and prose(text).endswith(".") else "" for text in window]
+            plain = self._translate_plain(strings, request) if request.protect else {}
+            rest = self._texts().translate([text for row, text in enumerate(window) if row not in plain], request)
+            for row in range(len(window)):
+                yield ([[draft] for draft in plain[row].drafts], plain[row].evidence[0]) if row in plain else next(rest)
+
+    def _translate_plain(self, lines: list[str], request: Request) -> dict[int, Outcome]:
+        """Translate the rows that can go straight to the engine. In most text, most can."""
+        plain = self._encode_plain(lines, request)
+        found = self.model.drafts(list(plain.values()), request.decoding) if plain else []
+        return {
+            row: Outcome(drafts, [Evidence([(lines[row], drafts[-1])], lines[row])])
+            for row, drafts in zip(plain, found, strict=True)
+        }
+
+    def _encode_plain(self, lines: list[str], request: Request) -> dict[int, Encoded]:
+        if request.glossary:
+            return {}
+        encode = self.model.encode
+        if not (request.protect or request.split):
+            return dict(enumerate(map(encode, lines)))
+        is_plain, plain = self._plain_sentence().fullmatch, {}
+        for row, line in enumerate(lines):
+            pieces = encode(line) if len(line) <= _LONGEST_PLAIN and is_plain(line) else []
+            if len(pieces) == 1 and UNK not in pieces[0]:
+                plain[row] = pieces
+        return plain
+
+
+def _as_text(line: str) -> Text:
+    """A line from `open` still has its end, and the first may have a byte order mark. A blank one becomes empty."""
+    line = line.lstrip("\ufeff").rstrip("\r\n")
+    line = line if line.isprintable() else _BREAKS.sub(" ", line)
+    return [line] if line.strip(" \t\u00a0\u00ad\u200b\u2060\ufeff").strip() else []
