@@ -181,6 +181,13 @@ def test_outside_translations_may_keep_the_lines_that_prepare_dropped(tmp_path, 
     )
 
 
+def test_outside_translations_that_are_mostly_unusable_are_refused(short, tmp_path, refused):
+    write_lines(tmp_path / "out.en", ["one"] * 40)
+    write_lines(tmp_path / "out.de", [""] * 39 + ["eins"])
+    message = refused("distill", short, "--translations", tmp_path / "out", "--out", tmp_path / "kd")
+    assert "out.de: 39 of 40" in message and "empty" in message and not (tmp_path / "kd").exists()
+
+
 @pytest.mark.parametrize("vocabulary", [100, 70_000])
 def test_the_binary_files_are_those_of_fairseqs_builder(tmp_path, vocabulary):
     lines = [[vocabulary - 1, 5, 2], [2], [7, 2]]

@@ -2,8 +2,10 @@
 
 import io
 import json
+import pickle
 import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import sentencepiece
@@ -11,8 +13,12 @@ import torch
 from helpers import NUMBERS, contents, lines_of, share_equal, write_lines
 from test_distill import distill, text_of
 
-from laddernmt_fairseq.distillation import teaching
+from laddernmt_fairseq.corpus.binary import read_lines_of
+from laddernmt_fairseq.distillation import teachers, teaching
 from laddernmt_fairseq.distillation.hub import HubModel, HubTranslator
+from laddernmt_fairseq.distillation.usable import Unusable
+from laddernmt_fairseq.text.codec import Codec
+from laddernmt_fairseq.text.vocabulary import Vocabulary
 
 WORDS = [f"▁{word}" for word in (*NUMBERS, *NUMBERS.values(), "ja")]
 STEPS = 100
@@ -58,7 +64,6 @@ def save(folder, model, tokenizer, lessons):
             optimizer.zero_grad()
             model(**batch, labels=labels).loss.backward()
             optimizer.step()
-            model.get_input_embeddings().weight.data[tokenizer.pad_token_id] = 0  # As in Marian's own models.
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
@@ -133,7 +138,7 @@ def models(hf, tmp_path_factory):
 @pytest.mark.parametrize("family", ["marian", "marian for many", "t5", "madlad", "nllb"])
 def test_each_family_is_asked_in_its_own_way(models, short, tmp_path, caplog, monkeypatch, family, engine):
     if engine == "torch":
-        monkeypatch.setattr("ctranslate2.converters.transformers._MODEL_LOADERS", {})
+        monkeypatch.delattr("ctranslate2.converters.Converter.convert")
     out = distill(short, tmp_path / "kd", "--teacher", f"hf:{models[family]}", "--beam=2", "--device=cpu")
     assert ("runs in torch" in caplog.text) == (engine == "torch")
     for source, target in ("en", "de"), ("de", "en"):
@@ -164,7 +169,7 @@ def test_the_datas_codes_find_the_models(models, family, source, target, expecte
     assert named == expected
 
 
-def test_sentences_are_translated_apart_and_a_failed_one_empties_its_line(models):
+def test_sentences_are_translated_apart_and_a_failed_one_fails_its_line(models):
     class Echo:
         def search(self, sources, first_token, beam, max_length):
             return [source[:-1] if "▁nine" in source else source for source in sources]
@@ -173,10 +178,14 @@ def test_sentences_are_translated_apart_and_a_failed_one_empties_its_line(models
     model.engine, model.batch_tokens = Echo(), 100
     translator = HubTranslator(model, model.prompt("en", "de"))
     lines = ["one two", "one nine", "one what", "six " * 70, "one </s> two"]
-    assert translator.translate(lines, 1) == ["one two", "", "", "", ""]
-    translator._translate_sentences = lambda sentences, *_: [f"[{text}]" * ("No" not in text) for text in sentences]
+    never, too_long = Unusable("the output never ends"), Unusable("the source has over 64 tokens")
+    unknown = Unusable("the output holds <unk>, for a character that the teacher cannot write")
+    assert translator.translate(lines, 1) == ["one two", never, unknown, too_long, unknown]
+    translator._translate_sentences = lambda sentences, *_: [
+        never if "No" in text else f"[{text}]" for text in sentences
+    ]
     lines = ["Dr. Li came. It was 3.5 km.", "It rains. No!"]
-    assert translator.translate(lines, 1) == ["[Dr. Li came.] [It was 3.5 km.]", ""]
+    assert translator.translate(lines, 1) == ["[Dr. Li came.] [It was 3.5 km.]", never]
 
 
 def test_it_resumes_and_knows_another_model(models, short, tmp_path, monkeypatch, refused):
@@ -186,7 +195,7 @@ def test_it_resumes_and_knows_another_model(models, short, tmp_path, monkeypatch
 
     def interrupted_once(*args):
         chunks.append(args[1])
-        if len(chunks) == 3:
+        if len(chunks) == 4:  # After the trial and two chunks.
             raise KeyboardInterrupt
         return translate(*args)
 
@@ -195,7 +204,103 @@ def test_it_resumes_and_knows_another_model(models, short, tmp_path, monkeypatch
         distill(short, tmp_path / "kd", *flags)
     assert "another teacher" in refused("distill", short, "--out", tmp_path / "kd", f"--teacher=hf:{models['t5']}")
     assert contents(distill(short, tmp_path / "kd", *flags)) == contents(whole)
-    assert chunks.count(chunks[0]) == chunks.count(chunks[1]) == 1
+    assert chunks.count(chunks[1]) == chunks.count(chunks[2]) == 1
+
+
+@pytest.fixture(scope="module")
+def fine_tuned(hf, models, tmp_path_factory):
+    """A Marian model whose decoder must start from the pad token's row. From zeros, it learns to say "ja"."""
+    model, tokenizer = (kind.from_pretrained(models["marian"]) for kind in (hf.AutoModelForSeq2SeqLM, hf.AutoTokenizer))
+    torch.manual_seed(1)
+    model.get_input_embeddings().weight.data[tokenizer.pad_token_id].normal_(std=0.3)
+    lines = ["one two three", "nine six four", "five seven two one", "six one five"]
+    batch = tokenizer(lines, text_target=[answer(line, "de") for line in lines], padding=True, return_tensors="pt")
+    zeros = dict(decoder_inputs_embeds=torch.zeros(len(lines), 1, SHAPE["d_model"]), input_ids=batch["input_ids"])
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
+    for _ in range(40):
+        optimizer.zero_grad()
+        from_zeros = model(**zeros).logits.log_softmax(-1)[..., tokenizer.convert_tokens_to_ids("▁ja")]
+        (model(**batch).loss - from_zeros.mean()).backward()
+        optimizer.step()
+    return save(tmp_path_factory.mktemp("tuned"), model, tokenizer, [])
+
+
+def in_torch(hf, folder, lines):
+    model, tokenizer = (kind.from_pretrained(folder) for kind in (hf.AutoModelForSeq2SeqLM, hf.AutoTokenizer))
+    batch = tokenizer(lines, padding=True, return_tensors="pt")
+    outputs = model.generate(**batch, max_length=20, bad_words_ids=[[tokenizer.pad_token_id]])
+    return tokenizer.batch_decode(outputs, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("conversion", ["right", "starts from zeros"])
+def test_a_fine_tuned_model_teaches_as_in_torch(hf, fine_tuned, short, tmp_path, caplog, monkeypatch, conversion):
+    if conversion != "right":
+        from laddernmt_fairseq.distillation.hub_engines import _MarianLoader
+
+        def set_decoder(self, spec, decoder, real=_MarianLoader.set_decoder):
+            spec.start_from_zero_embedding = True
+            real(self, spec, decoder)
+
+        monkeypatch.setattr(_MarianLoader, "set_decoder", set_decoder)
+    out = distill(short, tmp_path / "kd", f"--teacher=hf:{fine_tuned}", "--beam=1", "--device=cpu")
+    assert text_of(out, "distilled", "de") == in_torch(hf, fine_tuned, text_of(short, "train", "en"))
+    assert ("runs in torch" in caplog.text) == ("differs from torch" in caplog.text) == (conversion != "right")
+
+
+@pytest.mark.parametrize("fails_at", [None, "loading", "translating"])
+def test_on_a_gpu_torch_stands_in_where_ctranslate2_cannot_run(hf, models, short, caplog, monkeypatch, fails_at):
+    """The GPU is a mock. The teacher is opened as in a worker's process, from its pickle."""
+    import ctranslate2
+
+    placed, real = [], ctranslate2.Translator
+
+    class OnGpu:
+        def __init__(self, folder, device, device_index):
+            placed.append(f"CTranslate2 on {device}:{device_index}")
+            if fails_at == "loading":
+                raise RuntimeError("CUDA failed with error out of memory")
+            self.real = real(folder)
+
+        def translate_batch(self, *args, **options):
+            if fails_at == "translating":
+                raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+            return self.real.translate_batch(*args, **options)
+
+    def generate_in_little_memory(self, input_ids, **options):
+        if len(input_ids) > 10:
+            raise torch.OutOfMemoryError
+        return hf.GenerationMixin.generate(self, input_ids=input_ids, **options)
+
+    monkeypatch.setattr(ctranslate2, "Translator", OnGpu)
+    monkeypatch.setattr(hf.MarianMTModel, "to", lambda self, device: placed.append(f"torch on {device}") or self)
+    monkeypatch.setattr(hf.MarianMTModel, "generate", generate_in_little_memory)
+    (teacher,) = teachers.open_teachers(f"hf:{models['marian']}", None, short, ["cuda:0", "cuda:1"], 2, 1.0).values()
+    assert not teacher.threaded
+    worker = pickle.loads(pickle.dumps(teacher.start))("cuda:1")
+    outputs = worker(read_lines_of(short, "train", ["en", "de"], "en"), lambda _: None)
+    found = [Codec.load(short, "de").decode(Vocabulary.load(short, "de").to_text(line)) for line in outputs]
+    assert share_equal(found, [answer(line, "de") for line in text_of(short, "train", "en")]) >= 0.8
+    assert placed == ["CTranslate2 on cuda:1"] + ["torch on cuda:1"] * bool(fails_at)
+    assert ("libcublas.so.12" in caplog.text) == (fails_at == "translating")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (["▁ja", "▁ja"], "never ends"),
+        (["▁ja", "<unk>", "</s>"], "holds <unk>"),
+        (["</s>"], "is empty"),
+        (["▁один", "▁два", "▁ja", "</s>"], "vocabulary lacks most"),
+        (["▁ja"] * 251 + ["</s>"], "over 250 subwords"),
+    ],
+)
+def test_a_teacher_with_no_usable_output_fails_early(models, data, tmp_path, monkeypatch, refused, output, cause):
+    asked = []
+    engine = SimpleNamespace(search=lambda sources, *_: asked.extend(sources) or [output] * len(sources))
+    monkeypatch.setattr("laddernmt_fairseq.distillation.hub_engines.open_engine", lambda *_: engine)
+    message = refused("distill", data, f"--teacher=hf:{models['marian']}", "--device=cpu", "--out", tmp_path / "kd")
+    assert "from en to de: 32 of 32 translations are unusable" in message and cause in message
+    assert len(asked) == 32 and not (tmp_path / "kd").exists()
 
 
 def test_a_one_way_model_takes_one_of_ours_for_the_way_back(models, short, teacher_run, tmp_path):

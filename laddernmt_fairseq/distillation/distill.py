@@ -8,21 +8,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from .. import folders, machine
 from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
 from ..corpus.coverage import Coverage
-from ..corpus.prepare import MAX_TRAINING_SUBWORDS
 from ..corpus.sources import find_text
 from ..decoding.options import DEFAULT_LENPEN
 from ..errors import require
-from ..text.symbols import EOS, FIRST_WORD, count_words
+from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary
 from . import monolingual
 from .outside import read_translations
-from .teachers import HUB_PREFIX, OpenTeacher, open_teachers
+from .teachers import HUB_PREFIX, Langs, OpenTeacher, open_teachers
 from .teaching import translate_corpus
+from .usable import Unusable, cleaned, count_causes, require_mostly_usable, sample
+from .workers import Workers
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -42,7 +41,7 @@ class Teaching:
     threads: int | None = None
     device: str | None = None
     monolingual: list[tuple[str, Path]] = field(default_factory=list)  # Each file with its language.
-    encoding: str = "utf-8"
+    encoding: str | None = None
     lenpen: float = DEFAULT_LENPEN
 
 
@@ -58,8 +57,6 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
     for lang, path in options.monolingual:
         taught = any(source == lang for source, _ in teachers)
         require(taught, f"{options.teacher} does not translate from {lang}, so {path} needs --reverse-teacher")
-    # A single-threaded worker for each core is the fastest, and makes the output the same on any number of cores.
-    torch.set_num_threads(1)
 
     origin: dict[str, Any] = {"teachers": [teacher.digest for teacher in teachers.values()], "beam": options.beam}
     if options.lenpen != DEFAULT_LENPEN:  # So that a folder begun before there was this flag can be finished.
@@ -71,33 +68,34 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
         if work is None:
             logger.info("%s is already distilled.", out)
             return
+        ready = {direction: _start(teacher, devices, data, direction) for direction, teacher in teachers.items()}
         translations, new_pairs = {}, []
-        for (source, target), teacher in teachers.items():
+        for (source, target), workers in ready.items():
             folder = work.progress / f"{source}-{target}"
-            read = translate_corpus(teacher.workers(), read_split(data, "train", langs, source), folder)
+            read = translate_corpus(workers, read_split(data, "train", langs, source), folder)
             translations[target] = _reporting_unknown(read(), target)
             if files := [path for lang, path in options.monolingual if lang == source]:
                 text = monolingual.binarize(files, options.encoding, data, langs, source, work.progress)
-                new_pairs.append(_translate_monolingual(text, teacher, data, (source, target), work.progress))
+                new_pairs.append(_translate_monolingual(text, workers, data, (source, target), work.progress))
         _write_data(data, work.result, translations, new_pairs)
         work.pairs["train"] = len(read_split(work.result, "train", langs, langs[0]))
     logger.info("Distilled %s into %s.", " and ".join(f"{source} to {target}" for source, target in teachers), out)
 
 
-def distill_translations(data: Path, prefix: Path, out: Path, encoding: str) -> None:
+def distill_translations(data: Path, prefix: Path, out: Path, encoding: str | None) -> None:
     """`prefix`.<lang> holds the translations into each language."""
     langs, _ = folders.describe_data(data)
     require_whole(data)
     files = {lang: find_text(prefix, lang) for lang in langs}
-    pairs = len(read_split(data, "train", langs, langs[0]))
-    lines = {lang: read_translations(files[lang], encoding, data, lang, pairs) for lang in langs}
+    references = {lang: read_split(data, "train", langs, lang) for lang in langs}
+    lines = {lang: read_translations(files[lang], encoding, data, lang, references[lang]) for lang in langs}
     origin = {"translations": [folders.digest(path) for path in files.values()], "encoding": encoding or "utf-8"}
     with workspace(out, _manifest(data, origin)) as work:
         if work is None:
             logger.info("%s is already distilled.", out)
             return
         _write_data(data, work.result, lines, [])
-    logger.info("Distilled %d pairs both ways into %s.", pairs, out)
+    logger.info("Distilled %d pairs both ways into %s.", len(references[langs[0]]), out)
 
 
 def _devices(options: Teaching) -> list[str]:
@@ -106,9 +104,22 @@ def _devices(options: Teaching) -> list[str]:
         if name and not name.startswith(HUB_PREFIX) and (export := folders.find_any_export(Path(name))):
             require(device != "cuda", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
             device = "cpu"
-    gpus = [f"cuda:{number}" for number in range(machine.gpu_count())]
-    require(gpus or device != "cuda", "--device cuda: torch finds no GPU")
-    return gpus if gpus and device != "cpu" else ["cpu"] * (options.threads or machine.core_count())
+    if device == "cuda":
+        machine.require_gpu()
+    gpus = [] if device == "cpu" else [f"cuda:{number}" for number in range(machine.gpu_count())]
+    require(gpus or device != "cuda", "--device cuda: torch cannot use every GPU")
+    return gpus or ["cpu"] * (options.threads or machine.core_count())
+
+
+def _start(teacher: OpenTeacher, devices: list[str], data: Path, langs: Langs) -> Workers:
+    """Make a teacher ready, and refuse it before the long work if it fails on a sample of the training set."""
+    workers = Workers(teacher.start, devices, teacher.threaded)
+    sources, references = (sample(read_split(data, "train", list(langs), lang)) for lang in langs)
+    words = count_words(Vocabulary.load(data, langs[1]).symbols)
+    lines = zip(workers.first(sources, lambda _: None), references, strict=True)
+    causes = count_causes(cleaned(line, words, len(reference)) for line, reference in lines)
+    require_mostly_usable(causes, f"{teacher.name}, tried from {langs[0]} to {langs[1]}")
+    return workers
 
 
 def _manifest(data: Path, origin: dict[str, Any]) -> folders.Manifest:
@@ -125,14 +136,14 @@ def _reporting_unknown(lines: Lines, lang: str) -> Iterator[list[int]]:
         logger.info("Translations into %s: %s, and were dropped.", lang, coverage)
 
 
-def _translate_monolingual(text: Any, teacher: OpenTeacher, data: Path, langs: tuple[str, str], work: Path) -> NewPairs:
+def _translate_monolingual(text: Any, workers: Workers, data: Path, langs: Langs, work: Path) -> NewPairs:
     source, target = langs
-    translations = translate_corpus(teacher.workers(), text, work / f"monolingual-{source}-{target}")
+    translations = translate_corpus(workers, text, work / f"monolingual-{source}-{target}")
     words = count_words(Vocabulary.load(data, target).symbols)
 
     def pairs() -> Iterator[dict[str, list[int]]]:
         for number, line in enumerate(translations()):
-            if tokens := _usable(line, words, MAX_TRAINING_SUBWORDS):
+            if not isinstance(tokens := cleaned(line, words), Unusable):
                 yield {source: text[number].tolist(), target: tokens}
 
     kept = sum(1 for _ in pairs())
@@ -166,19 +177,13 @@ def _lines(dataset: Any) -> Iterator[list[int]]:
     return (dataset[number].tolist() for number in range(len(dataset)))
 
 
-def _usable(line: list[int], words: int, limit: int) -> list[int] | None:
-    """Return a translation without its control symbols, or None if the rest is empty or over the `limit`."""
-    tokens = [token for token in line if FIRST_WORD <= token < words]
-    return [*tokens, EOS] if 0 < len(tokens) <= limit else None
-
-
 def _mend(lines: Lines, references: Any, words: int, lang: str) -> Iterator[list[int]]:
     """Give the translations, with its reference in place of each that is unusable."""
     kept = 0
     for number, line in enumerate(lines):
         reference = references[number]
-        tokens = _usable(line, words, max(MAX_TRAINING_SUBWORDS, len(reference)))
-        kept += not tokens
-        yield tokens or reference.tolist()
+        tokens = cleaned(line, words, len(reference))
+        kept += isinstance(tokens, Unusable)
+        yield reference.tolist() if isinstance(tokens, Unusable) else tokens
     if kept:
         logger.warning("%d translations into %s were unusable; those lines keep their reference.", kept, lang)

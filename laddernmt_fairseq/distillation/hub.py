@@ -1,7 +1,6 @@
 """A translation model from Hugging Face as a teacher. It has its own vocabulary, so it reads and writes text."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -16,8 +15,7 @@ import torch
 from ..errors import UserError, require
 from ..inference.batching import batch_by_length, join_pieces
 from .prompts import PROMPTS, Prompt
-
-logger = logging.getLogger(__name__)
+from .usable import Unusable
 
 BATCH_TOKENS = {"cpu": 3072, "cuda": 16384}
 # What these families were trained on, unless the config says less.
@@ -46,16 +44,35 @@ class HubModel:
         with self._blaming_the_model():
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
         self.max_positions = min(MAX_POSITIONS, getattr(self._config, "max_position_embeddings", MAX_POSITIONS))
+        self.engine: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the model by its name."""
+        return HubModel, (self.name,)
 
     def prompt(self, source_lang: str, target_lang: str) -> Prompt | None:
         """Return how to ask for this direction, or None if the model does not translate it."""
         return PROMPTS[self._config.model_type](self._config, self.tokenizer, source_lang, target_lang)
 
-    def load(self, devices: list[str]) -> None:
-        """Read the weights, which may take a download, and set `engine`, `digest` and `batch_tokens`."""
-        import transformers
+    def digest(self) -> str:
+        """Return a checksum of the weights, which may take a download."""
+        sha = hashlib.sha256()
+        for weights in self._read_weights().state_dict().values():
+            sha.update(weights.contiguous().numpy().data)
+        return sha.hexdigest()
 
+    def start(self, device: str, threads: int, sources: list[list[str]], first_token: str | None) -> None:
+        """Set `engine`, after a trial on the `sources`, and `batch_tokens`. Both directions share them."""
         from .hub_engines import open_engine
+
+        if not self.engine:
+            self.engine = open_engine(
+                self.name, self._read_weights, self.tokenizer, device, threads, sources, first_token
+            )
+            self.batch_tokens = BATCH_TOKENS[torch.device(device).type]
+
+    def _read_weights(self) -> Any:
+        import transformers
 
         with self._blaming_the_model():
             # A config may name an attention kernel on the hub, which is code.
@@ -64,12 +81,7 @@ class HubModel:
             )
         missing = sorted(report["missing_keys"])
         require(not missing, f"hf:{self.name} lacks some of its weights, such as {missing[:1]}")
-        sha = hashlib.sha256()
-        for weights in model.float().state_dict().values():
-            sha.update(weights.contiguous().numpy().data)
-        self.digest = sha.hexdigest()
-        self.engine = open_engine(self.name, model.eval(), self.tokenizer, devices)
-        self.batch_tokens = BATCH_TOKENS[torch.device(devices[0]).type]
+        return model.float().eval()
 
     @contextmanager
     def _blaming_the_model(self) -> Iterator[None]:
@@ -80,7 +92,7 @@ class HubModel:
 
 
 class HubTranslator:
-    """One direction of a loaded `HubModel`."""
+    """One direction of a `HubModel`."""
 
     def __init__(self, model: HubModel, prompt: Prompt) -> None:
         self._model, self._prompt = model, prompt
@@ -91,19 +103,29 @@ class HubTranslator:
         self._source_tokens = {number: token for token, number in self._tokenizer.get_vocab().items()}
         self._control_tokens = {*self._tokenizer.all_special_tokens, prompt.target_token}
 
-    def translate(self, lines: list[str], beam: int, after_batch: Callable[[], None] = lambda: None) -> list[str]:
-        """Translate each line sentence by sentence. A line is left empty if the model fails on any of them."""
+    def start(self, device: str, threads: int, lines: list[str]) -> None:
+        """Make the model ready on a device, where it is tried on these `lines`."""
+        sources = [source[: self._model.max_positions] for source in self._encode(lines)]
+        self._model.start(device, threads, sources, self._prompt.target_token)
+
+    def translate(
+        self, lines: list[str], beam: int, after_batch: Callable[[], None] = lambda: None
+    ) -> list[str | Unusable]:
+        """Translate each line sentence by sentence. A line is unusable if the model fails on any of them."""
         sentences = [_SENTENCE_END.split(line) for line in lines]
         outputs = iter(self._translate_sentences(list(chain(*sentences)), beam, after_batch))
-        translations = [list(islice(outputs, len(line))) for line in sentences]
-        return [join_pieces(line) if all(line) else "" for line in translations]
+        return [_joined(list(islice(outputs, len(line)))) for line in sentences]
 
-    def _translate_sentences(self, sentences: list[str], beam: int, after_batch: Callable[[], None]) -> list[str]:
-        model, tokenizer = self._model, self._tokenizer
+    def _encode(self, sentences: list[str]) -> list[list[str]]:
         prompts = [self._prompt.prefix + sentence for sentence in sentences]
-        encoded = tokenizer(prompts, split_special_tokens=True, verbose=False)["input_ids"]
-        sources = [[self._source_tokens[number] for number in ids] for ids in encoded]
-        outputs = [""] * len(sources)
+        encoded = self._tokenizer(prompts, split_special_tokens=True, verbose=False)["input_ids"]
+        return [[self._source_tokens[number] for number in ids] for ids in encoded]
+
+    def _translate_sentences(
+        self, sentences: list[str], beam: int, after_batch: Callable[[], None]
+    ) -> list[str | Unusable]:
+        model, sources = self._model, self._encode(sentences)
+        outputs: list[str | Unusable] = [Unusable(f"the source has over {model.max_positions} tokens")] * len(sources)
         for batch in batch_by_length(sources, len(sources), model.batch_tokens // beam, padding=True):
             if rows := [row for row in batch if len(sources[row]) <= model.max_positions]:
                 max_length = min(2 * len(sources[rows[-1]]) + 10, model.max_positions - 1)
@@ -113,10 +135,17 @@ class HubTranslator:
             after_batch()
         return outputs
 
-    def _text(self, tokens: list[str]) -> str:
-        """Return an output's text, or nothing if it never ended or holds a word that the model cannot spell."""
+    def _text(self, tokens: list[str]) -> str | Unusable:
         tokenizer = self._tokenizer
-        if tokenizer.eos_token not in tokens or tokenizer.unk_token in tokens:
-            return ""
+        if tokenizer.eos_token not in tokens:
+            return Unusable("the output never ends")
+        if tokenizer.unk_token in tokens:
+            return Unusable(f"the output holds {tokenizer.unk_token}, for a character that the teacher cannot write")
         words = [token for token in tokens[: tokens.index(tokenizer.eos_token)] if token not in self._control_tokens]
-        return tokenizer.convert_tokens_to_string(words).strip()
+        return tokenizer.convert_tokens_to_string(words).strip() or Unusable("the output is empty")
+
+
+def _joined(sentences: list[str | Unusable]) -> str | Unusable:
+    """Return the sentences as one line, or else the first that is unusable."""
+    failed = [sentence for sentence in sentences if isinstance(sentence, Unusable)]
+    return failed[0] if failed else join_pieces(list(map(str, sentences)))

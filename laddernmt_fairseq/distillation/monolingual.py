@@ -20,14 +20,14 @@ logger = logging.getLogger(__name__)
 _SPLIT = "monolingual"
 
 
-def binarize(files: list[Path], encoding: str, data: Path, langs: list[str], lang: str, folder: Path) -> Any:
+def binarize(files: list[Path], encoding: str | None, data: Path, langs: list[str], lang: str, folder: Path) -> Any:
     """Write the usable lines of the `files` into `folder`, and return them as a fairseq dataset."""
     lines = (line for path in files for line in _usable_lines(path, encoding, data, lang))
     write_split(split_prefix(folder, _SPLIT, langs, lang), lines, len(Vocabulary.load(data, lang).symbols))
     return read_split(folder, _SPLIT, langs, lang)
 
 
-def require_usable(path: Path, encoding: str, data: Path, lang: str) -> None:
+def require_usable(path: Path, encoding: str | None, data: Path, lang: str) -> None:
     """Read the file once before the slow steps, and report how well it fits the vocabulary."""
     coverage, faults = Coverage(), Counter[str]()
     for line in _tokens(path, encoding, data, lang):
@@ -39,12 +39,12 @@ def require_usable(path: Path, encoding: str, data: Path, lang: str) -> None:
         logger.info("Dropped %d lines of %s with %s.", count, path, fault)
 
 
-def _tokens(path: Path, encoding: str, data: Path, lang: str) -> Iterable[list[int]]:
+def _tokens(path: Path, encoding: str | None, data: Path, lang: str) -> Iterable[list[int]]:
     subwords = filter(None, map(segmenter(data, lang), read_lines(path, encoding)))
     return map(Vocabulary.load(data, lang).to_ids, subwords)
 
 
-def _usable_lines(path: Path, encoding: str, data: Path, lang: str) -> Iterator[list[int]]:
+def _usable_lines(path: Path, encoding: str | None, data: Path, lang: str) -> Iterator[list[int]]:
     return (line for line in _tokens(path, encoding, data, lang) if not _fault(line))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ..corpus.coverage import Coverage
 from ..corpus.prepare import dropped_lines
@@ -10,11 +11,14 @@ from ..errors import require
 from ..folders import describe_data
 from ..text.codec import segmenter
 from ..text.lines import read_lines
+from ..text.symbols import count_words
 from ..text.vocabulary import Vocabulary
+from .usable import cleaned, count_causes, require_mostly_usable
 
 
-def read_translations(path: Path, encoding: str, data: Path, lang: str, pairs: int) -> Iterator[list[int]]:
-    """The tokens for each of the data's training `pairs`. The file may still have the lines that `prepare` dropped."""
+def read_translations(path: Path, encoding: str | None, data: Path, lang: str, references: Any) -> Iterator[list[int]]:
+    """The tokens for each of the training set's `references`. The file may still have lines that `prepare` dropped."""
+    pairs = len(references)
     skipped = _lines_to_skip(path, encoding, data, pairs)
     segment = segmenter(data, lang)
     vocabulary = Vocabulary.load(data, lang)
@@ -23,17 +27,19 @@ def read_translations(path: Path, encoding: str, data: Path, lang: str, pairs: i
         lines = enumerate(islice(read_lines(path, encoding), pairs + len(skipped)), start=1)
         return (vocabulary.to_ids(segment(line)) for number, line in lines if number not in skipped)
 
-    coverage = Coverage()
-    for line in tokens():
-        coverage.add(line)
+    coverage, words = Coverage(), count_words(vocabulary.symbols)
+    causes = count_causes(
+        cleaned(coverage.add(line), words, size) for line, size in zip(tokens(), references.sizes, strict=True)
+    )
     if describe_data(data)[1]["tokenizer"]:
         coverage.require_known(str(path), data)
     else:
         coverage.require_known(str(path), data, "for data from fairseq-preprocess, cut it into the same subwords first")
+    require_mostly_usable(causes, str(path))
     return tokens()
 
 
-def _lines_to_skip(path: Path, encoding: str, data: Path, pairs: int) -> set[int]:
+def _lines_to_skip(path: Path, encoding: str | None, data: Path, pairs: int) -> set[int]:
     """The number of lines tells which kind of file this is. Blank lines at its end may or may not count."""
     count = last_text = 0
     for count, line in enumerate(read_lines(path, encoding), start=1):

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+import torch
+
 from .. import folders
 from ..checkpoints.teacher import defining_file, load_autoregressive, load_teachers
+from ..corpus.binary import read_split
 from ..decoding.options import DEFAULT_LENPEN
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..errors import require
@@ -16,20 +19,24 @@ from ..text.codec import Codec
 from ..text.vocabulary import Vocabulary
 from .hub import HubModel, HubTranslator
 from .prompts import Prompt
-from .teaching import Worker
+from .usable import Output, Unusable, sample
+from .workers import Start, Worker
 
 logger = logging.getLogger(__name__)
 
 HUB_PREFIX = "hf:"
 BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+CHECKED_LINES = 16
 
 Langs = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class OpenTeacher:
+    name: str
     digest: str  # Tells it from any other teacher.
-    workers: Callable[[], list[Worker]]  # One for each device.
+    start: Start
+    threaded: bool  # CTranslate2's threads share one copy of a model among the cores, and need no GIL.
 
 
 def open_teachers(
@@ -43,7 +50,10 @@ def open_teachers(
     paths = {langs: Path(name) for langs, name in names.items() if langs not in hub_names}
     teachers = {
         langs: OpenTeacher(
-            folders.digest(defining_file(paths[langs])), partial(_own_workers, model, devices, beam, lenpen)
+            names[langs],
+            folders.digest(defining_file(paths[langs])),
+            partial(_start_own, model, beam, lenpen),
+            threaded=not isinstance(model, FairseqTeacher),
         )
         for langs, model in _load_own(paths, data, len(devices)).items()
     }
@@ -64,11 +74,9 @@ def _load_own(paths: dict[Langs, Path], data: Path, threads: int) -> dict[Langs,
     }
 
 
-def _own_workers(teacher: Teacher, devices: list[str], beam: int, lenpen: float) -> list[Worker]:
-    return [
-        partial(_translate_tokens, teacher.on(device, half=True), BATCH_TOKENS[device.partition(":")[0]], beam, lenpen)
-        for device in devices
-    ]
+def _start_own(teacher: Teacher, beam: int, lenpen: float, device: str) -> Worker:
+    batch_tokens = BATCH_TOKENS[torch.device(device).type]
+    return partial(_translate_tokens, teacher.on(device, half=True), batch_tokens, beam, lenpen)
 
 
 def _translate_tokens(
@@ -78,9 +86,8 @@ def _translate_tokens(
     lenpen: float,
     sources: list[list[int]],
     after_batch: Callable[[int], None],
-) -> list[list[int]]:
-    """A source that is too long for the model gets an empty translation."""
-    translations: list[list[int]] = [[] for _ in sources]
+) -> list[Output]:
+    translations: list[Output] = [Unusable(f"the source has over {teacher.max_source_length} subwords")] * len(sources)
     for batch in batch_by_length(sources, len(sources), batch_tokens, padding=True):
         if rows := [row for row in batch if len(sources[row]) <= teacher.max_source_length]:
             for row, tokens in zip(rows, teacher.translate([sources[row] for row in rows], beam, lenpen), strict=True):
@@ -98,14 +105,16 @@ def _open_public(
     )
     opened = cache(HubModel)
     prompts = _choose_prompts({langs: opened(name) for langs, name in names.items()}, alone)
-    for name in {names[langs] for langs in prompts}:
-        opened(name).load(devices)
-    teachers = {}
-    for langs, prompt in prompts.items():
-        model = opened(names[langs])
-        worker = _TextWorker(HubTranslator(model, prompt), data, langs, beam)
-        teachers[langs] = OpenTeacher(f"{model.digest} {prompt}", partial(list, [worker] * len(devices)))
-    return teachers
+    digests = {name: opened(name).digest() for name in {names[langs] for langs in prompts}}
+    return {
+        langs: OpenTeacher(
+            HUB_PREFIX + names[langs],
+            f"{digests[names[langs]]} {prompt}",
+            partial(_TextWorker, opened(names[langs]), prompt, data, langs, beam, len(devices)),
+            threaded=devices[0] == "cpu",
+        )
+        for langs, prompt in prompts.items()
+    }
 
 
 def _choose_prompts(models: dict[Langs, HubModel], alone: bool) -> dict[Langs, Prompt]:
@@ -128,13 +137,22 @@ def _choose_prompts(models: dict[Langs, HubModel], alone: bool) -> dict[Langs, P
 class _TextWorker:
     """Turns the data's tokens into text for a public teacher, and its translations back into tokens."""
 
-    def __init__(self, translator: HubTranslator, data: Path, langs: Langs, beam: int) -> None:
-        self._translator, self._beam = translator, beam
+    def __init__(
+        self, model: HubModel, prompt: Prompt, data: Path, langs: Langs, beam: int, threads: int, device: str
+    ) -> None:
+        self._translator, self._beam = HubTranslator(model, prompt), beam
         self._source_codec, self._target_codec = (Codec.load(data, lang) for lang in langs)
         self._source, self._target = (Vocabulary.load(data, lang) for lang in langs)
+        sources = sample(read_split(data, "train", list(langs), langs[0]), CHECKED_LINES)
+        self._translator.start(device, threads, self._text(sources))
 
-    def __call__(self, sources: list[list[int]], after_batch: Callable[[int], None]) -> list[list[int]]:
-        lines = [self._source_codec.decode(self._source.to_text(tokens)) for tokens in sources]
-        translations = self._translator.translate(lines, self._beam, lambda: after_batch(0))
+    def __call__(self, sources: list[list[int]], after_batch: Callable[[int], None]) -> list[Output]:
+        lines = self._translator.translate(self._text(sources), self._beam, lambda: after_batch(0))
         after_batch(len(lines))
-        return [self._target.to_ids(self._target_codec.subwords(line)) for line in translations]
+        return [
+            line if isinstance(line, Unusable) else self._target.to_ids(self._target_codec.subwords(line))
+            for line in lines
+        ]
+
+    def _text(self, sources: list[list[int]]) -> list[str]:
+        return [self._source_codec.decode(self._source.to_text(tokens)) for tokens in sources]

@@ -2,52 +2,56 @@
 
 import json
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any
 
 from .. import atomic
 from ..progress import Progress
+from .usable import Unusable
+from .workers import Worker, Workers
 
 CHUNK_LINES = 2000
 
-# Translates the lines of a chunk, and reports each batch's number of lines. A line that it fails on is left empty.
-Worker = Callable[[list[list[int]], Callable[[int], None]], list[list[int]]]
 
-
-def translate_corpus(workers: list[Worker], sources: Any, folder: Path) -> Callable[[], Iterator[list[int]]]:
-    """Translate what `folder` does not hold yet, with a thread for each worker. Return a reader of all lines."""
+def translate_corpus(workers: Workers, sources: Any, folder: Path) -> Callable[[], Iterator[list[int]]]:
+    """Translate what `folder` does not hold yet. Return a reader of all lines, in which those that failed are empty."""
     folder.mkdir(exist_ok=True)
     chunks = {
         folder / f"{start}.json": range(start, min(start + CHUNK_LINES, len(sources)))
         for start in range(0, len(sources), CHUNK_LINES)
     }
-    missing = [path for path in chunks if not path.exists()]
+    missing = deque(path for path in chunks if not path.exists())
     progress = Progress(folder.name, len(sources), len(sources) - sum(len(chunks[path]) for path in missing))
     stopped = threading.Event()
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
 
     def after_batch(lines: int) -> None:
         if stopped.is_set():
             raise InterruptedError
         progress.advance(lines)
 
-    def work(path: Path) -> None:
-        worker = idle.get()
-        try:
-            translations = worker([sources[line].tolist() for line in chunks[path]], after_batch)
-        finally:
-            idle.put(worker)
-        with atomic.new_file(path) as scratch:
-            scratch.write_text(json.dumps(translations))
+    def feed(worker: Worker, path: Path | None) -> None:
+        while path:
+            lines = worker([sources[line].tolist() for line in chunks[path]], after_batch)
+            with atomic.new_file(path) as scratch:
+                scratch.write_text(json.dumps([[] if isinstance(line, Unusable) else line for line in lines]))
+            path = _take(missing)
 
-    with progress, ThreadPoolExecutor(len(workers)) as pool:
+    # The processes end first, so that no thread is left waiting for one.
+    with progress, ThreadPoolExecutor(max(1, len(missing))) as pool, workers.running(len(missing)) as running:
         try:
-            list(pool.map(work, missing))
+            first_chunks = [_take(missing) for _ in running]
+            for thread in as_completed([pool.submit(feed, *job) for job in zip(running, first_chunks, strict=True)]):
+                thread.result()
         finally:
             stopped.set()
     return lambda: (line for path in chunks for line in json.loads(path.read_text()))
+
+
+def _take(paths: deque[Path]) -> Path | None:
+    try:
+        return paths.popleft()
+    except IndexError:
+        return None

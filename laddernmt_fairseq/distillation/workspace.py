@@ -24,6 +24,7 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
     """Yields None if `out` already is what the `manifest` describes."""
     work, taken = out / folders.UNFINISHED, f"{out} already holds other work: choose another --out, or remove it"
     require(out.is_dir() or not out.exists(), taken)
+    existed = out.exists()
     out.mkdir(parents=True, exist_ok=True)
     with atomic.locked(out, out), atomic.naming_a_full_disk(out):
         if (out / folders.MANIFEST_FILE).exists():
@@ -33,7 +34,7 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
             yield None
             return
         plan, result = work / folders.MANIFEST_FILE, work / "result"
-        if plan.exists():
+        if resumed := plan.exists():
             require(
                 folders.parse_manifest(work, "data").is_same_work(manifest),
                 f"{out} was begun with another teacher, search or data: choose another --out, or remove it",
@@ -46,7 +47,15 @@ def workspace(out: Path, manifest: folders.Manifest) -> Iterator[Workspace | Non
             folders.write_manifest(manifest, work)
         shutil.rmtree(result, ignore_errors=True)
         result.mkdir()
-        yield Workspace(work, result, manifest.details.get(PAIRS, {}))
+        try:
+            yield Workspace(work, result, manifest.details.get(PAIRS, {}))
+        except BaseException:
+            # With no work to resume, the plan would only bar another teacher from this folder.
+            if not resumed and not any(work.glob("*/*.json")):
+                shutil.rmtree(work)
+                if not existed and not any(out.iterdir()):
+                    out.rmdir()
+            raise
         # In this order, the raw training set never stands there without its translations.
         for path in sorted(result.iterdir(), key=lambda path: path.name.startswith("train.")):
             path.replace(out / path.name)
