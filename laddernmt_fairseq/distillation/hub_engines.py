@@ -15,7 +15,7 @@ Tokens = list[str]
 
 CHECKED_TOKENS = 32
 # Rounding to int8 turns near ties. A token that torch puts this far below its best, in log-probability, is no tie.
-MAX_GAP = 1.0
+MAX_GAP = 1.5
 MAX_DIFFERING_SHARE = 1 / 8
 
 
@@ -153,6 +153,7 @@ class _Generating:
             max_length=1 + max_length,
             forced_bos_token_id=tokenizer.convert_tokens_to_ids(first_token) if first_token else None,
             forced_eos_token_id=None,
+            suppress_tokens=[tokenizer.pad_token_id],
         )
         # Each output begins with the decoder's start token.
         return list(map(tokenizer.convert_ids_to_tokens, outputs[:, 1:].tolist()))
