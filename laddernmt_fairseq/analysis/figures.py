@@ -135,7 +135,7 @@ def cca_curves(layout: Layout, run: Measures) -> Figure:
 @as_picture
 def dimension_bars(layout: Layout, run: Measures) -> Figure:
     """Draw how much each latent dimension varies, in all and because of the target, in both directions."""
-    figure, panels = layout.panels(2, 2.4, sharey=True)
+    figure, panels = layout.panels(2, 2.7, sharey=True)
     bars = [("variance", "moves at all", GREY, -0.2), ("from_target", "moves with the target", RED, 0.2)]
     dims = 1 + np.arange(run["latent_dim"])
     for panel, (direction, measures) in zip(panels, run["directions"].items(), strict=True):
