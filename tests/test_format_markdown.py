@@ -134,7 +134,7 @@ $$
 <details open>
 <summary>word</summary>
 
-word [kept][other] [word [[kept]] word](kept) [word][kept] [word](<kept> (word))
+word [kept][other] [word [[other]] word](kept) [word][kept] [word](<kept> (word))
 
 </details>
 

@@ -63,7 +63,8 @@ def constant(raw: str) -> Document:
 
 def spliced(source: str, parts: Iterable[tuple[int, int, Document]]) -> Document:
     """Return the source as a document, with another one in the place of each range. The ranges are in order."""
-    documents, reached = [], 0
+    documents: list[Document] = []
+    reached = 0
     for start, end, part in parts:
         documents += constant(source[reached:start]), part
         reached = end

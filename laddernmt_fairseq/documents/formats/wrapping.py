@@ -78,7 +78,10 @@ def _lines(text: Text) -> tuple[list[Text], LineBreak | None]:
 def _words(text: Text, gap: "regex.Pattern[str]") -> list[_Word]:
     words = [_Word("", [])]
     for part in text:
-        first, *rest = gap.split(part) if isinstance(part, str) else [part]
+        if isinstance(part, Code):
+            words[-1].text.append(part)
+            continue
+        first, *rest = gap.split(part)
         words[-1].text.append(first)
         words += [_Word(space, [word]) for space, word in zip(rest[::2], rest[1::2], strict=True)]
     return words
