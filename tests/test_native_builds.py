@@ -99,6 +99,13 @@ def test_the_arm_kernels_under_an_emulator(tmp_path, exports):
     assert_same_translations(["qemu-aarch64", "-cpu", "neoverse-n1", driver], exports)
 
 
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang")
+def test_clang_builds_the_dot_product_kernels_for_arm_linux():
+    need("aarch64-linux-gnu-g++")  # For its headers.
+    flags = ["--target=aarch64-linux-gnu", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-S", "-o-"]
+    assert any(line.split()[:1] == ["sdot"] for line in execute("clang++", *flags, NATIVE / "kernels" / "arm_dot.cpp"))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs the module as built for x86")
 @pytest.mark.parametrize("cpu, kernels", [("Nehalem", "portable"), ("Haswell", "avx2 portable")])
 def test_an_older_x86_gets_only_its_own_instructions(cpu, kernels):

@@ -26,7 +26,7 @@
 #pragma GCC diagnostic pop
 #endif
 
-#if defined(__aarch64__) && (defined(__ARM_FEATURE_DOTPROD) || (defined(__linux__) && !defined(__clang__)))
+#if defined(__aarch64__) && (defined(__ARM_FEATURE_DOTPROD) || defined(__linux__))
 #define LADDER_ARM
 #include <arm_neon.h>
 #endif
