@@ -20,6 +20,7 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of
 from laddernmt_fairseq.corpus.prepare import prepare
 from laddernmt_fairseq.corpus.synthetic import write_corpus
+from laddernmt_fairseq.decoding import lm_search
 from laddernmt_fairseq.export import shortlist
 from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.text.codec import Codec
@@ -87,6 +88,21 @@ def test_the_default_export_searches_and_no_lm_decodes_as_the_run(grammar, weak_
     assert min(gains) > 3
     with pytest.raises(UserError, match="has no language model"):
         Translator.load(greedy).translate([], "en", lm=True)
+
+
+def test_a_direction_whose_search_loses_on_valid_decodes_greedily(grammar, weak_run, tmp_path, monkeypatch, caplog):
+    tuned = iter([(1.5, -10), lm_search.USUAL_WEIGHTS])
+    monkeypatch.setattr(lm_search, "climb", lambda score: next(tuned))
+    translator = Translator.load(model := export(weak_run, tmp_path))
+    assert "Into en, the export decodes greedily" in caplog.text and "Into de, the export" not in caplog.text
+    for source, target, searches in ("de", "en", False), ("en", "de", True):
+        lines, references = (lines_of(grammar / f"valid.{lang}") for lang in (source, target))
+        default, greedy, searched = (
+            corpus_bleu(translator.translate(lines, source, lm=lm, protect=False), [references]).score
+            for lm in (None, False, True)
+        )
+        assert default == max(greedy, searched) and (searched > greedy) == searches and searched != greedy
+        assert details(model)["lm_search_from"][source]["bleu"] == pytest.approx(default, abs=0.5)
 
 
 def test_a_run_searches_only_behind_the_flag_also_in_fairseq_generate(grammar, weak_run, weak_export, tmp_path):

@@ -42,7 +42,8 @@ def predict(lm_search: LmSearch, options: DecodingOptions, log_probs: Tensor, le
 def learn_for_run(model: NatModel, lang: str, data: Path, bleu: "BleuCounter") -> LmSearch:
     """Learn and tune the search from `lang`, as `export` does."""
     model.eval()
-    return learn_search(data, model.direction_from(lang), partial(_first_pass, model, lang), bleu)
+    blank_penalty = float(model.head_from(lang).setting)
+    return learn_search(data, model.direction_from(lang), partial(_first_pass, model, lang), bleu, blank_penalty)
 
 
 @torch.no_grad()

@@ -45,7 +45,13 @@ class LmSearch:
     file: bytes  # The n-gram model.
     lm_weight: float = USUAL_WEIGHTS[0]
     length_bonus: float = USUAL_WEIGHTS[1]
-    bleu: float | None = None  # On the pairs that tuned the weights.
+    # On the pairs that tuned the weights: with this search, and with greedy decoding.
+    bleu: float | None = None
+    greedy_bleu: float | None = None
+
+    @property
+    def loses_to_greedy(self) -> bool:
+        return (self.bleu or 0) < (self.greedy_bleu or 0)
 
     @cached_property
     def lm(self) -> _engine.LanguageModel:
@@ -60,9 +66,13 @@ def learn_search(
     direction: Direction,
     lattices_of: LatticesOf,
     bleu: "BleuCounter",
+    blank_penalty: float,
     more_texts: Sequence[np.ndarray] = (),
 ) -> LmSearch:
-    """Estimate the target language's model from the training targets and `more_texts`, and tune it on `valid`."""
+    """Estimate the target language's model from the training targets and `more_texts`, and tune it on `valid`.
+
+    Greedy decoding, with the head's `blank_penalty`, is scored there too.
+    """
     sides = [read_lines_of(data, "valid", list(direction), lang) for lang in direction]
     require(len(sides[0]) == len(sides[1]), f"the validation set in {data} is damaged: its sides differ in length")
     pairs = [pair for pair in zip(*sides, strict=True) if 1 < len(pair[0]) <= MAX_SUBWORDS + 1]
@@ -78,15 +88,20 @@ def learn_search(
     lm, lattices = _engine.LanguageModel(file), lattices_of(sources)
     bleu_of = bleu.scorer(references)
 
-    @cache
-    def score(weights: Weights) -> float:
-        search = _engine.Search(lm, DEFAULT_LM_BEAM, 0, *weights)
+    def bleu_with(search: _engine.Search) -> float:
         return bleu_of([search.best(lattice)[0] for lattice in lattices])
 
+    @cache
+    def score(weights: Weights) -> float:
+        return bleu_with(_engine.Search(lm, DEFAULT_LM_BEAM, 0, *weights))
+
     weights, ngrams = climb(score), sum(len(level.keys) for level in model.levels[1:])
+    greedy = bleu_with(_engine.Search(None, 0, blank_penalty))
     message = "Into %s: a language model of %s n-grams, with weight %g and length bonus %g, gives %.1f BLEU on valid."
-    logger.info(message, direction.target, f"{ngrams:,}", *weights, score(weights))
-    return LmSearch(file, *weights, round(score(weights), 2))
+    logger.info(
+        f"{message} Greedy decoding gives %.1f.", direction.target, f"{ngrams:,}", *weights, score(weights), greedy
+    )
+    return LmSearch(file, *weights, score(weights), greedy)
 
 
 def climb(score: Callable[[Weights], float]) -> Weights:

@@ -1,8 +1,10 @@
 """Write a CTC model for the native engine, check it against torch, and add the search's language models."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from .. import folders, machine, native
 from ..decoding.lm_search import LatticesOf, LmSearch
 from ..direction import Direction
 from ..errors import UserError
-from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, lm_file, weights_file
+from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, LOST_TO_GREEDY, lm_file, weights_file
 from ..models.nat import NatModel
 from ..native import _engine
 from ..native.tensors import serialise
@@ -22,6 +24,8 @@ from .calibration import measure_ranges
 from .check import CHOICES, TOLERANCE, check_pairs, require_close, summarise
 from .native_weights import direction_tensors
 from .shortlist import Shortlist
+
+logger = logging.getLogger(__name__)
 
 # Gives the search for a direction, whose lattices it may use for tuning.
 LearnSearch = Callable[[Direction, LatticesOf], LmSearch]
@@ -51,11 +55,21 @@ def write_native(
             if learn_search:
                 search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
-                searches[lang] = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus, bleu=search.bleu)
+                searches[lang] = _describe_search(search, other)
         penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
         details = {"shortlist": bool(shortlists), BLANK_PENALTIES: penalties, LM_SEARCHES: searches}
         described = folders.describe_export(folder, text_folder, manifest, "native", details)
         folders.write_manifest(described, folder, text_folder)
+
+
+def _describe_search(search: LmSearch, target: str) -> dict[str, Any]:
+    """Return the search's entry in the manifest. Its BLEU is that of what the export does by default."""
+    bleu = search.greedy_bleu if search.loses_to_greedy else search.bleu
+    entry = dict(lm_weight=search.lm_weight, length_bonus=search.length_bonus, bleu=bleu and round(bleu, 2))
+    if search.loses_to_greedy:
+        logger.warning("Into %s, the export decodes greedily, which scores higher on valid than the search.", target)
+        entry[LOST_TO_GREEDY] = True
+    return entry
 
 
 def _load(file: bytes) -> _engine.Model:

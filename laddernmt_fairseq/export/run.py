@@ -81,7 +81,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         if engine == "native":
             from .native_writer import write_native
 
-            write_native(*arguments, partial(_learn_search, data, texts) if data and lm else None)
+            write_native(*arguments, partial(_learn_search, run, data, texts) if data and lm else None)
         else:
             {"onnx": write_onnx, "ctranslate2": write_ctranslate2}[engine](*arguments)
 
@@ -144,11 +144,11 @@ def _read_lm_text(run: Run, lang: str, path: Path, encoding: str) -> np.ndarray:
 
 
 def _learn_search(
-    data: Path, texts: list[tuple[str, np.ndarray]], direction: Direction, lattices_of: "LatticesOf"
+    run: Run, data: Path, texts: list[tuple[str, np.ndarray]], direction: Direction, lattices_of: "LatticesOf"
 ) -> "LmSearch":
     from ..decoding.lm_search import learn_search
 
     more_texts = [tokens for lang, tokens in texts if lang == direction.target]
-    return learn_search(
-        data, direction, lattices_of, task_for(data, *direction).bleu_counters[direction.target], more_texts
-    )
+    bleu = task_for(data, *direction).bleu_counters[direction.target]
+    blank_penalty = float(run.model.head_from(direction.source).setting)
+    return learn_search(data, direction, lattices_of, bleu, blank_penalty, more_texts)
