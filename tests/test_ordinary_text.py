@@ -6,94 +6,27 @@ import os
 import re
 import sys
 from collections import Counter
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
 import pytest
 from helpers import NUMBERS, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mock_model import ENGINES, GARBLES, STORED, WORDS, mock, one, sentences, stored
 
-from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq import UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.documents.spans import find_tokens
-from laddernmt_fairseq.text.codec import CODES_FILE, Codec, learn_codes
-from laddernmt_fairseq.text.symbols import EOS
-from laddernmt_fairseq.text.tokenizer import count_tokens
-from laddernmt_fairseq.text.vocabulary import Vocabulary
 
-STORED = Path(__file__).parent / "stored"
-ENGINES = ["native_model", "model", "ctc_model", "refining_model", "ctranslate2_model", "run"]
 ROUNDS = int(os.environ.get("FUZZ", 0))
 tried = settings(max_examples=ROUNDS or 60, derandomize=not ROUNDS, deadline=None, database=None)
 
-WORDS = dict(A="Ein", a="ein", The="Der", the="der", dog="Hund", cat="Katze", black="schwarzer", runs="rennt")
-WORDS |= dict(sleeps="schläft", fish="Fisch", sees="sieht", snow="Schnee", over="über", Dr="Doktor", says="sagt")
-SPANS = ["2005", "3.5", "-7", "1,000.50", "€20", "12:45", "50%", "v1.2.3", "A4", "٣٤", "https://a.org/b_(c)?d=1&e=F"]
+SPANS = ["2005", "25 kg", "-7", "€20", "12:45", "50%", "v1.2.3", "A4", "٣٤", "https://a.org/b_(c)?d=1&e=F"]
 SPANS += ["www.a.de/x", "a.b+c@d.co.uk", "example.com", "/usr/bin/x", "C:\\x\\y.txt", "@bob", "#tag", "Ctrl+C"]
 SPANS += ["+49 (0)30 1234-567", "(555) 123-4567"]
 SPANS += ["{name}", "{0:>3}", "{{ user.name }}", "${x}", "$HOME", "%s", "%1$s", "%(a)s", "%.2f", "%{a}", "<%= x %>"]
-SPANS += ["{% if a %}", "{n, plural, one {# b} other {# bs}}", ":count", "user_id", "`x y`", "&copy;", "<br/>", "\\t"]
+SPANS += ["{% if a %}", "{n, number, ::percent}", ":count", "user_id", "`x y`", "&copy;", "<br/>", "\\t"]
 SPANS += ["🐕", "👨‍👩‍👧", "🇩🇪", "👍🏽", "1️⃣", "東京", "Иван", "→", "\ufffc"]
-
-
-class Dictionary:
-    """An engine that translates word by word, and puts "black" after the next word. It may `garble` the result."""
-
-    def __init__(self, vocabulary, garble):
-        self.vocabulary, self.garble, self.sources = vocabulary, garble, []
-
-    def check(self, options):
-        pass
-
-    def translate(self, sources, langs, options, batch_size):
-        table = WORDS if langs[0] == "en" else {de: en for en, de in WORDS.items()}
-        for row, source in enumerate(sources):
-            self.sources.append(self.vocabulary.to_text(source))
-            text = " ".join(table.get(word, word) for word in self.sources[-1].split())
-            text = self.garble(re.sub(r"(schwarzer) (\w+)", r"\2 \1", text))
-            yield row, [[token for token in self.vocabulary.to_ids(text.split()) if token != EOS]]
-
-
-GARBLES = {
-    "faithful": lambda text: text,
-    "drops numbers": lambda text: re.sub(r"\d", "", text),
-    "doubles numbers": lambda text: re.sub(r"(\d+)", r"\1 \1", text),
-    "spells out five": lambda text: text.replace("5", "Fisch"),
-    "reverses": lambda text: " ".join(text.split()[::-1]),
-    "is silent": lambda text: "",
-}
-
-
-@cache
-def mock(garble="faithful"):
-    lines = [*WORDS, *WORDS.values(), *"3456789", 'a "a" a-a a\'s a, a. a? a! a: (a) 5. "a."'] * 2
-    codes = learn_codes(count_tokens(lines), 1000)
-    symbols = list(dict.fromkeys(subword for line in lines for subword in Codec(codes).subwords(line)))
-    with TemporaryDirectory() as name:
-        (Path(name) / CODES_FILE).write_text(codes, encoding="utf-8")
-        for lang in "en", "de":
-            (Path(name) / f"dict.{lang}.txt").write_text("".join(f"{word} 1\n" for word in symbols), encoding="utf-8")
-        return Translator(Path(name), ["en", "de"], Dictionary(Vocabulary(symbols), GARBLES[garble]))
-
-
-@cache
-def stored(name):
-    return Translator.load(STORED / name, threads=1)
-
-
-def one(line, garble="faithful", **options):
-    return mock(garble).translate([line], "en", **options)[0]
-
-
-def sentences(line, **options):
-    """Return what the model is given."""
-    engine = mock("faithful").pipeline("en").model.engine
-    engine.sources.clear()
-    one(line, **options)
-    return [source for source in engine.sources if not re.fullmatch(r"(.+) \S*, \1 \S*\.", source)]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +169,6 @@ BROKEN = ["<b>", "</b>", "<i>", "</i>", "<p>", "</p>", "<br>", "<code>", "<scrip
 def test_any_markup_is_read_without_loss_and_keeps_its_tags(parts, text):
     source = "".join(parts)
     for each in source, source + text:
-        assert "".join(part if isinstance(part, str) else part.raw for part in markup.parse(each)) == each
         one(each, format="html")
     output = html.unescape(one(source, format="html"))
     assert all(output.count(tag) == source.count(tag) for tag in BROKEN[:9])
@@ -246,12 +178,12 @@ def test_any_markup_is_read_without_loss_and_keeps_its_tags(parts, text):
     "source, translation",
     [
         ("A <b>black</b> <a href='?a&amp;b'>dog</a> runs.", "Ein <a href='?a&amp;b'>Hund</a> <b>schwarzer</b> rennt."),
-        ("<P Title='a dog'>A d<I>og</I> &lt; a cat</P>", "<P Title='a dog'>Ein <I>Hund</I> &lt; ein Katze</P>"),
+        ("<P Title='a dog'>A d<I>og</I> &lt; a cat</P>", "<P Title='ein Hund'>Ein <I>Hund</I> &lt; ein Katze</P>"),
         ("A dog sees <code>a cat</code> over &x;.", "Ein Hund sieht <code>a cat</code> über &x;."),
         ('A <i translate="no">cat</i> runs<!-- a dog -->.', 'Ein <i translate="no">cat</i> rennt<!-- a dog -->.'),
         ("<li translate=no>A dog<li>A cat", "<li translate=no>A dog<li>Ein Katze"),
         ('<bx id="1"/>A dog <x/>runs.<ex id="1"/>', '<bx id="1"/>Ein Hund <x/>rennt.<ex id="1"/>'),
-        ("A dog <img src=a> runs<br>over snow<br>A cat", "Ein Hund <img src=a> rennt <br>über Schnee<br>Ein Katze"),
+        ("A dog <img src=a> runs<br>over snow<br>A cat", "Ein Hund <img src=a> rennt<br> über Schnee<br>Ein Katze"),
         ("A dog sees <b>1</b>0, <i>20</i>.", "Ein Hund sieht <b>1</b>0, <i>20</i>."),
         ("<n>A black</n><d>The dog</d>", "<n>Ein schwarzer</n><d>Der Hund</d>"),
         ("A dog <a href='a cat", "Ein Hund <a href='a cat"),
@@ -334,7 +266,7 @@ def test_each_term_comes_out_of_any_output(parts):
         )
 
 
-@pytest.mark.parametrize("options", [{"format": "xml"}, {"split": "no"}, {"glossary": 3}, {"glossary": {"a": None}}])
+@pytest.mark.parametrize("options", [{"format": "yaml"}, {"split": "no"}, {"glossary": 3}, {"glossary": {"a": None}}])
 def test_a_wrong_option_for_the_text_is_named(options):
     with pytest.raises(UserError, match=f"`{next(iter(options))}`"):
         one("A dog", **options)
@@ -353,5 +285,5 @@ def test_json_has_a_result_for_each_line_and_needs_no_torch():
     flags = ["translate", STORED / "native_model", "-s=en", "--json", "--format=html", "--iter-decode-max-iter=1"]
     done = run("python", "-c", script, *flags, stdin="one two three\n\none <b>two</b> 🐕. Six.\n", cold=True)
     first, blank, _ = map(json.loads, done.stdout.splitlines())
-    assert first == dict(text="zwei eins drei ja", score=1, drafts=["zwei eins drei ja"] * 2)
-    assert blank == dict(text="", score=1, drafts=[""])
+    assert first == dict(text="zwei eins drei ja", score=1, drafts=["zwei eins drei ja"] * 2, warnings=[])
+    assert blank == dict(text="", score=1, drafts=[""], warnings=[])

@@ -11,7 +11,7 @@ from .spans import Kind, Token
 
 _SPACES = " \u00a0\u2009\u202f"
 _SYMBOLS = (
-    "[kcmdµμn]?m[²³23]?|[kmµμ]?g|[mcdh]?[lL]|t|h|min|sec|[mµμn]s|km/h|m/s|mph|kph|rpm|mpg|ha|ft|yd|mi|lbs?|oz|gal"
+    "km/h|m/s|[kcmdµμn]?m[²³23]?|[kmµμ]?g|[mcdh]?[lL]|t|h|min|sec|[mµμn]s|mph|kph|rpm|mpg|ha|ft|yd|mi|lbs?|oz|gal"
     "|[kmMGT]?Wh?|[km]?V|m?Ah|mA|[kMGT]?Hz|[kKMGTP]i?B(?:/s)?|[kKMG]b(?:it)?(?:ps|/s)?|[kMh]?Pa|m?bar|psi|k?J|kcal"
     "|kN|Nm|hp|dB|ppm|px|pt|dpi|fps|[ap]\\.m\\.?|[AP]\\.M\\.?|pm|PM"
 )
@@ -29,7 +29,7 @@ _LABEL = re.compile(
 _LISTING = {",", "and", "or", "to", "und", "oder", "bis"}
 _BEFORE_TIME = {"at", "until", "till"}
 _TIME = re.compile(r"(?:[01]?\d|2[0-3])\.[0-5][05]")
-_AFTER_TIME = re.compile(r"\d\s?(?:[ap]\.?m\b|o['’]clock|hrs\b|[A-Z][A-Z]?[A-Z]T\b|UTC)", re.IGNORECASE)
+_AFTER_TIME = re.compile(r"\d\s?(?:(?i:[ap]\.?m)\b|o['’]clock|hrs\b|GMT|UTC|[BCEMP][DES]?S?T\b)")
 _BARE_DECIMAL = re.compile(r"\d+\.\d{1,2}")
 _FIRST_DIGIT = re.compile(r"\d")
 
@@ -84,7 +84,7 @@ class Quantities:
         if span.isalnum() or not _FIRST_DIGIT.search(span) or not self._marks:
             return span
         quantity, marks = self._marks
-        if not (found := quantity.fullmatch(span)) or _AFTER_TIME.search(span) or _is_ip_address(span):
+        if not (found := quantity.fullmatch(span)) or _AFTER_TIME.search(span) or _is_address(span):
             return span
         return span[: found.start("digits")] + found["digits"].translate(marks) + span[found.end("digits") :]
 
@@ -127,7 +127,10 @@ class Quantities:
         return is_name and tokens[place - 1].text != ":" and not (opens_sentence and self._is_word(words[-1].lower()))
 
 
-def _is_ip_address(span: str) -> bool:
+def _is_address(span: str) -> bool:
+    """Tell an IP address or an international telephone number from groups of thousands."""
+    if span.startswith("+") and span.count(" ") > 1:
+        return True
     parts = span.split(".")
     return len(parts) == 4 and all(part.isdecimal() and "000" < part.zfill(3) < "256" for part in parts)
 

@@ -149,7 +149,10 @@ class Output:
         output = list(paired_marks(pieces))
         broken = broken_kinds(source, output)
         self._marks = {mark.place: mark for mark in source if mark.kind in broken}
-        for at in sorted((mark.place for mark in output if mark.kind in broken), reverse=True):
+        places = {mark.place for mark in output if mark.kind in broken}
+        if "'" in broken:  # Alone, such a quote passes for an apostrophe.
+            places |= {at for at, piece in enumerate(pieces) if plain_form(piece.text) == "'" and any(piece[1:])}
+        for at in sorted(places, reverse=True):
             dropped = words.pop(at)
             for word in words[at : at + 1]:
                 word.spaced = word.spaced or (dropped.spaced and word.text not in _CLOSES)
