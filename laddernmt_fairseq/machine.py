@@ -20,6 +20,12 @@ logger = logging.getLogger(__name__)
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
+def require_unix() -> None:
+    """Refuse to train on Windows, which lacks the locks and signals that keep a run and its ranks safe."""
+    if sys.platform == "win32":
+        raise UserError("on Windows this command needs WSL: run `wsl --install`, and install laddernmt-fairseq there")
+
+
 def core_count() -> int:
     """Return how many cores this process may keep busy, within a container's CPU quota."""
     return min([_physical_cores(), *(max(1, round(quota)) for quota in _cpu_quotas())])

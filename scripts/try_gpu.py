@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 import torch
 
-from laddernmt_fairseq import UserError
+from laddernmt_fairseq import UserError, machine
 from laddernmt_fairseq.corpus.synthetic import write_corpus
 from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.records import current_commit, write_record
@@ -137,9 +137,10 @@ def main() -> None:
     parser.add_argument("record", type=Path, help="the file to write, such as records/gpu/h100.json")
     parser.add_argument("--small", action="store_true", help="run a little of each step on the CPU, to try the script")
     args = parser.parse_args()
-    gpus = [] if args.small else [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
-    if not (gpus or args.small):
-        sys.exit("try_gpu.py: torch finds no GPU; --small tries the script on the CPU")
+    count = 0 if args.small else torch.cuda.device_count()
+    if not args.small and (reason := machine.why_no_gpu(count)):
+        sys.exit(f"try_gpu.py: no GPU is usable: {reason}. --small tries the script on the CPU")
+    gpus = [torch.cuda.get_device_name(number) for number in range(count)]
     steps = [tests, latency, training_and_resuming, *([training_on_two] if args.small or len(gpus) > 1 else [])]
     command, commit = shlex.join(["scripts/try_gpu.py", *sys.argv[1:]]), current_commit()
     done: dict[str, Result] = {}

@@ -1,4 +1,4 @@
-"""What the machine offers, on mocked GPUs and a mocked Mac."""
+"""What the machine offers, on mocked GPUs, a mocked Mac and a mocked Windows."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import run
 
 from laddernmt_fairseq import machine
 from laddernmt_fairseq.cli import main
@@ -108,3 +109,26 @@ def test_a_mac_counts_only_its_fast_cores(monkeypatch, tmp_path, answers, cores)
     monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "none")
     monkeypatch.setattr(machine, "_fast_mac_cores", machine._fast_mac_cores.__wrapped__)
     assert machine.core_count() == cores
+
+
+ON_WINDOWS = """
+import asyncio, multiprocessing.pool, os, signal, subprocess, sys, tempfile
+import numpy  # It and the modules above look at the real system.
+
+sys.platform = "win32"
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "torch", "fairseq"]))
+del signal.SIGHUP, signal.SIGKILL, os.fork, os.register_at_fork, os.sched_getaffinity
+from laddernmt_fairseq.cli import main
+
+for command in ["train", "data", "--arch=ladder_fullynat", "--out"], ["demo", "--out"], ["benchmark", "--plot"]:
+    try:
+        main([*command, sys.argv[1]])
+    except SystemExit as stop:
+        print(stop.code)
+"""
+
+
+def test_on_windows_each_command_that_trains_asks_for_wsl(tmp_path):
+    done = run("python", "-c", ON_WINDOWS, tmp_path / "out", cold=True)
+    assert done.stdout.count("error: on Windows this command needs WSL") == 3 and not done.stderr, done.stdout
+    assert not (tmp_path / "out").exists()

@@ -79,6 +79,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    machine.require_unix()
+
     from ..benchmark import plot, report
 
     plan = _plan(args)

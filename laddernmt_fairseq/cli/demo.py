@@ -7,7 +7,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from .. import atomic
+from .. import atomic, machine
 from ..inference.translator import Translator
 from ..signals import stops_as_interrupts
 from ..text.lines import read_lines
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    machine.require_unix()
     with stops_as_interrupts(), nullcontext(args.out) if args.out else tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         atomic.require_vacant(folder)

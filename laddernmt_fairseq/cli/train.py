@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from .. import machine
 from ..presets import PRESETS
 
 
@@ -21,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    machine.require_unix()
+
     from ..training.launch import train
 
     ours = {"--precision": args.precision, "--user-dir": args.user_dir}
