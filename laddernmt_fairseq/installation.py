@@ -10,9 +10,7 @@ LIGHT_FOLDER = "laddernmt_light"
 EXTRAS = {
     "aiohttp": "serve",
     "ctranslate2": "ctranslate2",
-    "iso639": "serve",
     "matplotlib": "plot",
-    "py3langid": "serve",
     "sklearn": "analyze",
     "transformers": "hf",
     "umap": "analyze",
@@ -20,7 +18,7 @@ EXTRAS = {
 # The same for the light distribution, which always has `serve`.
 LIGHT_EXTRAS = {"ctranslate2": "ctranslate2", "onnxruntime": "onnx"}
 # The dependencies that the light distribution leaves out.
-WHOLE_ONLY = {"babel", "fairseq", "fairseq-fixed", "onnx", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
+WHOLE_ONLY = {"fairseq", "fairseq-fixed", "onnx", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
 
 
 def is_light() -> bool:

@@ -207,7 +207,7 @@ def test_a_mapping_of_terms_is_built_once_until_it_changes(monkeypatch):
 @pytest.mark.parametrize(
     "line, garble, warning",
     [
-        ("Собака бежит по снегу, а кошка спит.", "faithful", "in Russian, not in English"),
+        ("Собака бежит по снегу, а кошка спит.", "faithful", "in another language, not in English"),
         ("Un chien court dans la neige avec un homme.", "faithful", "in French, not in English"),
         ("Der Hund rennt über der Schnee, der Katze schläft.", "faithful", "in German, not in English"),
         ("The ministry postponed its quarterly audit.", "faithful", "mostly words that the model does not know"),

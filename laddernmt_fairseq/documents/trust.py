@@ -19,6 +19,8 @@ COMMON_WORDS = 80
 LEAST_WORDS = 3
 # A text with at least this share of the source language's common words is in that language.
 COMMON_SHARE = 0.2
+# A warning names a language that is this probable. A short text is often taken for one of its relatives.
+SURE_OF_LANGUAGE = 0.8
 
 
 @dataclass(slots=True)
@@ -62,13 +64,17 @@ class Inspector:
     def warnings(self, text: Evidence) -> Iterator[str]:
         """Say why a text's translation should not be trusted."""
         if self._doubt(text):
-            lang = self._model.source.code
-            if other := detection.other_language(" ".join(_words(text.source)), [lang]):
-                yield f"it seems to be in {detection.language_name(other)}, not in {detection.language_name(lang)}"
-            else:
-                yield "it is mostly words that the model does not know"
+            yield self._cause(" ".join(_words(text.source)))
         for span in text.guessed:
             yield f"the place of {'an inline code' if span == OBJECT else span.replace(OBJECT, '…')} is a guess"
+
+    def _cause(self, words: str) -> str:
+        lang = self._model.source.code
+        if not (other := detection.other_language(words, [lang])):
+            return "it is mostly words that the model does not know"
+        is_sure = detection.probabilities(words)[other] >= SURE_OF_LANGUAGE
+        name = detection.language_name(other) if is_sure else "another language"
+        return f"it is in {name}, not in {detection.language_name(lang)}"
 
     def _doubt(self, text: Evidence) -> bool:
         if not text.pairs:
