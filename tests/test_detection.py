@@ -23,10 +23,14 @@ def test_another_language_is_named_and_an_expected_one_is_not(lang):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "12345", "🙂 !", "OK", "Hi", "Hotel", "Tom", "https://example.org/a?b=1", "x86_64"]
+    "text", ["", "12345", "🙂 !", "OK", "Hi", "Hotel", "Tom", "https://example.org/a?b=1", "x86_64", "hahahaha lol"]
 )
 def test_a_text_that_leaves_doubt_is_in_no_other_language(text):
     assert other_language(text, ["en"]) is other_language(text, ["de"]) is None
+
+
+def test_full_width_letters_are_not_taken_for_chinese():
+    assert other_language("".join(chr(ord(letter) + 0xFEE0) for letter in "Welcome"), ["en"]) is None
 
 
 def test_nothing_is_claimed_beside_a_language_that_the_identifier_lacks():

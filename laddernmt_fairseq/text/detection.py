@@ -1,5 +1,7 @@
 """Which language a text is in, by py3langid's byte n-grams. Its model takes about a second and 100 MB to load."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
@@ -15,6 +17,13 @@ CLEAR_ODDS = 100
 NO_LANGUAGE = "zxx"
 # The identifier often takes a language's ordinary text for one of these close relatives.
 _COUNTED_AS = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en", "ext": "es", "nn": "no", "hbo": "he"}
+# It takes all languages as equally likely, which misleads it on short text. These are the most written ones.
+_COMMON = {
+    *("ar", "bg", "bn", "ca", "cs", "da", "de", "el", "en", "es", "et", "fa", "fi", "fr", "he", "hi", "hr", "hu", "id"),
+    *("it", "ja", "ko", "lt", "lv", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "th", "tr", "uk", "vi", "zh"),
+    NO_LANGUAGE,
+}
+_UNCOMMON_PRIOR = 0.2
 # It knows these in two scripts, and any other language only in its usual one.
 _IN_TWO_SCRIPTS = {"sr", "uz", "zh", "yue"}
 
@@ -48,16 +57,23 @@ def probabilities(text: str, expected: Collection[str] = ()) -> Counter[str]:
     A close relative, such as Wu, counts as its language, unless its label is among the `expected`.
     """
     sample = " ".join(text.split(maxsplit=SAMPLE_CHARACTERS))[:SAMPLE_CHARACTERS]
-    found: Counter[str] = Counter()
-    for label, probability in _identifier().rank(sample) if any(map(str.isalpha, sample)) else []:
-        found[label if label in expected else _COUNTED_AS.get(label, label)] += probability
-    return found
+    if not any(map(str.isalpha, sample)):
+        return Counter()
+    # Full-width letters would pass for Chinese, and "hahaha" for Sotho.
+    sample = re.sub(r"(..?)\1{2,}", r"\1", unicodedata.normalize("NFKC", sample))
+    found = dict(_identifier().rank(sample))
+    for relative in sorted(_COUNTED_AS.keys() - expected):
+        found[_COUNTED_AS[relative]] += found.pop(relative, 0)
+    for label in found.keys() - _COMMON - set(expected):
+        found[label] *= _UNCOMMON_PRIOR
+    total = sum(found.values())
+    return Counter({label: probability / total for label, probability in found.items()})
 
 
-def clearly_other(found: Counter[str], expected: Collection[str]) -> str | None:
+def clearly_other(found: Counter[str], expected: Collection[str], odds: float = CLEAR_ODDS) -> str | None:
     """Return the most probable label in `probabilities`' answer, if it leaves the `expected` labels no chance."""
     for label, probability in found.most_common(1):
-        if label != NO_LANGUAGE and probability > CLEAR_ODDS * sum(found[other] for other in expected):
+        if label != NO_LANGUAGE and probability > odds * sum(found[other] for other in expected):
             return label
     return None
 
