@@ -4,14 +4,16 @@ import http.client
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from helpers import PYTHON
 
+from laddernmt_fairseq import folders
 from laddernmt_fairseq.installation import LIGHT_EXTRAS, WHOLE_ONLY
 
 MODEL = Path(__file__).parent / "stored" / "native_model"
@@ -58,10 +60,21 @@ def receive(connection):
     return read_answer(response)
 
 
+def renamed(tmp_path, *langs):
+    """A copy of a stored model, with other names for English and German."""
+    copy, names = tmp_path / "-".join(langs), dict(zip(("en", "de"), langs, strict=True))
+    copy.mkdir()
+    for path in (MODEL.parent / "model").iterdir():
+        parts = [("-".join(names.get(lang, lang) for lang in part.split("-"))) for part in path.name.split(".")]
+        shutil.copy(path, copy / ".".join(parts))
+    folders.write_manifest(replace(folders.describe(copy, "model", list(langs)), version=1), copy)
+    return copy
+
+
 @contextmanager
 def serving(*args, **variables):
     """The server runs without the modules that a light install or Windows lacks."""
-    without = [*WHOLE_ONLY, *LIGHT_EXTRAS, "fcntl"]
+    without = [*WHOLE_ONLY - {"babel"}, *LIGHT_EXTRAS, "fcntl"]
     script = f"import sys; sys.modules.update(dict.fromkeys({without})); from laddernmt_fairseq.cli import main; main()"
     env = {name: value for name, value in os.environ.items() if name != "LADDERNMT_API_KEYS"} | variables
     command = [PYTHON, "-c", script, "serve", *map(str, args), "--port=0"]

@@ -7,20 +7,19 @@ import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from urllib.parse import urlencode
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from helpers import lines_of
 from libretranslatepy import LibreTranslateAPI
-from servers import FORM, JSON, MODEL, receive, serving
+from servers import FORM, JSON, MODEL, receive, renamed, serving
 
-from laddernmt_fairseq import Translator, UserError, folders
+from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.serving.access import Access
 from laddernmt_fairseq.serving.api import Api
 from laddernmt_fairseq.serving.lanes import SLICE_CHARACTERS
-from laddernmt_fairseq.serving.languages import Detector, language_name
+from laddernmt_fairseq.serving.languages import Detector, served_code
 from laddernmt_fairseq.serving.limits import Limits
 from laddernmt_fairseq.serving.models import Models
 from laddernmt_fairseq.serving.parameters import Query
@@ -30,6 +29,18 @@ STORED = MODEL.parent
 EN, DE = (lines_of(STORED / f"text.{lang}") for lang in ("en", "de"))
 GOOD = dict(q=EN[0], source="en", target="de")
 LIMITS = Limits(characters=20_000, texts=50)
+MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
+UNSERVED = {
+    "es": ("Spanish", "Mañana vamos a la playa con mis hermanos."),
+    "fr": ("French", "Je voudrais réserver une table pour ce soir."),
+    "it": ("Italian", "Questo libro è molto più interessante dell'altro."),
+    "ja": ("Japanese", "駅はどこですか。"),
+}
+
+
+def multipart(fields):
+    parts = (f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{text}\r\n' for name, text in fields.items())
+    return "".join([*parts, "--b--\r\n"])
 
 
 def head(length, *headers):
@@ -74,17 +85,15 @@ def test_the_python_client_of_libretranslate_works(server, translator):
 
 def test_parameters_come_in_every_form(server, translator):
     query = dict(q="fünf eins drei ja", source="de", target="en")
-    parts = (
-        f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{value}\r\n' for name, value in query.items()
-    )
     for path, body, headers in [
         ("", json.dumps(query), JSON),
         ("", json.dumps(query, ensure_ascii=False).encode("utf-8-sig"), JSON),
         ("", urlencode(query), FORM),
-        ("", "".join([*parts, "--b--\r\n"]).encode(), {"Content-Type": "multipart/form-data; boundary=b"}),
+        ("", urlencode(query, encoding="latin-1"), {"Content-Type": f"{FORM['Content-Type']}; charset=ISO-8859-1"}),
+        ("", multipart(query).encode(), MULTIPART),
         ("?" + urlencode(query), None, {}),
         ("?" + urlencode(query), None, JSON),
-        ("?source=DE&target=en&q=other", json.dumps({"q": query["q"], "format": None, "alternatives": ""}), JSON),
+        ("?source=DE-at&target=eng&q=other", json.dumps({"q": query["q"], "format": None, "alternatives": ""}), JSON),
     ]:
         answer = server.send("POST", f"/translate{path}", body, headers)[:2]
         assert answer == (200, {"translatedText": translator.translate([query["q"]], "de")[0]})
@@ -122,9 +131,44 @@ def test_each_text_of_a_list_is_detected(server):
     answer = server.translate([DE[0], EN[1], DE[2], "7"], "auto", "en")
     assert answer["translatedText"][:3] == EN[:3]
     assert [found["language"] for found in answer["detectedLanguage"]] == ["de", "en", "de", "de"]
-    assert all(50 < found["confidence"] <= 100 for found in answer["detectedLanguage"])
-    assert server.post("/detect", q="Où est la gare ?")[1][0]["language"] in ("en", "de")
+    assert [0 < found["confidence"] <= 100 for found in answer["detectedLanguage"]] == [True, True, True, False]
     assert server.post("/detect", q="12345")[1][0]["confidence"] == 0
+
+
+@pytest.mark.parametrize("lang", UNSERVED)
+def test_a_language_that_is_not_served_is_detected_and_refused_by_name(server, lang):
+    name, text = UNSERVED[lang]
+    (found,) = server.post("/detect", q=text)[1]
+    assert found["language"] == lang and found["confidence"] > 50
+    for q, form, subject in [
+        (text, "text", "The text"),
+        (f'<p class="{" ".join(EN)}">{text}</p>', "html", "The text"),
+        ([*EN, text], "text", "Text 9 of the list"),
+    ]:
+        status, answer = server.post("/translate", q=q, source="auto", target="en", format=form)
+        assert status == 400 and answer["error"].startswith(f"{subject} seems to be in {name}")
+
+
+def test_short_text_leans_to_a_served_language_without_confidence(server):
+    for text in "OK", "Hi", "Ja", "Hotel", "Hola", "Paris", "iPhone 15", "https://example.org/a?b=1":
+        found = server.translate(text, "auto")["detectedLanguage"]
+        assert found["language"] in ("en", "de") and found["confidence"] < 20, text
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp850", "mac-roman"])
+def test_a_request_that_is_not_in_its_character_set_is_refused(server, encoding):
+    query = dict(q="fünf eins drei ja", source="de", target="en")
+    for path, body, headers in [
+        ("", urlencode(query, encoding=encoding), FORM),
+        ("", urlencode(query, encoding=encoding), {"Content-Type": f"{FORM['Content-Type']}; charset=ascii"}),
+        ("", "&".join(map("=".join, query.items())).encode(encoding), FORM),
+        ("", multipart(query).encode(encoding), MULTIPART),
+        ("", json.dumps(query, ensure_ascii=False).encode(encoding), JSON),
+        ("?" + urlencode(query, encoding=encoding), None, {}),
+    ]:
+        for route in "/translate", "/detect":
+            assert server.send("POST", route + path, body, headers)[0] == 400
+    assert server.send("POST", "/detect", urlencode({"q": "100% \ufffd"}), FORM)[0] == 200
 
 
 def test_alternatives_are_other_translations(server):
@@ -172,7 +216,7 @@ def test_a_wrong_parameter_is_refused(server, change, cause):
         (b"q=a", {"Content-Type": f"{FORM['Content-Type']}; charset=none"}, 400),
         (b"q=a", {"Content-Type": "multipart/form-data"}, 400),
         *(
-            (body, {"Content-Type": "multipart/form-data; boundary=b"}, 400)
+            (body, MULTIPART, 400)
             for body in (b"q=a", b"--b\r\n\r\na\r\n--b--", b"--b\r\nno header\r\n\r\n", b"--b\r\nA: b\r\n\r\ncut")
         ),
         (b"not gzip", JSON | {"Content-Encoding": "gzip"}, 415),
@@ -282,6 +326,14 @@ def test_long_requests_take_turns_hold_up_no_short_one_and_fill_their_queue(serv
         go.set()
 
 
+def test_a_form_takes_as_many_texts_as_the_limit_says(service):
+    async def ask(count):
+        async with TestClient(TestServer(Api(service, Limits(), Access()).application())) as client:
+            return (await client.post("/detect", data=[("q", "a")] * count + [("api_key", "")])).status
+
+    assert [asyncio.run(ask(Limits.texts + more)) for more in (0, 1, 100)] == [200, 400, 413]
+
+
 def test_a_failure_is_logged_without_the_text(service, monkeypatch, caplog):
     async def ask():
         async with TestClient(TestServer(Api(service, LIMITS, Access()).application())) as client:
@@ -293,20 +345,9 @@ def test_a_failure_is_logged_without_the_text(service, monkeypatch, caplog):
     assert status == 500 and answer["error"] and "KeyError" in caplog.text and EN[0] not in caplog.text
 
 
-def renamed(tmp_path, *langs):
-    """A copy of a stored model, with other names for English and German."""
-    copy, names = tmp_path / "-".join(langs), dict(zip(("en", "de"), langs, strict=True))
-    copy.mkdir()
-    for path in (STORED / "model").iterdir():
-        parts = [("-".join(names.get(lang, lang) for lang in part.split("-"))) for part in path.name.split(".")]
-        shutil.copy(path, copy / ".".join(parts))
-    folders.write_manifest(replace(folders.describe(copy, "model", list(langs)), version=1), copy)
-    return copy
-
-
 def test_several_models_connect_through_a_shared_language(tmp_path):
     models = Models([MODEL, renamed(tmp_path, "pt_BR", "de"), renamed(tmp_path, "fi", "tr")], threads=1)
-    assert models.targets("en") == ["de", "pt_BR"] and models.served_code("pt-br") == "pt_BR"
+    assert models.targets("en") == ["de", "pt_BR"]
     assert models.translate(EN, "en", "pt_BR", "text") == EN and models.translate(EN, "pt_BR", "de", "text") == DE
     with pytest.raises(UserError, match="fi is not available as a target language from en"):
         models.translate(EN, "en", "fi", "text")
@@ -320,9 +361,26 @@ def test_every_engine_is_served(name):
         assert len(models.translate(EN, "en", "de", "text", **decoding)) == len(EN)
 
 
-def test_languages_are_known_by_any_code():
-    names = ["German", "Portuguese (BR)", "Modern Greek", "src", "x1"]
-    assert list(map(language_name, ["deu", "pt_BR", "el", "src", "x1"])) == names
+@pytest.mark.parametrize(
+    "served, expected",
+    [
+        (["en", "de"], {"de-DE": "de", "de_AT": "de", "DE": "de", "deu": "de", "en-US": "en", "d": None, "-": None}),
+        (["zh", "pt_BR"], {"zh-Hans": "zh", "zh-CN": "zh", "cmn": "zh", "pt": "pt_BR", "pt-br": "pt_BR"}),
+        (["zh_Hans", "pt_BR"], {"zh": "zh_Hans", "zh-TW": None, "pt-PT": None, "zh" + "-" * 99: None}),
+        (["zho_Hant", "zho_Hans"], {"zh": "zho_Hans", "zh-CN": "zho_Hans", "zh-TW": "zho_Hant"}),
+        (["pt_BR", "pt", "src"], {"pt": "pt", "pt-BR": "pt_BR", "pt-PT": "pt", "SRC": "src"}),
+    ],
+)
+def test_a_code_gets_the_closest_served_one_that_it_does_not_contradict(served, expected):
+    for code, closest in expected.items():
+        if closest:
+            assert served_code(code, served) == closest
+        else:
+            with pytest.raises(UserError, match="is not supported"):
+                served_code(code, served)
+
+
+def test_languages_are_detected_under_any_code():
     detector = Detector(["eng", "cmn_Hans"])
     assert [detector.detect(text).language for text in ("A dog runs.", "一只狗在跑。")] == ["eng", "cmn_Hans"]
     with pytest.raises(UserError, match="cannot detect src, pt, pt_BR"):

@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ..errors import UserError
+from ..text.detection import language_name
 from .access import Access
-from .languages import language_name
 from .limits import Limits
 from .parameters import AUTO, Parameters, parse_query, parse_string, parse_texts, read_parameters
 from .refusal import Refusal
@@ -45,7 +45,9 @@ class Api:
         self._page = {path: (files(__package__) / "page" / name).read_bytes() for path, (name, _) in _PAGE.items()}
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[self._guard], client_max_size=self._limits.body_bytes)
+        app = web.Application(
+            middlewares=[self._guard], client_max_size=self._limits.body_bytes, client_max_fields=self._limits.fields
+        )
         app.add_routes(
             [
                 web.post("/translate", self.translate),

@@ -1,78 +1,81 @@
-"""The names of the served languages, and detection among them."""
+"""Which served language a client means: by its code, or by its text."""
 
+import reprlib
+from collections import Counter
 from dataclasses import dataclass
 
-from iso639 import Language, LanguageNotFoundError
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
 from ..documents.formats.html import visible_text
-from ..errors import require
-from ..text.languages import bare_language
+from ..errors import UserError, require
+from ..text.detection import CLEAR_ODDS, clearly_other, label_of, language_name, probabilities
+from ..text.languages import closest_code, matching_codes
 
-# More text takes longer, and adds no certainty.
-SAMPLE_CHARACTERS = 2_000
-# In a list, a text that is detected with less confidence takes the language of the whole list.
-SURE = 80.0
-# The identifier knows these only as their macrolanguage.
-_IDENTIFIED_AS = {"cmn": "zh", "nb": "no", "arb": "ar", "pes": "fa", "swh": "sw", "zsm": "ms", "fil": "tl"}
+# In a list, a text takes the whole list's language unless one has this share of the served languages' probability.
+SURE = 0.8
+# `matching_codes` caches what it is asked, so a client's code must be short.
+_LONGEST_CODE = 64
+
+
+def served_code(code: str, served: list[str]) -> str:
+    """Return the closest served code that does not contradict a client's: `de` for `de-DE`, or `pt_BR` for `pt`."""
+    if code in served:
+        return code
+    matches = matching_codes(code, tuple(served)) if len(code) <= _LONGEST_CODE else []
+    if not (closest := closest_code(code, matches)):
+        raise UserError(f"{reprlib.repr(code)} is not supported; this server has {', '.join(served)}")
+    return closest
 
 
 @dataclass(frozen=True)
 class Detection:
     language: str
-    confidence: float  # From 0 to 100.
-
-
-def language_name(code: str) -> str:
-    """Return the English name for a code such as `de`, `deu` or `pt_BR`, or else the code itself."""
-    if not (language := _look_up(code)):
-        return code
-    name, variant = language.name.partition(" (")[0], code[len(bare_language(code)) + 1 :]
-    return f"{name} ({variant})" if variant else name
-
-
-def _look_up(code: str) -> Language | None:
-    bare = bare_language(code)
-    try:
-        # ISO 639-3 happens to assign these usual placeholders too.
-        return None if bare in ("src", "tgt", "trg") else Language.match(bare)
-    except LanguageNotFoundError:
-        return None
-
-
-def _identifier_label(code: str) -> str:
-    language = _look_up(code)
-    label = (language.part1 or language.part3) if language else code
-    return _IDENTIFIED_AS.get(label, label)
+    confidence: float  # The language's probability among all languages, from 0 to 100.
 
 
 class Detector:
-    """Picks among the served languages by their byte n-grams. Threads may share it."""
+    """Picks a served language, unless the text is clearly in another. Threads may share it."""
 
     def __init__(self, codes: list[str]) -> None:
-        self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-        self._codes = {_identifier_label(code): code for code in codes}
-        labels = list(map(_identifier_label, codes))
+        labels = list(map(label_of, codes))
+        self._codes = {label: code for label, code in zip(labels, codes, strict=True) if label}
         # Detection is refused then, since such a language's text would pass for another's.
         self.undetectable = [
-            code
-            for code, label in zip(codes, labels, strict=True)
-            if label not in self._identifier.labels or labels.count(label) > 1
+            code for code, label in zip(codes, labels, strict=True) if not label or labels.count(label) > 1
         ]
-        if not self.undetectable:
-            self._identifier.set_languages(labels)
 
     def detect(self, text: str) -> Detection:
-        require(not self.undetectable, f"This server cannot detect {', '.join(self.undetectable)}: name the source")
-        sample = " ".join(text.split())[:SAMPLE_CHARACTERS]
-        label, probability = self._identifier.classify(sample)
-        return Detection(self._codes[label], round(100 * probability, 1) if any(map(str.isalpha, sample)) else 0.0)
+        """Return the text's language, served or not."""
+        found = self._probabilities(text)
+        return self._detection(clearly_other(found, self._codes) or self._likeliest_served(found), found)
 
-    def detect_each(self, texts: list[str], text_format: str) -> list[Detection]:
+    def detect_sources(self, texts: list[str], text_format: str) -> list[Detection]:
+        """Return the served language to translate each text from, or refuse a text that is clearly in none."""
         # Tags and code would pass for English.
         texts = list(map(visible_text, texts)) if text_format == "html" else texts
-        detections = list(map(self.detect, texts))
-        if len(texts) == 1:
-            return detections
-        overall = self.detect(" ".join(texts))
-        return [detection if detection.confidence >= SURE else overall for detection in detections]
+        each = list(map(self._probabilities, texts))
+        overall = self._probabilities(" ".join(texts)) if len(texts) > 1 else each[0]
+        self._require_served("The text", overall, CLEAR_ODDS)
+        detections = []
+        for number, found in enumerate(each, 1):
+            # One odd text refuses them all, so the evidence must grow with the list.
+            self._require_served(f"Text {number} of the list", found, CLEAR_ODDS * len(texts))
+            label = self._likeliest_served(found)
+            is_sure = found[label] > SURE * sum(found[served] for served in self._codes)
+            detections.append(self._detection(label if is_sure else self._likeliest_served(overall), found))
+        return detections
+
+    def _probabilities(self, text: str) -> Counter[str]:
+        require(not self.undetectable, f"This server cannot detect {', '.join(self.undetectable)}: name the source")
+        return probabilities(text, self._codes)
+
+    def _likeliest_served(self, found: Counter[str]) -> str:
+        return max(self._codes, key=lambda label: found[label])
+
+    def _detection(self, label: str, found: Counter[str]) -> Detection:
+        return Detection(self._codes.get(label, label), round(100.0 * found[label], 1))
+
+    def _require_served(self, subject: str, found: Counter[str], odds: float) -> None:
+        if other := clearly_other(found, self._codes, odds):
+            raise UserError(
+                f"{subject} seems to be in {language_name(other)} ({other}), which is not supported; "
+                f"this server has {', '.join(self._codes.values())}"
+            )

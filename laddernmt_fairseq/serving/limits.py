@@ -6,6 +6,7 @@ from dataclasses import dataclass
 _MOST_BYTES_PER_CHARACTER = 12
 # For a form's boundary and headers around each text, and for the other parameters.
 _BYTES_PER_TEXT, _OTHER_BYTES = 200, 10_000
+_OTHER_FIELDS = 50
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,8 @@ class Limits:
     def body_bytes(self) -> int:
         """The size that no request within the other limits exceeds, however it is encoded."""
         return _MOST_BYTES_PER_CHARACTER * self.characters + _BYTES_PER_TEXT * self.texts + _OTHER_BYTES
+
+    @property
+    def fields(self) -> int:
+        """The most fields in a form."""
+        return self.texts + _OTHER_FIELDS

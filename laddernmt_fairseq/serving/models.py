@@ -1,6 +1,5 @@
 """The served models, as one translator between any two languages that they connect."""
 
-import reprlib
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +32,6 @@ class Models:
         self.languages = list(dict.fromkeys(lang for pair in self._translators for lang in pair))
         self._other_decodings = {pair: _other_decodings(self._translators[pair]) for pair in self._translators}
 
-    def served_code(self, code: str) -> str:
-        """Return the models' spelling of a language. Clients write `pt-br` for `pt_BR`."""
-        matches = [lang for lang in self.languages if _folded(lang) == _folded(code)]
-        require(matches, f"{reprlib.repr(code)} is not supported; this server has {', '.join(self.languages)}")
-        return code if code in matches else matches[0]
-
     def targets(self, source: str) -> list[str]:
         return [target for target in self.languages if self._route(source, target)]
 
@@ -62,10 +55,6 @@ class Models:
             return []
         routes = [[(source, target)], *([(source, pivot), (pivot, target)] for pivot in self.languages)]
         return next((route for route in routes if all(pair in self._translators for pair in route)), [])
-
-
-def _folded(code: str) -> str:
-    return code.lower().replace("-", "_")
 
 
 def _other_decodings(translator: Translator) -> list[dict[str, Any]]:

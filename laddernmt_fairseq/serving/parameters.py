@@ -7,6 +7,7 @@ import reprlib
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -35,7 +36,10 @@ class Query:
 
 async def read_parameters(request: web.Request, limits: Limits) -> Parameters:
     """Return the parameters of the body, and those of the query string that the body lacks."""
-    too_large = Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request is over {limits.body_bytes:,} bytes")
+    too_large = Refusal(
+        HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+        f"The request is over {limits.body_bytes:,} bytes or {limits.texts:,} texts",
+    )
     if (request.content_length or 0) > limits.body_bytes:
         raise too_large
     if request.headers.get("Content-Encoding", "identity") != "identity":
@@ -48,6 +52,7 @@ async def read_parameters(request: web.Request, limits: Limits) -> Parameters:
         raise too_large from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
         raise UserError("Invalid request: the body is malformed or cut short") from None
+    _require_decodable("query string", request.rel_url.raw_query_string, "UTF-8")
     return _with_lists(request.query) | body
 
 
@@ -55,10 +60,21 @@ async def _read_body(request: web.Request) -> Parameters:
     if request.body_exists and request.content_type.endswith(("/json", "+json")):
         return _parse_json(await request.read())
     try:
-        return _with_lists(await request.post())
+        form = await request.post()
     # aiohttp has no one error for a form that it cannot parse.
     except (ValueError, LookupError, RuntimeError, AssertionError):
         raise UserError("Invalid request: the form is malformed, or is not in its character set") from None
+    if request.body_exists and request.content_type == "application/x-www-form-urlencoded":
+        _require_decodable("form", await request.text(), request.charset or "UTF-8")
+    return _with_lists(form)
+
+
+def _require_decodable(name: str, encoded: str, charset: str) -> None:
+    """Refuse percent-encoded bytes that are not in the character set. aiohttp would replace them silently."""
+    try:
+        unquote(encoded, charset, errors="strict")
+    except UnicodeError:
+        raise UserError(f"Invalid request: the {name} is not in {charset}") from None
 
 
 def _parse_json(body: bytes) -> Parameters:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .lanes import SLICE_CHARACTERS, Lane, slices
-from .languages import Detection, Detector
+from .languages import Detection, Detector, served_code
 from .parameters import AUTO, Query
 
 _LINE_BREAKS = re.compile("([\n\r\v\f\x85\u2028\u2029]+)")
@@ -31,12 +31,12 @@ class Service:
 
     async def translate(self, query: Query) -> list[Answer]:
         """Return an answer for each text. With `auto`, each may be in a language of its own."""
-        target = self.models.served_code(query.target)
+        target = served_code(query.target, self.models.languages)
         with self._lane_for(query.texts).place() as lane:
             if query.source == AUTO:
-                detections = await lane.run(self.detector.detect_each, query.texts, query.format)
+                detections = await lane.run(self.detector.detect_sources, query.texts, query.format)
             else:
-                detections = [Detection(self.models.served_code(query.source), 100.0)] * len(query.texts)
+                detections = [Detection(served_code(query.source, self.models.languages), 100.0)] * len(query.texts)
             sources = [detection.language for detection in detections]
             versions: dict[int, list[str]] = {}
             for source in dict.fromkeys(sources):
