@@ -63,7 +63,7 @@ def _read_catalog(path: Path, encoding: str | None) -> tuple[Catalog, dict[str, 
 
 def _take_header(lines: list[str]) -> dict[str, str]:
     """Return the header's fields, and blank its lines: Babel refuses an unusual date, language or plural rule."""
-    strings = []
+    strings: list[str] = []
     for number, line in enumerate(map(str.strip, lines)):
         if strings and line.startswith("msg") and not line.startswith("msgstr"):
             break
