@@ -147,8 +147,11 @@ def several(parts):
     return st.lists(parts, max_size=4).map("".join)
 
 
-inline = several(st.recursive(words, lambda inner: elements("b span sup sub code x-y", several(inner))))
-pages = several(st.recursive(inline | elements("p pre h1", inline), lambda inner: elements("div", several(inner))))
+inline = words
+for _ in range(2):
+    inline = several(words | elements("b span sup sub code x-y", inline))
+blocks = inline | elements("p pre h1", inline)
+pages = several(blocks | elements("div", several(blocks)))
 
 
 def structure(page):
@@ -168,9 +171,7 @@ def test_a_translator_that_returns_its_input_changes_nothing(page):
     document = html.read(page, EN_DE)
     assert document.write(document.texts) == page
     # A trailing space makes it write each text anew.
-    assert content(document.write([[*text, " "] for text in document.texts]).replace(' "', '"').replace(" '", "'")) == (
-        content(page.replace(' "', '"').replace(" '", "'"))
-    )
+    assert content(document.write([[*text, " "] for text in document.texts])) == content(page)
 
 
 @tried

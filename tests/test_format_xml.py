@@ -28,6 +28,8 @@ from laddernmt_fairseq.documents.formats import xml
         ("<para>Dogs: <list><listitem>Rex</listitem></list> and more</para>", ["Dogs:", "Rex", "and more"]),
         ("<r xml:space='preserve'><a>a  b\nc</a><a xml:space='default'>a  b</a></r>", ["a  b\nc", "a b"]),
         ("<r><a>3.5</a><a>true</a><a>org.a.b</a><a>camelCase</a><a>Dog</a><a>3.5 dogs</a></r>", ["Dog", "3.5 dogs"]),
+        ("<r><a>a-b-c</a><a>MIIDpzC CCA1Gg</a><a><b/>/a_b.log</a><a>T-shirt</a></r>", ["T-shirt"]),
+        ("<s xml:lang='fr'><s>A dog</s><s xml:lang='de'>Hund</s><s xml:lang='be@latin'>Sabaka</s></s>", ["A dog"]),
         ("<r><a><![CDATA[A & dog]]></a><a> <![CDATA[<p>A <b>cat</b></p>]]></a></r>", ["A & dog", "A (cat)"]),
         ("<r>Use <![CDATA[a < b]]><script><![CDATA[a dog]]></script></r>", ["Use WORDWORD"]),
         ("<r its:translate='no'><a>Rex</a><a its:translate='yes'>A dog</a></r>", ["A dog"]),
@@ -39,7 +41,7 @@ from laddernmt_fairseq.documents.formats import xml
 def test_the_texts_of_a_document(source, texts):
     document = xml.read(source, EN_DE)
     assert list(map(shown, document.texts)) == texts
-    assert document.write(document.texts) == source
+    assert document.write(document.texts) == source.replace("'fr'", "'de'")
 
 
 def test_only_prose_and_its_language_change():

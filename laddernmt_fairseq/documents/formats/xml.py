@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ...direction import Direction
 from ...text.xml_units import DECLARATION
-from ..inline import Role, Text
+from ..inline import Role, prose
 from . import android, xliff
 from .markup.items import Item, fold, fold_untranslated, names, spread_blocks
 from .markup.passages import passages
@@ -38,7 +38,7 @@ _DOCBOOK_VERBATIM = names(
 )
 _KEEP_SPACE = names("address literallayout lines")
 # A number, a truth value or an identifier, which a program reads. So 3.5 must not become 3,5.
-_DATA = re.compile(r"[\W\d_]*|true|false|null|(?=[!-~]*?(?:\d|\w[_./:@=\\]+\w|[a-z][A-Z]))[!-~]+", re.S)
+_DATA = re.compile(r"[\W\d_]*|true|false|null|(?=[!-~]*?(?:\d|\w[_./:@=\\]+\w|[a-z][A-Z]|-\w+-))[!-~]+")
 _ITS_SELECTOR = re.compile(r"//(?:[\w.-]+:)?([\w.-]+)")
 
 
@@ -53,7 +53,7 @@ def read(source: str, direction: Direction) -> Spliced:
         item.keeps_space = item.name in _KEEP_SPACE
     is_android = android.is_resources(items)
     verbatim = _VERBATIM | set(_ruled_out(items)) | (_DOCBOOK_VERBATIM if root.name in _DOCBOOK_ROOTS else set())
-    scopes = Scopes(direction, verbatim, {root.name})
+    scopes = Scopes(direction, verbatim, {root})
     scopes.settle(items)
     if is_android:
         android.keep_to_strings(source, items)
@@ -110,5 +110,5 @@ def _main_text_and_asides(items: Sequence[Item]) -> Iterator[list[Item]]:
 
 
 def _is_data(slot: Slot) -> bool:
-    texts: Sequence[Text] = slot.texts
-    return len(texts) == 1 and len(texts[0]) == 1 and bool(_DATA.fullmatch(str(texts[0][0])))
+    words = [word for text in slot.texts for word in prose(text).split()]
+    return bool(words) and all(map(_DATA.fullmatch, words))

@@ -49,7 +49,7 @@ def read(source: str, direction: Direction) -> Spliced:
             item.role = Role.MARK
         item.keeps_space = item.name in ("pre", "textarea")
     nest(items, _ended_by)
-    scopes = Scopes(direction, VERBATIM, _ROOTS)
+    scopes = Scopes(direction, VERBATIM, {item for item in items if item.name in _ROOTS and item.role is not Role.END})
     scopes.settle(items)
     for item in items:
         if item.parent and item.parent.name in RAW_TEXT - {"textarea"}:
@@ -140,7 +140,7 @@ def _quoted(slot: Slot) -> Slot:
 def _turned(source: str, scopes: Scopes) -> Iterator[Slot]:
     """Give the slots that set `dir` wherever the language is set, if the target's script runs the other way."""
     for tag in scopes.tags:
-        if tag.translated and (scopes.language(tag) or tag.name in _ROOTS) and are_languages(scopes.direction):
+        if tag.translated and (scopes.language(tag) or tag in scopes.roots) and are_languages(scopes.direction):
             old, new = map(_writing_direction, scopes.direction)
             if old != new and tag.get("dir").lower() in ("", old):
                 yield set_attribute(source, tag, "dir", new)

@@ -14,7 +14,7 @@ from .splicing import Slot
 
 _LANGUAGE_ATTRIBUTES = "xml:lang", "lang"
 # The codes for "undetermined" and "several" say nothing about a text.
-_LANGUAGE = re.compile(r"(?!und\b|mul\b)[a-z]{2,3}(?:[-_][a-z\d]{1,8}){0,5}", re.I)
+_LANGUAGE = re.compile(r"(?!und\b|mul\b)[a-z]{2,3}(?:[-_@][a-z\d]{1,8}){0,5}", re.I)
 _KEEPS_SPACE = re.compile(r"white-space\s*:\s*(?:pre|break-spaces)", re.I)
 _ANSWERS = {"yes": True, "true": True, "no": False, "false": False}
 
@@ -61,7 +61,7 @@ class Scopes:
 
     direction: Direction
     verbatim: Container[str]  # The elements whose content is code, unless they ask to be translated.
-    roots: Container[str]  # The user knows the source language better than these do: templates leave them wrong.
+    roots: Container[Item]  # The user knows the source language better than these do: templates leave them wrong.
     # The translated tags whose own attributes may be too.
     tags: list[Item] = field(default_factory=list)
 
@@ -72,11 +72,11 @@ class Scopes:
             wanted, foreign = scopes[item.parent]
             item.keeps_space |= bool(item.parent and item.parent.keeps_space)
             stated = None
-            if item.attributes or (item.name in self.roots and item.role is not Role.END):
+            if item.attributes or item in self.roots:
                 stated = stated_translate(item)
                 wanted = wanted if stated is None else stated
                 if language := self.language(item).lower():
-                    if item.name in self.roots:
+                    if item in self.roots:
                         overruled.add(language)
                     foreign = not (language in overruled or is_source(language, self.direction))
                 if space := item.get("xml:space"):
