@@ -8,13 +8,14 @@ import subprocess
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from weakref import WeakSet, WeakValueDictionary
 
 import pytest
 import torch
 from helpers import PYTHON, lines_of
 
 from laddernmt_fairseq import Translator, UserError, folders
-from laddernmt_fairseq.inference import export_files, native_engine
+from laddernmt_fairseq.inference import export_files, native_engine, onnx_engine
 from laddernmt_fairseq.inference.one_way import Side
 from laddernmt_fairseq.inference.workers import run_batches
 from laddernmt_fairseq.serving.lanes import Lane
@@ -155,18 +156,20 @@ def test_a_file_that_is_half_copied_just_while_it_is_read_is_refused(tmp_path, m
         Translator.load(path.parent)
 
 
-@pytest.mark.parametrize("name", ["native_model", "ctc_model"])
-def test_a_servers_lanes_hold_one_copy_of_each_file_and_free_it(monkeypatch, name):
-    monkeypatch.setattr(export_files, "_loaded", held := type(export_files._loaded)())
+@pytest.mark.parametrize("name, engine", [("native_model", native_engine), ("ctc_model", onnx_engine)])
+def test_a_servers_lanes_hold_one_copy_of_each_file_and_free_it(monkeypatch, name, engine):
+    def load_file(*arguments):
+        copies.add(content := export_files.load_file(*arguments))
+        return content
+
+    copies = WeakSet()
+    monkeypatch.setattr(export_files, "_loaded", WeakValueDictionary())
+    monkeypatch.setattr(engine, "load_file", load_file)
     lanes = [Lane([STORED / name], 1, 1) for _ in range(2)]
-    first = dict(held)
-    assert len(first) == len(set(folders.read_manifest(STORED / name, "model").file_digests.values()))
-    engines = [lane.models._translators["en", "de"]._pipelines()["en"].direction.engine for lane in lanes]
-    files = [each._models | each._lms if name == "native_model" else each._sessions._graphs for each in engines]
-    assert all(files[0][key] is files[1][key] for key in files[0])
-    del lanes, first, engines, files
+    assert len(copies) == len(set(folders.read_manifest(STORED / name, "model").file_digests.values()))
+    del lanes
     gc.collect()
-    assert not held
+    assert not copies
 
 
 # Its own exit handler is registered first, so runs last, and needs a thread to finish a translation.
