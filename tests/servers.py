@@ -74,7 +74,7 @@ def renamed(tmp_path, *langs):
 @contextmanager
 def serving(*args, **variables):
     """The server runs without the modules that a light install or Windows lacks."""
-    without = [*WHOLE_ONLY - {"babel"}, *LIGHT_EXTRAS, "fcntl"]
+    without = [*WHOLE_ONLY, *LIGHT_EXTRAS, "fcntl"]
     script = f"import sys; sys.modules.update(dict.fromkeys({without})); from laddernmt_fairseq.cli import main; main()"
     env = {name: value for name, value in os.environ.items() if name != "LADDERNMT_API_KEYS"} | variables
     command = [PYTHON, "-c", script, "serve", *map(str, args), "--port=0"]
