@@ -193,7 +193,7 @@ for path in sys.argv[1:]:
 """
 
 
-@pytest.mark.parametrize("name", ["native_model", "ctc_model", "ctranslate2_model", "run"])
+@pytest.mark.parametrize("name", ["native_model", "pieces_model", "ctc_model", "ctranslate2_model", "run"])
 def test_a_program_exits_cleanly_while_daemon_threads_translate(name):
     done = subprocess.run([PYTHON, "-c", EXITING, STORED / name], capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")

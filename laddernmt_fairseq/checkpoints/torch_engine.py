@@ -20,9 +20,9 @@ from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..direction import Direction
 from ..errors import UserError, require
+from ..exits import delaying_exit
 from ..inference.batching import batch_by_length
 from ..inference.ctranslate_engine import CTranslateModel
-from ..inference.exits import delaying_exit
 from ..inference.forks import inherited_torch
 from ..models.dual import DualModel
 from ..models.nat import NatModel

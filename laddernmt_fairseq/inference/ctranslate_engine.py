@@ -16,10 +16,10 @@ from .. import folders
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions, max_output_length
 from ..direction import Direction
 from ..errors import UserError, require
+from ..exits import delaying_exit
 from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
 from ..text.vocabulary import Vocabulary
 from .batching import batch_by_length
-from .exits import delaying_exit
 from .export_files import load_file
 from .forks import ProcessLocal
 from .workers import run_batches

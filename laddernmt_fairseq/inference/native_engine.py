@@ -11,9 +11,9 @@ from ..decoding.option_errors import require_option
 from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
 from ..direction import Direction
 from ..errors import UserError, require
+from ..exits import delaying_exit
 from ..native import _engine
 from .engine import Pins
-from .exits import delaying_exit
 from .export_files import load_file
 
 # The manifest's details, each with a value for each source language. Without a language model, the second is empty.

@@ -19,9 +19,9 @@ from ..decoding.options import DecodingOptions
 from ..decoding.refinement import refine
 from ..direction import Direction
 from ..errors import UserError, require
+from ..exits import delaying_exit
 from ..text.symbols import EOS, FIRST_WORD
 from .batching import batch_by_length
-from .exits import delaying_exit
 from .export_files import load_file
 from .forks import ProcessLocal
 from .workers import run_batches

@@ -16,10 +16,10 @@ from ..documents.document import Malformed
 from ..documents.files import Source
 from ..documents.pipeline import Outcome, Pipeline, Translation
 from ..errors import UserError, require
+from ..exits import delaying_exit
 from ..text.side import Side
 from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine, open_export
-from .exits import delaying_exit
 from .forks import ProcessLocal
 from .one_way import OneWay
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..exits import delaying_exit
 from .tokenizer import normalize
 
 SPACE = "▁"
@@ -71,6 +72,7 @@ class SentencePieces:
         processor = self._processor
         return [processor.id_to_piece(n) for n in range(processor.get_piece_size()) if not processor.is_unknown(n)]
 
+    @delaying_exit()
     def split(self, line: str) -> list[str]:
         pieces: list[str] = self._processor.encode(line.replace(SPACE, _SPACE_LOOKALIKE), out_type=str)
         return pieces
