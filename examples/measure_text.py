@@ -38,6 +38,7 @@ FRAMES = {
     "The bus _ drives through the city.": "bus fährt",
 }
 TAG = re.compile(r"<[^>]*>")
+NUMBER = re.compile(r"\d{1,3}(?:[\s'’]\d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
 
 Corpus = dict[str, list[str]]
 # For each word of a language, the words that may translate it, the likeliest first.
@@ -132,6 +133,36 @@ def numbers(translator: Translator, news: Corpus) -> None:
                 added=sum((b - a).total() for a, b in zip(wanted, found, strict=True)),
                 chrF=chrf(outputs, references),
             )
+
+
+def as_written(line: str, lang: str) -> dict[str, str]:
+    """Return a line's numbers by their digits, with one kind of thousands mark."""
+    thousands = rf"[{'.' if lang == 'de' else ','}\s'’](?=\d{{3}}(?!\d))"
+    return {re.sub(r"\D", "", number): re.sub(thousands, " ", number) for number in NUMBER.findall(line)}
+
+
+def separators(translator: Translator, news: Corpus) -> None:
+    """Count the source's numbers with separators that come out as the reference writes the same digits."""
+    for source, target in DIRECTIONS:
+        counts = Counter[str]()
+        for line, reference, output in zip(
+            news[source], news[target], translator.translate(news[source], source), strict=True
+        ):
+            right, ours = as_written(reference, target), as_written(output, target)
+            for digits, number in as_written(line, source).items():
+                if number != digits and digits in right:
+                    alike = ours.get(digits) == right[digits]
+                    counts.update(in_the_reference=1, written_alike=alike)
+                    if right[digits] != digits:
+                        counts.update(with_separators_there_too=1, of_those_written_alike=alike)
+        report(f"separators from {source}", **counts)
+
+
+def warnings(translator: Translator, corpus: Corpus, label: str) -> None:
+    for source, target in DIRECTIONS:
+        own, other = (translator.results(corpus[lang], source) for lang in (source, target))
+        shares = [100 * sum(bool(result.warnings) for result in results) / len(results) for results in (own, other)]
+        report(f"% of {label} lines with a warning, from {source}", right_language=shares[0], other_side=shares[1])
 
 
 def placement(translator: Translator, test: Corpus, train: Corpus) -> None:
@@ -271,13 +302,17 @@ def main() -> None:
         test = read_corpus([args.test])
         sentences_and_capitals(translator, test)
         confidence(translator, test)
+        warnings(translator, test, "test")
         glossary(translator, test)
         if args.train:
             train = read_corpus([args.train])
             placement(translator, test, train)
             markup(translator, with_made_up_tags(test, train), "made-up tags", DIRECTIONS)
     if args.news:
-        numbers(translator, read_corpus([args.news]))
+        news = read_corpus([args.news])
+        numbers(translator, news)
+        separators(translator, news)
+        warnings(translator, news, "news")
     if args.markup:
         markup(translator, read_corpus(args.markup), "markup", DIRECTIONS[:1])
 

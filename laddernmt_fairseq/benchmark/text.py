@@ -38,7 +38,7 @@ class Text:
     codes: str | None = None  # The BPE for it, if that is not to be learned from the text itself.
 
 
-def read_text(source: Path | None, reference: Path | None, encoding: str) -> Text:
+def read_text(source: Path | None, reference: Path | None, encoding: str | None) -> Text:
     """Read the sentences, or make synthetic ones. Without a reference, the output's length is the source's."""
     if source is None:
         rng = random.Random(1)

@@ -59,9 +59,9 @@ class Glossary:
             self._lengths.setdefault(key[0], set()).add(len(key))
 
     @classmethod
-    def read(cls, path: Path, langs: tuple[str, str], source_lang: str, encoding: str = "utf-8") -> "Glossary":
+    def read(cls, path: Path, langs: tuple[str, str], source_lang: str) -> "Glossary":
         """Read a spreadsheet's table. Without a heading, its two columns are in the order of `langs`."""
-        pairs = _read_pairs(path, langs, encoding)
+        pairs = _read_pairs(path, langs)
         require(pairs, f"{path} holds no pair of terms")
         try:
             return cls(pairs if source_lang == langs[0] else [(second, first) for first, second in pairs])
@@ -105,8 +105,8 @@ def _matches_other_case(term: str, text: str) -> bool:
     return term.islower() or not (text.islower() or (len(term) <= 4 and term.isupper()))
 
 
-def _read_pairs(path: Path, langs: tuple[str, str], encoding: str) -> list[tuple[str, str]]:
-    lines = [f"{line}\n" for line in read_lines(path, encoding)]
+def _read_pairs(path: Path, langs: tuple[str, str]) -> list[tuple[str, str]]:
+    lines = [f"{line}\n" for line in read_lines(path, "utf-8")]
     tables = [_rows(path, lines, delimiter) for delimiter in "\t;,"]
     for rows in tables:
         for place, (_, cells) in enumerate(rows[:_HEADING_ROWS]):

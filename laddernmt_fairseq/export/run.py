@@ -131,7 +131,7 @@ def _more_data(run: Run, data: Path, options: ExportOptions) -> list[Path]:
     return found
 
 
-def _read_lm_text(run: Run, lang: str, path: Path, encoding: str) -> np.ndarray:
+def _read_lm_text(run: Run, lang: str, path: Path, encoding: str | None) -> np.ndarray:
     """Return the tokens of a raw text, which stay in a temporary file."""
     require(lang in run.manifest.langs, f"--lm-text {lang}={path}: the model has {' and '.join(run.manifest.langs)}")
     codec, vocabulary = Codec.load(run.text_folder, lang), Vocabulary.load(run.text_folder, lang)
