@@ -7,9 +7,10 @@ from collections import Counter
 
 import lxml.html
 import pytest
-from fake_translators import EN_DE, hostile, hostile_prose, shouted, shown, tried
 from hypothesis import given
 from hypothesis import strategies as st
+from markup_rewriters import hostile_translators, shouted, shown
+from rewriters import EN_DE, rewrite, tried
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.direction import Direction
@@ -36,6 +37,7 @@ def loud(source, direction=EN_DE):
         ("A <svg><title>x</title></svg> dog <code>a <b>b</b></code>", ["A WORD dog WORD"]),
         ("<script>a = '<p>b</p>'</script><style>a {}</style><textarea><p>c</textarea><pre>d</pre>", []),
         ("<pre translate=yes>a  b\n c</pre><p style='white-space: pre-line'>d\ne", ["a  b\n c", "d\ne"]),
+        ("<div translate=no>Rex <i translate=yes>A dog runs.</i></div>", ["A dog runs."]),
         ("A dog <a href='a cat", ["A dog"]),
         # Footnotes and formulas.
         ("A dog.<sup>[1]</sup> A cat<sup>2</sup> sits,<sup>3, 4</sup>", ["A dog.MARK A catMARK sits,MARK"]),
@@ -175,10 +177,9 @@ def test_a_translator_that_returns_its_input_changes_nothing(page):
 
 
 @tried
-@given(pages, hostile_prose, st.randoms(use_true_random=False))
-def test_no_translation_changes_the_structure(page, prose, random):
-    document = html.read(page, EN_DE)
-    assert structure(document.write([hostile(text, prose, random) for text in document.texts])) == structure(page)
+@given(pages, hostile_translators())
+def test_no_translation_changes_the_structure(page, translate):
+    assert structure(rewrite(html, page, translate)) == structure(page)
 
 
 BROKEN = (

@@ -3,10 +3,11 @@
 from collections import Counter
 
 import pytest
-from fake_translators import EN_DE, hostile, hostile_prose, shouted, shown, tried
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
+from markup_rewriters import hostile_translators, shouted, shown
+from rewriters import EN_DE, rewrite, tried
 
 from laddernmt_fairseq.documents.document import Malformed
 from laddernmt_fairseq.documents.formats import xliff, xml
@@ -176,8 +177,7 @@ def test_a_translator_that_returns_its_input_only_adds_targets_equal_to_their_so
 
 
 @tried
-@given(jobs, hostile_prose, st.randoms(use_true_random=False))
-def test_no_translation_changes_the_structure(job, prose, random):
-    document = xliff.read(job, EN_DE)
-    rest, found = take_targets(document.write([hostile(text, prose, random) for text in document.texts]))
+@given(jobs, hostile_translators())
+def test_no_translation_changes_the_structure(job, translate):
+    rest, found = take_targets(rewrite(xliff, job, translate))
     assert rest == take_targets(job)[0] and all(structure(source) == structure(target) for source, target in found)

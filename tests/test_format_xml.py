@@ -4,10 +4,11 @@ import re
 from collections import Counter
 
 import pytest
-from fake_translators import EN_DE, hostile, hostile_prose, shouted, shown, tried
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
+from markup_rewriters import hostile_translators, shouted, shown
+from rewriters import EN_DE, rewrite, tried
 
 from laddernmt_fairseq.documents.document import Malformed
 from laddernmt_fairseq.documents.formats import xml
@@ -144,7 +145,6 @@ def test_a_translator_that_returns_its_input_changes_nothing(source):
 
 
 @tried
-@given(documents, hostile_prose, st.randoms(use_true_random=False))
-def test_no_translation_changes_the_structure(source, prose, random):
-    document = xml.read(source, EN_DE)
-    assert structure(document.write([hostile(text, prose, random) for text in document.texts])) == structure(source)
+@given(documents, hostile_translators())
+def test_no_translation_changes_the_structure(source, translate):
+    assert structure(rewrite(xml, source, translate)) == structure(source)

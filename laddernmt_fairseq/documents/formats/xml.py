@@ -88,7 +88,7 @@ def _mark_blocks(source: str, items: Sequence[Item]) -> None:
                 item.role = Role.BREAK
             elif item.role is Role.MARK and source[item.start - 1].isspace():
                 item.role = Role.WORD  # Such as a cross-reference.
-            item.block = item.name in _BLOCKS or item.parent not in with_text
+            item.block |= item.name in _BLOCKS or item.parent not in with_text
             if not item.block and item.name not in _ASIDES:
                 with_text.add(item)
     asides = [item for item in items if item.name in _ASIDES and item.role is Role.START and not item.block]

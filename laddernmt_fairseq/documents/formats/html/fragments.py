@@ -101,7 +101,7 @@ def _as_declared(pipe: io.TextIOWrapper) -> io.TextIOWrapper:
     if first[:1] > b"\x7f":  # A byte order mark has settled it, or this is no markup.
         return pipe
     if (start := _PAGE_START.match(first.decode("latin-1"))) and start["page"]:
-        stream = io.BufferedReader(stream, BLOCK_CHARACTERS)  # type: ignore[arg-type]
+        stream = io.BufferedReader(stream, BLOCK_CHARACTERS)
     return io.TextIOWrapper(stream, _declared(stream.peek(1), DECLARATION) or pipe.encoding, pipe.errors, "\n")
 
 

@@ -10,10 +10,10 @@ from ...inline import Role
 from ..markup.items import Item, find_attributes, names
 from .templates import Templates
 
-# It skips comments, in which an old declaration may linger.
+# XHTML may have two. The last part passes over one in a comment, where an old declaration may linger.
 DECLARATION = re.compile(
-    r"""\A(?:\s*<\?xml[^>]*\sencoding|(?:[^<]|<!--(?:(?!-->).)*-->|<(?!!--))*?<meta\s[^<>]{0,200}?\bcharset)"""
-    r"""\s*=\s*["']?\s*([\w.:-]+)""",
+    r"""<(?:\?xml\s[^<>]{0,200}?\bencoding|meta\s[^<>]{0,200}?\bcharset)\s*=\s*["']?\s*([\w.:-]+)"""
+    r"(?!(?:(?!<!--).){0,500}?-->)",
     re.I | re.S,
 )
 

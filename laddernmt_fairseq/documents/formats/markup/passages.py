@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ...inline import Role, Text
+from ...inline import Role, Text, joined
 from .items import SPACES, Item
-from .splicing import Excerpt, Slot, joined
+from .splicing import Excerpt, Slot
 from .superscripts import fold_superscripts
 
 _SPACES = re.compile(f"[{SPACES}]+")

@@ -89,6 +89,8 @@ class Scopes:
             item.translated = wanted and not foreign
             if item.role in (Role.START, Role.OPENING):
                 scopes[item] = _Scope(wanted, foreign)
+                # It is no part of a sentence with the untranslated text round it.
+                item.block |= item.translated and bool(item.parent and not item.parent.translated)
 
     def language(self, tag: Item) -> str:
         """Return the language that a tag states, if any."""

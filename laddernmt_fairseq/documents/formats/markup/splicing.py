@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import islice
 from typing import NamedTuple
 
 from ...document import Document
-from ...inline import Code, Role, Text, prose
+from ...inline import Code, Role, Text, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +32,6 @@ class Slot(NamedTuple):
         if self.always or translations != self.texts:
             return self.fill(translations)
         return [Excerpt("", Role.WORD, self.start, self.end)]
-
-
-def joined(text: Iterable[str | Code]) -> Text:
-    """Return a text with no empty string, and no string after another."""
-    parts: Text = []
-    for is_prose, group in groupby(filter(None, text), lambda part: isinstance(part, str)):
-        run = list(group)
-        parts += [prose(run)] if is_prose else run
-    return parts
 
 
 def replacement(start: int, end: int, markup: str) -> Slot:
