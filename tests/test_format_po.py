@@ -131,6 +131,10 @@ def test_the_headers_plural_forms_are_used_if_they_are_valid(formula, wanted):
     assert forms(result[0]) == list(wanted)
 
 
+def test_a_file_without_messages_gets_no_header():
+    assert rewrite(po, "# A comment.\n", list) == "# A comment.\n"
+
+
 def test_a_form_that_is_translated_stays():
     source = HEADER + entry("a dog", "dogs").replace('[0] ""', '[0] "Hund"')
     assert forms(checked(rewrite(po, source, shouted))[0]) == ["Hund", "DOGS"]

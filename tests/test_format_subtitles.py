@@ -41,7 +41,7 @@ def test_subtitles_come_back_with_only_the_changed_words(module, cue_list):
     source = subtitles(module, *cue_list)
     assert rewrite(module, source, list) == source
     changed = rewrite(module, source, replacing("dog", "DOG")).replace("DOG", "dog")
-    assert re.sub(r"</i>\n<i>|\s", "", changed) == re.sub(r"</i>\n<i>|\s", "", source)
+    assert re.sub(r"</i>\s*<i>|\s", "", changed) == re.sub(r"</i>\s*<i>|\s", "", source)
 
 
 @both
@@ -63,7 +63,8 @@ def test_no_translation_changes_the_cues_or_their_tags(module, cue_list, seed):
         ("A man in a <b>red\nshirt</b> runs.", ["A man in a ⟦<b>⟧red shirt⟦</b>⟧ runs."]),
         ("<i>- A dog runs.\n-A girl\njumps.</i>", ["A dog runs.", "A girl jumps."]),
         ("- A dog - a big one. - Yes.", ["A dog - a big one.", "Yes."]),
-        ("ANN: A dog\n>> BOB: A cat", ["A dog", "A cat"]),
+        ("-How many?\n-2 dogs.", ["How many?", "2 dogs."]),
+        ("ZOË: A dog\n>> BOB: A cat", ["A dog", "A cat"]),
         ("<v Ann>A dog</v>\n<v Bob>A cat", ["A dog", "A cat"]),
         ("♪ A man sings ♪\n[dog\nbarking]", ["A man sings", "dog barking"]),
         ("(sighs) A dog (a big one) runs", ["sighs", "A dog (a big one) runs"]),

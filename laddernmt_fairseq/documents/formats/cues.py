@@ -1,12 +1,13 @@
 """The text of a subtitle, as SRT and WebVTT both write it."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import partial
 
 from ..document import Document
 from ..inline import Code, Role, Text, written
-from .passage import Embedded, Markup, Passage, cut, fixed
+from .splicing import Embedded, Markup, Unit, cut, fixed
 from .tags import Tags, decode_entities
 from .wrapping import LineBreak, evenly
 
@@ -17,7 +18,7 @@ _PIECES = re.compile(
     r"(?P<voice></?v\b[^<>\n]*>)|(?P<time><\d[\d:.]+>)|(?P<word><lang\b[^<>]*>[^<>]*</lang>)"
     r"|(?P<mark><rt\b[^<>]*>[^<>]*</rt>|\{(?:\\|[yYcCfFsSP]:)[^{}\n]*\})|(?P<tag></?[A-Za-z][^<>\n]*>)"
     # Another speaker is marked by a dash, by chevrons, or by a name in capitals.
-    r"|(?P<speaker>[-–—‐](?![-\d])|>>+|(?:&gt;){2,}|\b[A-Z][A-Z0-9 .'#]{1,30}:(?!\d))"
+    r"|(?P<speaker>[-–—‐](?!-)|>>+|(?:&gt;){2,}|\b[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я0-9 .'#]{1,30}:(?!\d))"
     r"|(?P<sound>[\[\]♪♫♬]|\\N)|(?P<bracket>[()])|(?P<blank>\r?\n\s*\n)|(?P<line>\r?\n)"
 )
 _LINE_START = re.compile(rf"(?:\A|\n)(?:{_TAGS}|[-–—‐> ]|&gt;){{0,9}}\Z|[.!?\]] \Z")
@@ -36,8 +37,8 @@ def read(cue: str, entities: dict[str, str], escape: Callable[[str], str] = str)
         return written(text, lambda words: escape(words.translate(str.maketrans(entities) | spelling)))
 
     # A cue of several lines has no room for one more.
-    wrap = partial(evenly, widest=LINE_WIDTH if "\n" not in cue else 10 * LINE_WIDTH)
-    return Embedded(cue, Passage(text, render, wrap, times))
+    wrap = partial(evenly, widest=LINE_WIDTH if "\n" not in cue else math.inf)
+    return Embedded(cue, Unit(text, render, wrap, times))
 
 
 def _text(cue: str) -> Text:

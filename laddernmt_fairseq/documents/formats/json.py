@@ -8,7 +8,7 @@ from functools import partial
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import message
-from .passage import Embedded, constant, line_at, spliced
+from .splicing import Embedded, constant, line_at, spliced
 
 MAX_DEPTH = 200
 _TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<colon>\s*:)?|[\[\]{}]')

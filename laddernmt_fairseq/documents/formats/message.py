@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...direction import Direction
 from ..document import Document
 from ..inline import Code, Role, Text, prose, written
-from .passage import Markup, Passage, cut, fixed
+from .splicing import Markup, Unit, cut, fixed
 from .tags import ELEMENT, ENTITIES, TAG, Tags, decode_entities
 from .wrapping import MIN_WIDTH, LineBreak
 
@@ -65,10 +65,10 @@ def read(message: str, direction: Direction, syntax: Syntax = UNKNOWN, wrapped: 
     codes = [part for part in text if isinstance(part, Code) and not isinstance(part, LineBreak)]
     in_turn = [code for code in codes if any(takes_next_argument(found[0]) for found in directives(code.raw, syntax))]
     if syntax.positions and not any("*" in found[0] for found in directives(message, syntax)):
-        return Passage(text, lambda text: _write(_numbered(text, in_turn, syntax), spelling))
+        return Unit(text, lambda text: _write(_numbered(text, in_turn, syntax), spelling))
     # A tag cannot change places with a word, so then all codes keep their order.
     ordered = in_turn if len(in_turn) < 2 or all(code.role is Role.WORD for code in in_turn) else codes
-    return Passage(text, lambda text: _write(text, spelling), ordered=ordered)
+    return Unit(text, lambda text: _write(text, spelling), ordered=ordered)
 
 
 def _write(text: Text, spelling: dict[int, str]) -> str:

@@ -19,7 +19,7 @@ from ...text.languages import Language, code_of_name, matching_codes
 from ..document import Document, Malformed
 from . import message
 from .message import Syntax
-from .passage import Joined, constant, line_at, spliced
+from .splicing import Composite, constant, line_at, spliced
 
 DECLARATION = re.compile(r'^msgid ""\s+msgstr (?:".*\n){0,40}?".*?charset=(?!CHARSET)([\w.:-]+)', re.M)
 _STRING = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
@@ -94,7 +94,7 @@ def read(source: str, direction: Direction) -> Document:
     is_template = not _names_target(source, header, direction)
     new = _completed(old, direction.target, is_template, any("msgid_plural" in entry.fields for entry in entries))
     plurals = _plurals(new) or _Plurals(2, 0, True)
-    parts = [] if header else [(0, 0, constant(f'msgid ""\nmsgstr {_quoted(new)}\n\n'))]
+    parts = [] if header or not entries else [(0, 0, constant(f'msgid ""\nmsgstr {_quoted(new)}\n\n'))]
     for entry in entries:
         if entry is header and new != old:
             # A template's header is fuzzy until a language is filled in, and tools pass over such a catalogue.
@@ -227,7 +227,7 @@ def _filled(entry: _Entry, plurals: _Plurals, direction: Direction) -> Document:
         forms = {keyword: translated.get(source, "") for keyword, source in sources.items()} | kept
         return "\n".join(f"{keyword} {_quoted(value)}" for keyword, value in forms.items())
 
-    return Joined([_message(source, direction, syntax) for source in wanted], join)
+    return Composite([_message(source, direction, syntax) for source in wanted], join)
 
 
 def _message(source: str, direction: Direction, syntax: Syntax) -> Document:
@@ -235,7 +235,7 @@ def _message(source: str, direction: Direction, syntax: Syntax) -> Document:
     if len(source) > 80 or source.count("_") != 1 or "&" in source or not _ACCESS_KEY.match(source):
         return message.read(source, direction, syntax, wrapped=True)
     label = message.read(source.replace("_", "&"), direction, syntax)
-    return Joined([label], lambda written: re.sub(r"&(?=\w)(?!\w+;)", "_", written[0]))
+    return Composite([label], lambda written: re.sub(r"&(?=\w)(?!\w+;)", "_", written[0]))
 
 
 def _serves(singular: str, plural: str, only_one: bool, syntax: Syntax) -> bool:

@@ -5,7 +5,7 @@ import re
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import cues
-from .passage import line_at, spliced
+from .splicing import line_at, spliced
 
 _TIME = r"-?\d+:\d\d?:\d\d?(?:[,.:]\d{1,4})?"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}(?:\s.*)?")

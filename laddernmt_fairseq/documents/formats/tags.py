@@ -4,9 +4,9 @@ import re
 from html import unescape
 
 from ...direction import Direction
-from ..inline import Code, Role, Text, prose
+from ..inline import Code, Role, Text, joined, prose
 from . import html
-from .passage import Markup, cut, merged
+from .splicing import Markup, cut
 
 TAG = r"</?\w[\w:.-]{0,60}(?:\s[^<>=]{1,100}=[^<>]{0,2000})?\s?/?>"
 # A whole element that holds code, is marked as not to be translated, is empty, or is a short index.
@@ -58,4 +58,4 @@ def decode_entities(text: Text) -> tuple[Text, dict[int, str]]:
         return character
 
     parts = (cut(part, _ENTITY, decode) if isinstance(part, str) else [part] for part in text)
-    return merged(piece for part in parts for piece in part), spelling
+    return joined(piece for part in parts for piece in part), spelling

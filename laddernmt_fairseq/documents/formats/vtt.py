@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import cues
-from .passage import constant, line_at, spliced
+from .splicing import constant, line_at, spliced
 from .tags import ENTITIES
 
 _TIME = r"(?:\d+:)?\d\d:\d\d\.\d{3}"

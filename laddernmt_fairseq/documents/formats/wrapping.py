@@ -52,7 +52,7 @@ def to_width(translation: Text, source: Text) -> Text:
     return _broken(words, starts, line_break)
 
 
-def evenly(translation: Text, source: Text, widest: int) -> Text:
+def evenly(translation: Text, source: Text, widest: float) -> Text:
     """Break a translation into as many lines as its source has, of about one length. Codes take no room.
 
     A single line becomes two if it has grown, and is longer than `widest`.

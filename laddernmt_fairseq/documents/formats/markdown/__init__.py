@@ -13,7 +13,7 @@ from markdown_it.token import Token
 from ....direction import Direction
 from ...document import Document, Malformed
 from .. import html
-from ..passage import Embedded, Joined, Passage, line_at, spliced
+from ..splicing import Composite, Embedded, Unit, line_at, spliced
 from .parser import MAX_NESTING, Context, parse_blocks
 from .reading import read_inline, with_title
 from .writing import write_inline
@@ -76,14 +76,14 @@ def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Pa
             reached = start + len(raw)
             # A cell's text is as free as a heading's, unless it starts the line.
             frame = "# {}" if "|" in lines.source[max(lines.starts[first], start - 1000) : start] else "{}"
-            yield start, reached, Embedded(raw, _passage(token.content, frame, context), _cell)
+            yield start, reached, Embedded(raw, _unit(token.content, frame, context), _cell)
         elif token.type in ("inline", "html_block") and token.content.strip() and not _is_program(token):
             start, end, content, prefix = lines.block(first, token.content)
             if token.type == "html_block":
                 part = _html_block(content, context)
             else:
                 frame = "{}" if parent.tag == "p" else "# {}" if "#" in parent.markup else "{}\n" + parent.markup * 3
-                part = _passage(content, frame, context)
+                part = _unit(content, frame, context)
             yield start, end, Embedded(lines.source[start:end], part, partial(_indented, prefix=prefix))
 
 
@@ -92,9 +92,9 @@ def _is_program(token: Token) -> bool:
     return token.type == "html_block" and token.content.lstrip().startswith("<?")
 
 
-def _passage(content: str, frame: str, context: Context) -> Document:
+def _unit(content: str, frame: str, context: Context) -> Document:
     text, spelling = read_inline(content, context)
-    return Passage(text, lambda text: write_inline(text, spelling, frame, context) or content)
+    return Unit(text, lambda text: write_inline(text, spelling, frame, context) or content)
 
 
 def _cell(content: str) -> str:
@@ -120,4 +120,4 @@ def _html_block(content: str, context: Context) -> Document:
         candidates = (block, alone, f"<div>{block}</div>")
         return next((block for block in candidates if outline(block) == outline(content)), content)
 
-    return Joined([html.read(content, context.direction)], join)
+    return Composite([html.read(content, context.direction)], join)

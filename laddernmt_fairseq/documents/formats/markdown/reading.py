@@ -9,8 +9,8 @@ from markdown_it.rules_block.html_block import HTML_SEQUENCES
 from markdown_it.token import Token
 
 from ...document import Document
-from ...inline import Code, Role, Text, prose, written
-from ..passage import Embedded, Joined, Markup, Passage, constant, fixed, merged, spliced
+from ...inline import Code, Role, Text, joined, prose, written
+from ..splicing import Composite, Embedded, Markup, Unit, constant, fixed, spliced
 from ..tags import Tags
 from ..wrapping import LineBreak
 from .parser import Context, parse_inline
@@ -25,7 +25,7 @@ def read_inline(content: str, context: Context) -> tuple[Text, dict[int, str]]:
     tokens = parse_inline(content, context.env)
     bare = set("".join(token.content for token in tokens if token.type == "text"))
     spelling = {ord(token.content): token.markup for token in tokens if _is_escape(token) and token.content not in bare}
-    text = merged(parts(tokens, Tags(content, context.direction)))
+    text = joined(parts(tokens, Tags(content, context.direction)))
     # An image on a line of its own is no part of a sentence.
     for place, part in enumerate(text):
         beside = [*text[max(0, place - 1) : place], *text[place + 1 : place + 2]]
@@ -80,8 +80,8 @@ def with_title(target: str, title: str) -> Document | None:
     if not found or unescapeAll(found[1][1:-1]).split() != title.split():
         return None
     special = re.compile(rf"[\\{found[1][0]}{found[1][-1]}]|&(?=#?\w+;)")
-    passage = Passage([" ".join(title.split())], lambda text: special.sub(r"\\\g<0>", prose(text)))
-    return spliced(target, [(found.start(1) + 1, found.end(1) - 1, Embedded(found[1][1:-1], passage))])
+    unit = Unit([" ".join(title.split())], lambda text: special.sub(r"\\\g<0>", prose(text)))
+    return spliced(target, [(found.start(1) + 1, found.end(1) - 1, Embedded(found[1][1:-1], unit))])
 
 
 def _is_escape(token: Token) -> bool:
@@ -106,6 +106,6 @@ def _image(token: Token, tags: Tags) -> Document:
     words = (" " if isinstance(part, LineBreak) else part for part in parts(token.children or [], tags))
     # Only its plain text is shown, so its emphasis can go.
     text = [part for part in words if not (isinstance(part, Markup) and part.name in EMPHASIS.values())]
-    alternative = Passage(text, lambda text: "![" + written(text, escaped))
+    alternative = Unit(text, lambda text: "![" + written(text, escaped))
     title = with_title(target, str(token.attrGet("title") or "")) or constant(target)
-    return Embedded(token.markup, Joined([alternative, title], "".join))
+    return Embedded(token.markup, Composite([alternative, title], "".join))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import TypeGuard
 
-from ...inline import Code, Role, Text, prose, written
-from ..passage import Markup, is_space, merged
+from ...inline import Code, Role, Text, joined, prose, written
+from ..splicing import Markup, is_space
 from ..tags import Tags
 from ..wrapping import LineBreak
 from .parser import Context, parse_blocks, parse_inline
@@ -36,7 +36,7 @@ def write_inline(text: Text, spelling: dict[int, str], frame: str, context: Cont
 
 def _spellings(text: Text, spelling: dict[int, str], starts_line: bool) -> Iterator[str]:
     def spelled(text: Iterable[str | Code], escaped: bool = True) -> str:
-        return _written(merged(text), spelling, escaped, starts_line)
+        return _written(joined(text), spelling, escaped, starts_line)
 
     # Renderers differ on what is maths or a footnote.
     may_be_maths = "$" in prose(text) and re.search(r"\$[^$]*[^\s$]\$|\$\$", written(text))
@@ -94,7 +94,7 @@ def _tightened(text: Text) -> Text:
             while place and is_space(result[place - 1]):
                 place -= 1
         result.insert(place, part)
-    return merged(_single_spaced(result))
+    return joined(_single_spaced(result))
 
 
 def _single_spaced(text: Text) -> Iterator[str | Code]:
@@ -141,5 +141,5 @@ def _outline(text: Iterable[str | Code]) -> list[tuple[bool, str]]:
     unspaced = ("".join(part.split()) if isinstance(part, str) else part for part in text if not is_space(part))
     return [
         (isinstance(part, str), _as_tag(part) if _is_emphasis(part) else written([part]).strip())
-        for part in merged(unspaced)
+        for part in joined(unspaced)
     ]

@@ -1,12 +1,12 @@
-"""What string tables, subtitles and Markdown share: a file is its source with some passages written anew."""
+"""What string tables, subtitles and Markdown share: a file is its source with some ranges written anew."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import islice
 
 from ..document import Document
-from ..inline import Code, Role, Text, prose
+from ..inline import Code, Role, Text, joined, prose
 from .wrapping import LineBreak, to_width, unwrapped
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]+")
@@ -36,16 +36,10 @@ def cut(source: str, pattern: re.Pattern[str], read: Callable[[re.Match[str]], s
     for found in pattern.finditer(source):
         text += source[end : found.start()], read(found)
         end = found.end()
-    return merged([*text, source[end:]])
+    return joined([*text, source[end:]])
 
 
-def merged(text: Iterable[str | Code]) -> Text:
-    """Return a text with no empty strings, and no two strings in a row."""
-    groups = groupby(filter(None, text), lambda part: isinstance(part, str))
-    return [part for is_prose, group in groups for part in ([prose(group)] if is_prose else group)]
-
-
-class Joined:
+class Composite:
     """Several documents as one. `join` makes the whole from what each of them writes."""
 
     def __init__(self, parts: Sequence[Document], join: Callable[[list[str]], str]) -> None:
@@ -58,7 +52,7 @@ class Joined:
 
 
 def constant(raw: str) -> Document:
-    return Joined([], lambda _: raw)
+    return Composite([], lambda _: raw)
 
 
 def spliced(source: str, parts: Iterable[tuple[int, int, Document]]) -> Document:
@@ -68,7 +62,7 @@ def spliced(source: str, parts: Iterable[tuple[int, int, Document]]) -> Document
     for start, end, part in parts:
         documents += constant(source[reached:start]), part
         reached = end
-    return Joined([*documents, constant(source[reached:])], "".join)
+    return Composite([*documents, constant(source[reached:])], "".join)
 
 
 class Embedded:
@@ -82,7 +76,7 @@ class Embedded:
         return self._raw if list(translations) == self.texts else self._escape(self._part.write(translations))
 
 
-class Passage:
+class Unit:
     """A message, a cue or a paragraph. Each stretch between its fixed codes is a text, and is wrapped again.
 
     `render` writes the whole translation. The `ordered` codes may move, but they keep their order.
@@ -97,7 +91,7 @@ class Passage:
     ) -> None:
         self._render, self._wrap, self._ordered = render, wrap, ordered
         self._stretches = [
-            (stretch, merged(unwrapped(stretch)) if is_text else None) for stretch, is_text in _stretches(merged(text))
+            (stretch, joined(unwrapped(stretch)) if is_text else None) for stretch, is_text in _stretches(joined(text))
         ]
         self._inner = {part: part.inner for part in text if isinstance(part, Markup) and part.inner}
         self.texts = [given for _, given in self._stretches if given]
@@ -115,7 +109,7 @@ class Passage:
             code: replace(code, raw=inner.write(list(islice(rest, len(inner.texts)))))
             for code, inner in self._inner.items()
         }
-        return self._render(merged(new.get(part, part) for part in text))
+        return self._render(joined(new.get(part, part) for part in text))
 
 
 def _stretches(text: Text) -> Iterator[tuple[Text, bool]]:
@@ -165,7 +159,7 @@ def _cleaned(translation: Text, source: Text) -> Text:
     """Return a translation without the outer space, line ends and other control characters that a model made up."""
     if not _CONTROLS.search(prose(source)):
         translation = [_CONTROLS.sub(" ", part) if isinstance(part, str) else part for part in translation]
-    return _trimmed(merged(translation))[1]
+    return _trimmed(joined(translation))[1]
 
 
 def is_space(part: str | Code) -> bool:
