@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from babel.messages.plurals import DEFAULT_PLURAL, PLURALS
-from babel.messages.pofile import normalize
 
 from ...direction import Direction
 from ...text.languages import Language, code_of_name, matching_codes
@@ -152,12 +151,16 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _quoted(value: str) -> str:
+    """Write a string as gettext does: on one line if it is short, or else in lines after an empty one."""
     letters = {character: letter for letter, character in _LETTERS.items()}
 
     def escape(found: re.Match[str]) -> str:
         return "\\" + letters.get(found[0], f"{ord(found[0]) % 256:03o}")
 
-    return re.sub(r"[\x00-\x09\x0b-\x1f\udc80-\udcff]", escape, normalize(value, width=77))
+    lines = re.findall(r".{0,76}\n|.{1,76}\Z|.{0,75} |[^\n ]+[\n ]?", value)
+    if len(lines) != 1 or len(value) > 68:
+        lines.insert(0, "")
+    return "\n".join('"' + re.sub(r'["\\\x00-\x1f\udc80-\udcff]', escape, line) + '"' for line in lines)
 
 
 def _header_field(header: str, name: str) -> str:
