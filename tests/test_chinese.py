@@ -8,7 +8,8 @@ import pytest
 from helpers import write_lines
 
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, join_pieces, split_line, split_long
+from laddernmt_fairseq.documents.sentences import join_pieces
+from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, split_line, split_long
 from laddernmt_fairseq.text.codec import Codec, learn_codes
 from laddernmt_fairseq.text.languages import default_tokenizer
 from laddernmt_fairseq.text.symbols import UNK

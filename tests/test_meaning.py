@@ -24,6 +24,7 @@ def localised(text, source="en", target="de"):
         ("en", "de", "It has 1,250 or 3.5, or 1,234,567.89.", "It has 1.250 or 3,5, or 1.234.567,89."),
         ("en", "de", "It is $3.50, -0.5%, 1.5-2.5 km or 2.5bn.", "It is $3,50, -0,5%, 1,5-2,5 km or 2,5bn."),
         ("en", "de", "About 3.5 left. In May 2.5 million came.", "About 3,5 left. In May 2,5 million came."),
+        ("en", "de", "Nearly 2.5 tons: 0.5 each.", "Nearly 2,5 tons: 0,5 each."),
         ("en", "de", "1,250", "1.250"),
         ("en", "fr", "It has 1,250.5 of them.", "It has 1\u202f250,5 of them."),
         ("en", "de_CH", "It has 1,250.5 of them.", "It has 1’250.5 of them."),
@@ -40,6 +41,7 @@ def test_a_quantity_gets_the_targets_marks(source, target, text, written):
     [
         ("en", "Get version 2.0, v1.5, 1.2.3, Python 3.11 or Android 4.4 from 10.0.0.1."),
         ("en", "See sections 3.2 and 3.3, Fig. 2.1 and § 4.5."),
+        ("en", "Use OpenOffice.org 1.1, or ODF 1.0/1.1."),
         ("en", "3.2 Methods"),
         ("en", "1.0"),
         ("en", "We met on 12.10.2013 at 7.30, left by 10.45pm or 11.15 p.m., and slept 12:30."),

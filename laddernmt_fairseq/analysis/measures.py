@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .. import folders
+from .. import folders, machine
 from ..checkpoints.runs import Run, open_run, task_for
 from ..errors import require
 from ..models.nat import NatModel
@@ -68,7 +68,8 @@ def analyze(run: Run, data: Path, split: str | None, sentences: int, device: str
     split = split or ("test" if has_split(data, "test") else "valid")
     require(split in FITTING_SPLIT, f"--split must be test or valid, not {split}")
     require(device in ("cpu", "cuda"), f"--device must be cpu or cuda, not {device}")
-    require(device == "cpu" or torch.cuda.is_available(), "--device cuda: torch finds no GPU")
+    if device == "cuda":
+        machine.require_gpu()
     model, langs = run.model.to(device), run.manifest.langs
     scored, fit = (read_pairs(data, name, langs, sentences) for name in (split, FITTING_SPLIT[split]))
     detokenizers = {lang: Detokenizer(run.text_folder, lang) for lang in langs}

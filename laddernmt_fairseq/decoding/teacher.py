@@ -1,6 +1,6 @@
 """An autoregressive model in one direction, as distillation and reranking use it."""
 
-from copy import deepcopy
+import pickle
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -39,7 +39,10 @@ class FairseqTeacher:
     def on(self, device: str, half: bool) -> "FairseqTeacher":
         if device == "cpu":
             return self
-        return FairseqTeacher(deepcopy(self.model).to(device, torch.float16 if half else torch.float32))
+        # `deepcopy` fails on a weight norm, which fconv has.
+        return FairseqTeacher(
+            pickle.loads(pickle.dumps(self.model)).to(device, torch.float16 if half else torch.float32)
+        )
 
     def translate(self, sources: list[list[int]], beam: int, lenpen: float) -> list[list[int]]:
         return [tokens.tolist() for tokens in beam_search(self.model, self._padded(sources), beam, lenpen)]

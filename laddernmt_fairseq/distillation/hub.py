@@ -12,8 +12,9 @@ from typing import Any
 import regex
 import torch
 
+from ..documents.sentences import join_pieces
 from ..errors import UserError, require
-from ..inference.batching import batch_by_length, join_pieces
+from ..inference.batching import batch_by_length
 from .prompts import PROMPTS, Prompt
 from .usable import Unusable
 

@@ -26,6 +26,8 @@ _LABEL = re.compile(
     r"|abschnitt|kapitel|absatz|artikel|abbildung|abb|tabelle|ziffer|nummer|telefon",
     re.IGNORECASE,
 )
+# A capitalised word that ends so and opens a sentence is no name, though the model may not know it.
+_ENGLISH_ENDINGS = "ly", "ing", "ed", "s"
 _LISTING = {",", "and", "or", "to", "und", "oder", "bis"}
 _BEFORE_TIME = {"at", "until", "till"}
 _TIME = re.compile(r"(?:[01]?\d|2[0-3])\.[0-5][05]")
@@ -114,7 +116,7 @@ class Quantities:
         label = words[-2] if words[-1:] == ["."] and len(words) > 1 and len(words[-2]) <= 4 else "".join(words[-1:])
         if _LABEL.fullmatch(label) or (label[-1:].isdecimal() and " " in token.text):
             return True
-        if not _BARE_DECIMAL.fullmatch(token.text.replace("–", "-").partition("-")[0]):
+        if not _BARE_DECIMAL.fullmatch(re.split("[-–/]", token.text)[0]):
             return False
         if not has_words or _AFTER_TIME.match(text, token.end - 1):
             return True
@@ -122,9 +124,11 @@ class Quantities:
             return text[token.end : token.end + 2].lstrip(" \t")[:1].isupper() or text.startswith(".", token.end)
         if words[-1].lower() in _BEFORE_TIME:
             return bool(_TIME.fullmatch(token.text))
+        word = tokens[place - 1].text
+        if not (word[0].isalpha() and word != word.lower()):
+            return False
         opens_sentence = len(words) == 1 or not words[-2][-1].isalnum()
-        is_name = before[-1].kind is Kind.WORD and not words[-1].islower() and words[-1].lower() != words[-1]
-        return is_name and tokens[place - 1].text != ":" and not (opens_sentence and self._is_word(words[-1].lower()))
+        return not (opens_sentence and (self._is_word(word.lower()) or word.endswith(_ENGLISH_ENDINGS)))
 
 
 def _is_address(span: str) -> bool:

@@ -1,6 +1,6 @@
 """Grouping sentences for an engine, and cutting the ones that are too long for it."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
 
 import regex
 
@@ -14,12 +14,6 @@ _UNSPACED_ENDS = [
     regex.compile(rf"(?<=(?:{end})[\p{{Pe}}\p{{Pf}}]{{0,8}})(?![。！？!?\p{{Pe}}\p{{Pf}}]|$)")
     for end in (r"[。！？]|\p{Han}[!?]{1,8}", r"[，；]|\p{Han}[,;]")
 ]
-_UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-# Bounded, as above, so that a long row of dashes takes linear time.
-_MARKS = r"\p{P}{0,8}"
-_NEEDS_NO_SPACE = regex.compile(
-    rf"(?<=[。！？，；]{_MARKS})\n|(?<={_UNSPACED_LETTER}{_MARKS})\n(?={_MARKS}{_UNSPACED_LETTER})"
-)
 
 
 def batch_by_length(sources: Sequence[Sized], max_rows: int, max_tokens: int, padding: bool) -> Iterator[list[int]]:
@@ -47,11 +41,6 @@ def split_line(line: str, codec: Codec) -> list[list[str]]:
             if len(parts := end.split(line)) > 1:
                 return [piece for part in parts for piece in split_line(part, codec)]
     return split_long(subwords, codec)
-
-
-def join_pieces(texts: Iterable[str]) -> str:
-    """Join the translations of a line's pieces, with spaces where the script has them."""
-    return _NEEDS_NO_SPACE.sub("", "\n".join(filter(None, texts))).replace("\n", " ")
 
 
 def split_long(subwords: list[str], codec: Codec) -> list[list[str]]:
