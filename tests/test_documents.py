@@ -1,6 +1,7 @@
 """Whole files through the command and through `Translator`. Each format's own tests are in test_format_*.py."""
 
 import gzip
+from xml.etree import ElementTree
 
 import pytest
 from helpers import run
@@ -51,7 +52,7 @@ def test_a_files_ending_chooses_its_format_however_it_was_saved(ending, tmp_path
     (packed := tmp_path / f"A.{ending.upper()}.gz").write_bytes(gzip.compress(source.encode()))
     assert translate(packed) == plain
     path.write_text(source, encoding="utf-16", newline="\r\n")
-    assert translate(path) == "\ufeff".encode() + plain.replace(b"\n", b"\r\n")
+    assert translate(path) == "\ufeff".encode() * (ending[:2] != "po") + plain.replace(b"\n", b"\r\n")
 
 
 @pytest.mark.parametrize("ending", FILES)
@@ -80,6 +81,7 @@ def test_a_pipe_takes_a_format():
     "name, source",
     [
         ("a.html", '<!DOCTYPE html><meta charset="windows-1252"><!-- é --><p>one two three</p>'),
+        ("a.xhtml", '<?xml version="1.0" encoding="windows-1252"?><meta charset="windows-1252"/><!-- é --><p>one</p>'),
         ("a.xml", '<?xml version="1.0" encoding="windows-1252"?><a><!-- é -->one two three</a>'),
         ("a.po", 'msgid ""\nmsgstr "Content-Type: text/plain; charset=windows-1252\\n"\n\n# é\nmsgid "one"\nmsgstr ""'),
     ],
@@ -88,6 +90,11 @@ def test_a_file_is_read_as_it_declares_and_its_translation_declares_utf8(name, s
     (path := tmp_path / name).write_text(source, encoding="windows-1252")
     translation = translate(path).decode()
     assert " é" in translation and "UTF-8" in translation and "1252" not in translation
+
+
+def test_a_declaration_after_a_byte_order_mark_agrees_with_the_output(tmp_path):
+    (path := tmp_path / "a.xml").write_text('<?xml version="1.0" encoding="UTF-16"?><a>one two three</a>', "utf-16")
+    assert ElementTree.fromstring(translate(path)).text == "zwei eins drei ja"
 
 
 @pytest.mark.parametrize("ending", MALFORMED)

@@ -56,7 +56,7 @@ def test_other_numbers_keep_their_marks(source, text):
 
 
 @pytest.mark.parametrize(
-    "quantity", ["25 kg", "20\u00a0cm", "25 g", "7 p.m.", "7a.m.", "7 am", "90 km/h", "5 m²", "8 GB"]
+    "quantity", ["25 kg", "20\u00a0cm", "25 g", "7 p.m.", "7a.m.", "7 am", "90 km/h", "5 m²", "8 GB", "17 ℃"]
 )
 def test_a_unit_stays_with_its_number(quantity):
     line = f"A dog sees {quantity} over the snow."
@@ -184,6 +184,18 @@ def test_an_element_that_had_text_has_text(words, garble):
     links = " ".join(f"<a id={place}>{word}</a>" for place, word in enumerate(words))
     found = re.findall(r"<a id=\d>(.*?)</a>", one(f"<p>A dog sees {links}.</p>", garble, format="html"))
     assert len(found) == len(words) and all(re.search(r"\w", text) for text in found)
+
+
+@pytest.mark.parametrize("code", ["<img src=a>", "<a href=b><img src=a></a>"])
+@pytest.mark.parametrize("shape", ["{0} {1}", "{0}{1}", "{1} {0}", "{1} {0} {1}", "{1}{0} {1}"])
+def test_a_code_outside_the_sentences_keeps_its_spaces(shape, code):
+    assert one(shape.format(code, "A dog runs."), format="html") == shape.format(code, "Ein Hund rennt.")
+
+
+@pytest.mark.parametrize("line", ["%s: A dog runs.", "The dog: %s: A cat sleeps."])
+def test_an_inner_colon_stays(line):
+    assert one(line) == one(line, "knows only full stops") and one(line).count(": ") == line.count(": ")
+    assert not any(re.search(": ", sentence) for sentence in sentences(line))
 
 
 def test_two_links_share_a_compound(monkeypatch):

@@ -19,6 +19,7 @@ from laddernmt_fairseq.checkpoints.runs import open_run, task_for
 from laddernmt_fairseq.checkpoints.state import read_state
 from laddernmt_fairseq.checkpoints.teacher import load_autoregressive
 from laddernmt_fairseq.compat import FUSED_COPIES
+from laddernmt_fairseq.decoding.teacher import FairseqTeacher
 from laddernmt_fairseq.presets import PRESETS
 from laddernmt_fairseq.training.flags import spell_flags
 
@@ -117,6 +118,8 @@ def test_each_kind_of_stock_teacher_loads_without_opening_its_paths(forged, tmp_
     loaded = as_teacher(forged(place, arch, model.state_dict(), **options | paths))
     batch = torch.tensor([[5, 6, 2]]), torch.tensor([3]), torch.tensor([[2, 7]])
     assert loaded(*batch)[0].equal(model(*batch)[0])
+    moved = FairseqTeacher(loaded).on("meta", half=True).model  # As to a GPU.
+    assert next(moved.parameters()).is_meta and not next(loaded.parameters()).is_meta
 
 
 @pytest.mark.parametrize("arch", TEACHERS)

@@ -167,12 +167,13 @@ class Alignment:
     def point(self, offset: int, leads: bool) -> int:
         """Return the place before the next word's translation if `leads`, or else that after the last word's."""
         edges, rank = self._edges, bisect_left(self._edges, offset)
+        # What stands before, between and after the sentences is mostly copied.
+        if rank == 0:
+            return offset
         if rank == len(edges):
-            return self.ends[edges[-1]] + (offset > edges[-1]) if edges else 0
+            return self.ends[edges[-1]] + offset - edges[-1]
         if rank % 2 == 0:
-            return (
-                self.starts[edges[rank]] if leads or rank == 0 or offset == edges[rank] else self.ends[edges[rank - 1]]
-            )
+            return min(self.ends[edges[rank - 1]] + offset - edges[rank - 1], self.starts[edges[rank]])
         if offset == edges[rank]:
             return self.ends[offset]
         return self.project(offset, offset + 2)[0] if leads else self.project(offset - 2, offset)[1]

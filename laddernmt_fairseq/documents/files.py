@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from ..errors import UserError
@@ -11,6 +12,7 @@ from ..text.lines import read_windows
 from ..text.xml_units import root_name
 from . import formats
 from .document import Malformed
+from .formats import BYTE_ORDER_MARK
 
 # Read line by line, each of these would be destroyed.
 _NOT_HANDLED = {
@@ -63,10 +65,8 @@ class Source:
         """Return an item's translation in UTF-8, with a line's end or with a document's declaration to match."""
         if self._by_line:
             return f"{translation}\n".encode()
-        declaration = formats.declaration(self.format)
-        if declaration and (found := declaration.search(translation, translation.startswith("\ufeff"))):
-            translation = translation[: found.start(1)] + _as_utf8(found[1]) + translation[found.end(1) :]
-        return translation.encode()
+        text = translation.removeprefix(BYTE_ORDER_MARK)
+        return (translation[: len(translation) - len(text)] + _declaring_utf8(text, self.format)).encode()
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -82,5 +82,11 @@ def _is_test_set(path: Path, encoding: str | None) -> bool:
     return root in (*sgml.ROOTS, "tmx") or (root == wmt.ROOT and ending(path) == ".xml")
 
 
-def _as_utf8(label: str) -> str:
-    return label if label.lower() == "utf-8" else "UTF-8"
+def _declaring_utf8(text: str, format: str) -> str:
+    """Return a file with UTF-8 as the encoding that it declares. XHTML may declare the same one twice."""
+    declaration = formats.declaration(format)
+    found = list(islice(declaration.finditer(text), 2)) if declaration else []
+    for each in reversed(found):
+        if each[1].lower() == found[0][1].lower() != "utf-8":
+            text = f"{text[: each.start(1)]}UTF-8{text[each.end(1) :]}"
+    return text

@@ -10,7 +10,7 @@ import regex
 
 from .alignment import Alignment
 from .inline import Code, Role, Text, joined
-from .spans import OBJECT
+from .spans import OBJECT, Kind, find_tokens
 
 # Pairs of codes that are nested deeper keep their order, but no longer follow their words.
 MAX_DEPTH = 32
@@ -108,11 +108,14 @@ class Passage:
             yield text[start:first].replace(OBJECT, "")
             yield child.opening
             if first == last and self._has_words(child) and not any(map(self._has_words, child.children)):
-                yield self.text[child.start : child.end].replace(OBJECT, "")  # The model wrote too little to share.
+                # The model wrote too little to share. The element's spans are in the translation already.
+                tokens = find_tokens(self.text[child.start : child.end])
+                yield " ".join(token.text for token in tokens if token.kind is Kind.WORD)
             yield from self._render(child, first, last, text, alignment)
             yield child.closing
             start = last
-            if child.start == child.end and _between_spaces(self.text, child.start) and text[last - 1 : last] == " ":
+            after_one_space = text[last - 1 : last] == " " != text[last : last + 1]
+            if child.start == child.end and _between_spaces(self.text, child.start) and after_one_space:
                 yield " "
         yield text[start:end].replace(OBJECT, "")
 
@@ -134,7 +137,7 @@ def _with_own_words(places: list[_Place], text: str, start: int, end: int) -> li
     if len(units) < len(places):
         units = [found.span() for found in _LETTER.finditer(text, start, end)]
     if len(units) < len(places):
-        return [place._replace(last=place.first) for place in places]
+        return places
     starts, ends = map(list, zip(*units, strict=True))
     # Each one's first unit comes after that of the one before, and leaves one for each that follows.
     firsts: list[int] = []

@@ -13,7 +13,7 @@ _SPACES = " \u00a0\u2009\u202f"
 _SYMBOLS = (
     "km/h|m/s|[kcmdµμn]?m[²³23]?|[kmµμ]?g|[mcdh]?[lL]|t|h|min|sec|[mµμn]s|mph|kph|rpm|mpg|ha|ft|yd|mi|lbs?|oz|gal"
     "|[kmMGT]?Wh?|[km]?V|m?Ah|mA|[kMGT]?Hz|[kKMGTP]i?B(?:/s)?|[kKMG]b(?:it)?(?:ps|/s)?|[kMh]?Pa|m?bar|psi|k?J|kcal"
-    "|kN|Nm|hp|dB|ppm|px|pt|dpi|fps|[ap]\\.m\\.?|[AP]\\.M\\.?|pm|PM"
+    "|[℃℉\\u3380-\\u33df]|kN|Nm|hp|dB|ppm|px|pt|dpi|fps|[ap]\\.m\\.?|[AP]\\.M\\.?|pm|PM"
 )
 # These are words in some other languages.
 _ENGLISH_SYMBOLS = "am|AM|s"

@@ -60,6 +60,8 @@ def split_sentences(text: str, tokens: list[Token], lang: str, split: bool) -> I
     cuts = {0, len(tokens)}
     if split and text.find(_LINE_BREAK, tokens[0].start, tokens[-1].end) >= 0:
         cuts.update(place + side for place, token in enumerate(tokens) if token.text == _LINE_BREAK for side in (0, 1))
+    if split and text.find(": ", tokens[0].start, tokens[-1].end) >= 0:
+        cuts.update(_after_colons(tokens))
     if (split or len(tokens) > MAX_TOKENS) and _MAY_END_EARLY.search(text, tokens[0].start, tokens[-1].end):
         cuts.update(_sentence_starts(text, tokens, bare_language(lang)))
     for start, end in pairwise(sorted(cuts)):
@@ -92,6 +94,15 @@ def _is_loose_at_end(tokens: list[Token], end: int) -> bool:
     first = next((place for place in reversed(range(end)) if tokens[place].kind is not Kind.DECORATION), 0)
     after_stop = tokens[first].text in _STOPS
     return tokens[end - 1].kind is Kind.DECORATION and (after_stop or tokens[end - 2].end < tokens[end - 1].start)
+
+
+def _after_colons(tokens: list[Token]) -> Iterator[int]:
+    """Yield the place after each colon that a space follows, outside brackets. A model may lose such a colon."""
+    depth = 0
+    for place, (token, following) in enumerate(pairwise(tokens), start=1):
+        depth += (token.text == "(") - (token.text == ")")
+        if token.text == ":" and token.end < following.start and depth <= 0:
+            yield place
 
 
 def _sentence_starts(text: str, tokens: list[Token], lang: str) -> Iterator[int]:

@@ -190,7 +190,7 @@ def _write(part: _Prose, step: int) -> Text:
         written.append(output)
         length, last = length + len(output), sentence
     translation = "".join(written) + string[part.sentences[-1].end :]
-    text = passage.render(translation, alignment) if passage else [translation]
+    text: Text = passage.render(translation, alignment) if passage else [translation]
     return put_accelerator(text, part.accelerator) if part.accelerator else text
 
 

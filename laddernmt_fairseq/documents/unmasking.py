@@ -139,7 +139,9 @@ class Output:
     def _drop_broken_pairs(self) -> None:
         """Where the model lost or added a bracket or a quote, take out those of its kind, to put in the source's."""
         tokens, words = self._tokens, self._words
-        if all(each.text.isalnum() or each.text in ".," for each in (*tokens, *words)):
+        if all(
+            text.isalnum() or text in ".," for text in [each.text for each in tokens] + [each.text for each in words]
+        ):
             return
         touch = [False, *(before.end == after.start for before, after in pairwise(tokens)), False]
         texts = [token.text if token.kind is Kind.PUNCTUATION else "x" for token in tokens]

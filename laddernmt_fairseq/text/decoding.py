@@ -78,7 +78,7 @@ def open_text(path: Path | None, encoding: str | None, declaration: Declaration 
             start = stream.peek(8)
             for magic, kind in _OTHER_MAGIC.items():
                 require(not start.startswith(magic), f"{name} is {kind} file: give plain or gzipped text")
-            codec = _codec(start, encoding or _declared(start, declaration) or "utf-8")
+            codec = _codec(start, encoding or declared_codec(start, declaration) or "utf-8")
             yield io.TextIOWrapper(stream, codec, errors="laddernmt.mark", newline="\n")
     except LookupError:
         raise UserError(f"--encoding {encoding} is not a known text encoding") from None
@@ -116,7 +116,7 @@ def _codec(start: bytes, encoding: str) -> str:
     return str(marked.codec_info.name) if marked.name.startswith("utf") else codec.name
 
 
-def _declared(header: bytes, declaration: Declaration) -> str | None:
+def declared_codec(header: bytes, declaration: Declaration) -> str | None:
     """Return the codec that a header declares, by WHATWG's labels or else Python's. Any other label is ignored."""
     if declaration and (found := declaration.search(header.decode("latin-1"))):
         known = webencodings.lookup(found[1])

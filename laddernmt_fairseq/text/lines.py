@@ -51,7 +51,7 @@ def plain_lines(path: Path | None, encoding: str | None, declaration: Declaratio
 def read_windows(path: Path | None, encoding: str | None = None) -> Iterator[list[str]]:
     """`read_lines` in groups of a bounded size. A line from a pipe or a terminal never waits long for later ones."""
     lines = read_lines(path, encoding)
-    return full_windows(lines) if _is_on_disk(path) else iter(LiveWindows(lines))
+    return full_windows(lines) if is_on_disk(path) else iter(LiveWindows(lines))
 
 
 def read_parallel(paths: list[Path], encoding: str | None = None) -> Iterator[tuple[str, ...]]:
@@ -72,7 +72,7 @@ def side_by_side(paths: list[Path], files: Iterable[Iterator[str]]) -> Iterator[
     require(len(set(counts)) == 1 or len(set(ends)) == 1, f"the files must have the same number of lines: {sizes}")
 
 
-def _is_on_disk(path: Path | None) -> bool:
+def is_on_disk(path: Path | None) -> bool:
     try:
         return stat.S_ISREG(os.stat(path or STDIN).st_mode)
     except OSError:

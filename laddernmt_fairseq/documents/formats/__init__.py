@@ -21,7 +21,7 @@ ENDINGS = {
     "srt": [".srt"],
     "vtt": [".vtt"],
 }
-_MARK = "\ufeff"
+BYTE_ORDER_MARK = "\ufeff"
 
 
 class _AsSaved(NamedTuple):
@@ -43,8 +43,10 @@ def read(format: str, source: str, direction: Direction) -> Document:
     """Parse a whole file's text. One that is malformed raises `Malformed`."""
     ends = set(re.findall(r"\r\n?|\n", source)) if "\r" in source else set()
     line_end = ends.pop() if len(ends) == 1 else "\n"
-    inner = import_module(f"{__name__}.{format}").read(source.removeprefix(_MARK).replace(line_end, "\n"), direction)
-    return _AsSaved(inner, _MARK if source.startswith(_MARK) else "", line_end)
+    text = source.removeprefix(BYTE_ORDER_MARK)
+    inner = import_module(f"{__name__}.{format}").read(text.replace(line_end, "\n"), direction)
+    keeps_mark = source.startswith(BYTE_ORDER_MARK) and format != "po"  # msgfmt refuses one.
+    return _AsSaved(inner, BYTE_ORDER_MARK * keeps_mark, line_end)
 
 
 def declaration(format: str) -> re.Pattern[str] | None:

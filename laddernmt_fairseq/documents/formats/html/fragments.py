@@ -15,8 +15,8 @@ from typing import NamedTuple
 import regex
 
 from ....errors import require
-from ....text.decoding import BLOCK_CHARACTERS, MAX_TEXT_CHARACTERS, _declared, name_of, open_text, require_text
-from ....text.lines import _is_on_disk
+from ....text.decoding import BLOCK_CHARACTERS, MAX_TEXT_CHARACTERS, declared_codec, name_of, open_text, require_text
+from ....text.lines import is_on_disk
 from ....text.windows import LiveWindows, full_windows
 from .templates import Templates
 from .tokens import BLOCKS, DECLARATION, RAW_TEXT, VERBATIM, VOID
@@ -58,7 +58,7 @@ def read_fragments(path: Path | None, encoding: str | None) -> Iterator[list[str
     A page is one source. Otherwise each line is one, unless markup or a sentence runs on into the next.
     """
     lines = _lines(path, encoding)
-    windows = full_windows(lines) if _is_on_disk(path) else _with_pauses(LiveWindows(lines))
+    windows = full_windows(lines) if is_on_disk(path) else _with_pauses(LiveWindows(lines))
     held: list[str] = []
     size = next_try = 0
     may_be_page = True
@@ -84,9 +84,9 @@ def read_fragments(path: Path | None, encoding: str | None) -> Iterator[list[str
 
 
 def _lines(path: Path | None, encoding: str | None) -> Iterator[str]:
-    is_on_disk = _is_on_disk(path)
-    with open_text(path, encoding, DECLARATION if is_on_disk else None) as opened:
-        file = opened if is_on_disk or encoding else _as_declared(opened)
+    is_file = is_on_disk(path)
+    with open_text(path, encoding, DECLARATION if is_file else None) as opened:
+        file = opened if is_file or encoding else _as_declared(opened)
         for number, line in enumerate(iter(partial(file.readline, MAX_TEXT_CHARACTERS + 1), ""), start=1):
             require_text(line, file.encoding, path, number, encoding)
             _require_size(path, len(line))
@@ -102,7 +102,7 @@ def _as_declared(pipe: io.TextIOWrapper) -> io.TextIOWrapper:
         return pipe
     if (start := _PAGE_START.match(first.decode("latin-1"))) and start["page"]:
         stream = io.BufferedReader(stream, BLOCK_CHARACTERS)
-    return io.TextIOWrapper(stream, _declared(stream.peek(1), DECLARATION) or pipe.encoding, pipe.errors, "\n")
+    return io.TextIOWrapper(stream, declared_codec(stream.peek(1), DECLARATION) or pipe.encoding, pipe.errors, "\n")
 
 
 def _require_size(path: Path | None, size: int) -> None:
