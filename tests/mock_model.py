@@ -51,7 +51,8 @@ GARBLES = {
 
 @cache
 def mock(garble="faithful"):
-    lines = [*WORDS, *WORDS.values(), *"3456789", 'a "a" a-a a\'s a, a. a? a! a: (a) 5. "a."', "a 'a' a & a a&a"] * 2
+    marks = ['a "a" a-a a\'s a, a. a? a! a: (a) 5. "a."', "a 'a' a & a a&a"]
+    lines = [*WORDS, *WORDS.values(), *"3456789", *marks] * 2
     codes = learn_codes(count_tokens(lines), 1000)
     symbols = list(dict.fromkeys(subword for line in lines for subword in Codec(codes).subwords(line)))
     with TemporaryDirectory() as name:

@@ -120,6 +120,23 @@ def test_pairs_stay_balanced_round_their_words(opening, closing, garble):
         assert one(f"A dog {opening}{en}{closing} runs.", garble) == f"Ein Hund {opening}{de}{closing} rennt."
 
 
+@pytest.mark.parametrize(
+    "output, mended",
+    [
+        ('"￭ Schnee ￭" rennt ￭.', '"Schnee" rennt.'),
+        ('"￭ Schnee rennt ￭.', '"Schnee" rennt.'),
+        ('Schnee ￭" rennt ￭.', '"Schnee" rennt.'),
+        ('"￭ Schnee ￭" rennt ￭. ￭" ￭.', '"Schnee" rennt.'),
+        ("Schnee rennt ￭.", "'Schnee' rennt."),
+    ],
+)
+def test_the_models_own_kind_of_quote_stays_and_gets_its_partner(output, mended, monkeypatch):
+    engine = mock("faithful").pipeline("en").model.engine
+    assert one("The 'snow' 🐕 runs.").startswith("Der 'Schnee'")  # It learns the words' glosses.
+    monkeypatch.setattr(engine, "garble", lambda text: f"Der {output}")
+    assert one("The 'snow' runs.") == f"Der {mended}"
+
+
 def test_an_escaped_quote_is_read_as_a_quote():
     assert sentences(r"A cat\'s dog runs.") == sentences("A cat's dog runs.")
     assert one(r"A cat\'s dog runs.") == r"Ein Katze\'s Hund rennt."
@@ -196,6 +213,17 @@ def test_a_code_outside_the_sentences_keeps_its_spaces(shape, code):
 def test_an_inner_colon_stays(line):
     assert one(line) == one(line, "knows only full stops") and one(line).count(": ") == line.count(": ")
     assert not any(re.search(": ", sentence) for sentence in sentences(line))
+
+
+def test_a_code_stands_for_its_word_whatever_the_model_adds_beside_it(monkeypatch):
+    monkeypatch.setattr(
+        mock("faithful").pipeline("en").model.engine, "garble", lambda text: text.replace("5", "über 5")
+    )
+    assert one("A dog sees <code>a</code>.", format="html") == "Ein Hund sieht über <code>a</code>."
+
+
+def test_a_label_is_shown_as_a_sentence_of_known_words_and_keeps_its_case():
+    assert sentences("Sleeps") == ["sleeps ￭."] and one("Sleeps") == "Schläft"
 
 
 def test_two_links_share_a_compound(monkeypatch):

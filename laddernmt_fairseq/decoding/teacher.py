@@ -40,9 +40,8 @@ class FairseqTeacher:
         if device == "cpu":
             return self
         # `deepcopy` fails on a weight norm, which fconv has.
-        return FairseqTeacher(
-            pickle.loads(pickle.dumps(self.model)).to(device, torch.float16 if half else torch.float32)
-        )
+        copy = pickle.loads(pickle.dumps(self.model))
+        return FairseqTeacher(copy.to(device, torch.float16 if half else torch.float32))
 
     def translate(self, sources: list[list[int]], beam: int, lenpen: float) -> list[list[int]]:
         return [tokens.tolist() for tokens in beam_search(self.model, self._padded(sources), beam, lenpen)]

@@ -10,7 +10,7 @@ from .spans import Kind, find_tokens
 # A longer text is no label of a menu or a button.
 MAX_CHARACTERS = 150
 
-_MARKED_WORD = regex.compile(r"(?P<before>\p{L}*)(?<!&)(?P<mark>&)(?P<after>\p{L}+)")
+_MARKED_WORD = regex.compile(r"(?P<before>\p{L}*)(?<!&)(?P<mark>&)(?!(?:amp|nbsp|quot|[lg]t)\b)(?P<after>\p{L}+)")
 
 
 def take_accelerator(text: Text, is_word: Callable[[str], bool]) -> tuple[Text, str]:

@@ -143,6 +143,10 @@ class Alignment:
         if low >= high:
             return self._nearest(low, start, end)
         inside = set(self._order[low:high])
+        # Other words may have been guessed to belong to a span, but a range within it stays within it.
+        holding = (self.links[place] for place in inside if self.links[place].copied)
+        if own := next((link for link in holding if link.source_start <= start and end <= link.source_end), None):
+            return own.start + start - own.source_start, own.end + end - own.source_end
         best, total, first = (0.0, 0, 0), 0.0, min(inside)
         for place in range(first, max(inside) + 1):
             if total < 0:

@@ -1,12 +1,13 @@
 """The punctuation that a translation must share with its source: its final marks, its brackets and its quotes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .spelling import plain_form
 
 _FINAL = set(".,;:!?")
 _DOUBLE_QUOTES = set('"「」『』')
+_PAIRS = "„“", "“”", "«»", "»«", "‘’", "‚‘", "「」", "『』", "（）", "()", '""', "''"
 
 
 class Piece(NamedTuple):
@@ -21,7 +22,7 @@ class Mark(NamedTuple):
     """A bracket or a quote."""
 
     place: int
-    kind: str  # ( or " or '
+    is_quote: bool
     opens: bool
 
 
@@ -36,32 +37,41 @@ def count_final_marks(texts: Sequence[str]) -> int:
     return next(others, len(texts))
 
 
-def paired_marks(pieces: Sequence[Piece]) -> Iterator[Mark]:
-    """Yield a sentence's brackets and quotes, but not its apostrophes."""
+def paired_marks(pieces: Sequence[Piece]) -> list[Mark]:
+    """Return a sentence's brackets and quotes in order, but not its apostrophes."""
+    marks: list[Mark] = []
     double_open, single_open = False, None
     for place, (text, free_before, free_after) in enumerate(pieces):
         mark = "" if text.isalnum() else plain_mark(text)
+        leads_word = not free_after and pieces[place + 1].text.isalnum()
         if mark in ("(", ")"):
-            yield Mark(place, "(", mark == "(")
+            marks.append(Mark(place, False, mark == "("))
         elif mark in _DOUBLE_QUOTES:
-            double_open = not double_open if free_before == free_after else free_before
-            yield Mark(place, '"', double_open)
+            # Where the spaces do not tell, quotes take turns.
+            after_word = not free_before and (pieces[place - 1].text.isalnum() or not leads_word)
+            double_open = leads_word if leads_word != after_word else not double_open
+            marks.append(Mark(place, True, double_open))
         elif mark == "'" and free_before and not free_after:
-            single_open = Mark(place, "'", True)
-        elif mark == "'" and single_open and (free_after or not pieces[place + 1].text.isalnum()):
-            yield from (single_open, Mark(place, "'", False))
+            single_open = Mark(place, True, True)
+        elif mark == "'" and single_open and not leads_word:
+            marks += single_open, Mark(place, True, False)
             single_open = None
+    return sorted(marks)
 
 
-def broken_kinds(source: Iterable[Mark], output: Iterable[Mark]) -> set[str]:
-    """Return the kinds of mark that an output has otherwise than its source. It may add whole pairs of another kind."""
-    wanted, found = _by_kind(source), _by_kind(output)
-    whole = {kind: [True, False] * (len(marks) // 2) for kind, marks in found.items()}
-    return {kind for kind in wanted | found if found.get(kind) != (wanted.get(kind) or whole[kind])}
+def match_marks(source: Sequence[Mark], output: Sequence[Mark]) -> dict[Mark, Mark | None]:
+    """Return the source's mark for each of an output's marks that may stay. Whole pairs of a new kind have none."""
+    matched: dict[Mark, Mark | None] = {}
+    for is_quote in False, True:
+        wanted, found = ([mark for mark in marks if mark.is_quote == is_quote] for marks in (source, output))
+        if not wanted and [mark.opens for mark in found] == [True, False] * (len(found) // 2):
+            matched |= dict.fromkeys(found)
+        for mark in wanted:
+            if own := next((each for each in found if each.opens == mark.opens), None):
+                matched[own], found = mark, found[found.index(own) + 1 :]
+    return matched
 
 
-def _by_kind(marks: Iterable[Mark]) -> dict[str, list[bool]]:
-    kinds: dict[str, list[bool]] = {}
-    for mark in marks:
-        kinds.setdefault(mark.kind, []).append(mark.opens)
-    return kinds
+def partner(mark: str, opens: bool) -> str | None:
+    """Return the mark that closes one that `opens`, or else the one that opens it."""
+    return next((pair[opens] for pair in _PAIRS if pair[not opens] == mark), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import regex
 
 from ..text.side import Side
-from .marks import count_final_marks, plain_mark
+from .marks import count_final_marks
 from .sentences import CLAUSE_ENDS
 from .spans import OBJECT, UNSPACED, Kind, Token, needs_space
 from .spelling import LABEL_WORDS, Spelling
@@ -17,7 +17,7 @@ _BETWEEN_SPANS = set(",.:;/-–")
 _STAND_INS = [*map(str, range(23, 30)), *map(str, range(13, 20)), *"5678934"]
 # A sentence that is cut for its many spans keeps this many stand-ins free, for another try.
 _SPARE_STAND_INS = 2
-_CLOSING = {"(": ")", '"': '"', "'": "'"}
+_CLOSING = {"(": ")"} | {quote: quote for quote in ('"', "'", r"\"", r"\'")}
 _SPACED_WORD_END = regex.compile(rf"[\w--[{UNSPACED}]]", regex.VERSION1)
 
 
@@ -35,11 +35,10 @@ class Masked:
     final_marks: int = 0
     # It has no final mark, and its translation must have none either.
     is_label: bool = False
-
-    @property
-    def is_fragment(self) -> bool:
-        """Whether it reads as a part of a sentence, so that its translation needs no capital."""
-        return (self.is_label or self.tokens[-1].text in CLAUSE_ENDS) and self.tokens[0].text.islower()
+    # The model sees a full stop that is no token of the source.
+    adds_stop: bool = False
+    # It is a part of a sentence and starts in lower case, and so should its translation.
+    is_fragment: bool = False
 
     def terms(self) -> list[int]:
         return [place for place, token in enumerate(self.tokens) if token.kind is Kind.TERM]
@@ -75,19 +74,29 @@ class Masker:
             return []
         whole = self._masked(_merge_spans(line, _with_their_quotes(line, tokens)), capitals, exact_end)
         spans = [place for place, token in enumerate(whole.tokens) if token.kind is Kind.SPAN]
-        if len(whole.stand_ins) == len(spans) or not self._stand_ins:
-            return [whole]
-        *parts, last = _split_among(whole.tokens, spans, most=max(len(self._stand_ins) - _SPARE_STAND_INS, 1))
-        return [*(self._masked(part, capitals, True) for part in parts), self._masked(last, capitals, exact_end)]
+        parts = [whole]
+        if self._stand_ins and len(whole.stand_ins) < len(spans):
+            *firsts, last = _split_among(whole.tokens, spans, most=max(len(self._stand_ins) - _SPARE_STAND_INS, 1))
+            parts = [*(self._masked(part, capitals, True) for part in firsts), self._masked(last, capitals, exact_end)]
+        for part in parts:
+            first, final = part.tokens[0], part.tokens[-1]
+            follows_clause = line[max(first.start - 2, 0) : first.start].strip() in CLAUSE_ENDS
+            part.is_fragment = first.text.islower() and (part.is_label or follows_clause or final.text in CLAUSE_ENDS)
+        return parts
 
     def _masked(self, tokens: list[Token], capitals: bool, exact_end: bool) -> Masked:
         marks = count_final_marks([token.text if token.kind is Kind.PUNCTUATION else "" for token in tokens])
         masked = self._with_stand_ins(Masked(tokens, capitals, final_marks=marks), failed=())
-        if not (marks or tokens[-1].text.endswith(".")):
-            is_short = len(masked.text.split()) <= LABEL_WORDS and bool(_SPACED_WORD_END.match(masked.text[-1:]))
-            has_inner_stop = count_final_marks([token.text for token in tokens[-2:-1]]) > 0
-            masked.is_label = is_short or (exact_end and not has_inner_stop)
-        return masked
+        if tokens[-1].kind is Kind.SPAN and tokens[-1].text.endswith("."):
+            masked.adds_stop = True  # The dot of "p.m." is also the full stop.
+        elif not marks and len(masked.text.split()) <= LABEL_WORDS and _SPACED_WORD_END.match(masked.text[-1:]):
+            # A model that learned from sentences translates a few words better if they look like one that it knows.
+            masked.is_label, masked.adds_stop = True, self._spelling.knows(".")
+            if tokens[0].kind is Kind.WORD and not capitals:
+                tokens[0].shown = self._spelling.as_one_token(tokens[0].shown)
+        elif not marks:
+            masked.is_label = exact_end and not count_final_marks([token.text for token in tokens[-2:-1]])
+        return _write(masked) if masked.adds_stop or masked.is_label else masked
 
     def again(self, masked: Masked, places: Sequence[int]) -> Masked:
         """Return the sentence for another try, with a new stand-in for each span or term at these `places`."""
@@ -135,7 +144,8 @@ def _with_their_quotes(line: str, tokens: list[Token]) -> list[Token]:
         if len(merged) > 2 and merged[-2].kind is Kind.SPAN and not merged[-2].is_term:
             opening, span, closing = merged[-3:]
             touch = opening.end == span.start and span.end == closing.start
-            if touch and _CLOSING.get(plain_mark(opening.text)) == plain_mark(closing.text):
+            is_quoted_word = span.text.isalnum() and opening.text == '"'  # The model sets such marks as is usual.
+            if touch and not is_quoted_word and _CLOSING.get(opening.text) == closing.text:
                 merged[-3:] = [Token(opening.start, closing.end, line[opening.start : closing.end], Kind.SPAN)]
     return merged
 
@@ -171,6 +181,5 @@ def _write(masked: Masked) -> Masked:
         if text and (spaced or ((apart or stand_in) and needs_space(text, shown))):
             text += " "
         text, spaced, apart = text + shown, False, bool(stand_in)
-    # The dot of a last "p.m." is also the full stop.
-    masked.text = text + "." * (masked.tokens[-1].kind is Kind.SPAN and masked.tokens[-1].text.endswith(".m."))
+    masked.text = text + "." * masked.adds_stop
     return masked

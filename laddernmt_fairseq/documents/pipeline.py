@@ -54,11 +54,11 @@ class Pipeline:
 
     def __init__(self, model: Model, reverse: Model | None) -> None:
         self.model, self._reverse = model, reverse
-        self._spelling, lexicon = Spelling(model.source), Lexicon(model)
-        self._inspector = Inspector(model, lexicon, self._spelling)
+        self._spelling, lexicons = Spelling(model.source), (Lexicon(model), Lexicon(reverse))
+        self._inspector = Inspector(model, *lexicons, self._spelling)
         # Each is made at its first use, for a quick start.
         self._plain_sentence = cache(self._spelling.plain_sentence)
-        self._texts = cache(lambda: TextTranslator(model, lexicon, Lexicon(reverse), self._spelling))
+        self._texts = cache(lambda: TextTranslator(model, *lexicons, self._spelling))
 
     def translate(self, sources: list[str], request: Request) -> list[Outcome]:
         """Translate lines, or documents of the request's format."""

@@ -9,6 +9,7 @@ import regex
 from ..errors import UserError
 from ..text.languages import bare_language
 from .spans import Kind, Token
+from .spelling import LABEL_WORDS
 
 # A sentence's words are aligned in quadratic time, and no model has seen a longer one.
 MAX_TOKENS = 200
@@ -97,12 +98,15 @@ def _is_loose_at_end(tokens: list[Token], end: int) -> bool:
 
 
 def _after_colons(tokens: list[Token]) -> Iterator[int]:
-    """Yield the place after each colon that a space follows, outside brackets. A model may lose such a colon."""
-    depth = 0
+    """Yield the place after each colon that ends a label, as in "Note: ...", or stands beside a span."""
+    depth = start = 0
     for place, (token, following) in enumerate(pairwise(tokens), start=1):
         depth += (token.text == "(") - (token.text == ")")
-        if token.text == ":" and token.end < following.start and depth <= 0:
-            yield place
+        if token.text == ":" and token.end < following.start and depth <= 0 and following.text not in _QUOTES:
+            beside_span = Kind.SPAN in (tokens[max(place - 2, 0)].kind, following.kind)
+            if beside_span or sum(each.kind is Kind.WORD for each in tokens[start:place]) <= LABEL_WORDS:
+                yield place
+        start = place if token.text == ":" or token.text in _STOPS else start
 
 
 def _sentence_starts(text: str, tokens: list[Token], lang: str) -> Iterator[int]:

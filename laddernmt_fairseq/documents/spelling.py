@@ -81,6 +81,10 @@ class Spelling:
             for unknown, pieces, _ in map(self._cost, map(self.plain, forms))
         )
 
+    def as_one_token(self, word: str) -> str:
+        """Return a word in lower case if the vocabulary has it whole only so."""
+        return word.lower() if self._cost(word)[:2] != (False, 1) and self.is_word(word) else word
+
     def within_sentence(self, text: str) -> str:
         """Return a sentence with its first word in the case that it would have further on."""
         first = re.match(r"[^\W\d_]+", text)
@@ -108,6 +112,8 @@ class Spelling:
             unknown, pieces, _ = self._cost(capital)
             if not unknown and (capitals or first.text[0].isupper() or pieces <= self._cost(first.shown)[1]):
                 first.shown = capital
+        elif first and first.shown and not self.knows(first.shown):
+            first.shown = self.as_one_token(first.shown)
         return capitals
 
     def _is_in_capitals(self, words: list[str]) -> bool:

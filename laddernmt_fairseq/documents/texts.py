@@ -20,7 +20,7 @@ from .passage import Passage
 from .quantities import Quantities
 from .sentences import join_pieces, split_cells, split_margins, split_sentences
 from .spans import Kind, Token, find_tokens
-from .spelling import Spelling
+from .spelling import Spelling, upper_case
 from .trust import Evidence
 from .unmasking import Output
 
@@ -142,13 +142,20 @@ class TextTranslator:
         found = model.drafts(encoded, request.decoding, [masked.stand_ins.values() for masked in sources])
         unaligned = []
         for sentence, masked, drafts in zip(sentences, sources, found, strict=True):
-            cased = map(self._target_spelling.within_sentence, drafts) if masked.is_fragment else drafts
+            cased = [self._start_as_the_source(masked, draft) for draft in drafts]
             sentence.drafts, sentence.outputs = drafts, [Output(masked, draft, lang) for draft in cased]
             unaligned += [output for output in sentence.outputs if sentence.has_codes or output.needs_alignment]
         glosses = self._lexicon.glosses(word for output in unaligned for word in output.source_words())
         back_glosses = self._back_lexicon.glosses(word for output in unaligned for word in output.target_words())
         for output in unaligned:
             output.align(glosses, back_glosses)
+
+    def _start_as_the_source(self, masked: Masked, draft: str) -> str:
+        if masked.is_fragment:
+            return self._target_spelling.within_sentence(draft)
+        if masked.is_label and masked.tokens[0].text.istitle():
+            return upper_case(draft[:1], self._model.target.code) + draft[1:]
+        return draft
 
 
 def _translated(parts: list[_Prose]) -> Iterator[_Sentence]:

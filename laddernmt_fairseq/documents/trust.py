@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 
 from ..text import detection
 from ..text.symbols import FIRST_WORD
@@ -53,8 +53,8 @@ def round_trip_scores(groups: Sequence[Sequence[Evidence]], reverse: Model) -> l
 class Inspector:
     """Finds the texts that a model is unfit for. The identifier of languages is slow to load, so it is asked last."""
 
-    def __init__(self, model: Model, lexicon: Lexicon, spelling: Spelling) -> None:
-        self._model, self._lexicon, self._spelling = model, lexicon, spelling
+    def __init__(self, model: Model, lexicon: Lexicon, back_lexicon: Lexicon, spelling: Spelling) -> None:
+        self._model, self._lexicons, self._spelling = model, (back_lexicon, lexicon), spelling
         self._common_words = cache(self._find_common_words)
 
     def is_doubtful(self, text: Evidence) -> bool:
@@ -94,12 +94,14 @@ class Inspector:
         return bool(detection.other_language(" ".join(words), [self._model.source.code]))
 
     def _find_common_words(self) -> tuple[set[str], set[str]]:
-        """Return the source's and the target's. They share a vocabulary, but the model writes only the target's."""
+        """Return the source's and the target's. They share a vocabulary, but a direction writes only its target's."""
         source = self._model.source
         symbols = (source.text([token]) for token in range(FIRST_WORD, len(source.vocabulary.symbols)))
         common = list(islice((word for word in symbols if word.isalpha() and source.is_token(word)), COMMON_WORDS))
-        written = {word.lower() for words in self._lexicon.glosses(common).values() for word in words}
-        return {word.lower() for word in common} - written, written
+        glosses = (chain.from_iterable(lexicon.glosses(common).values()) for lexicon in self._lexicons)
+        ours, theirs = (set(map(str.lower, words)) for words in glosses)
+        ours = ours or set(map(str.lower, common)) - theirs  # A one-way model writes no source word.
+        return ours - theirs, theirs - ours
 
 
 def _words(text: str) -> list[str]:

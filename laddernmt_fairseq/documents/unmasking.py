@@ -6,7 +6,7 @@ from itertools import pairwise
 import regex
 
 from .alignment import GUESSED, Glosses, Link, match_words
-from .marks import Mark, Piece, broken_kinds, count_final_marks, paired_marks
+from .marks import Mark, Piece, count_final_marks, match_marks, paired_marks, partner, plain_mark
 from .masking import Masked
 from .sentences import DOTTED_ORDINALS
 from .spans import UNSPACED, Kind, Token
@@ -18,7 +18,6 @@ SAME_WORD = 0.9
 _WORD = regex.compile(rf"(\s*)(\p{{N}}+|[\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]+|\S\p{{M}}*)", regex.VERSION1)
 _ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
-_STOPS = ".", "。"
 _OWN_QUESTION_MARKS = {"ar": "؟", "el": ";", "fa": "؟", "ja": "。", "ur": "؟"}
 _WIDE = {ord(mark): ord(mark) + 0xFEE0 for mark in ",;:!?"}
 _OPENS, _CLOSES = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
@@ -44,10 +43,10 @@ class Output:
             self._claim_stand_in(place, number)
         for place in masked.terms():
             self._claim_term(place, self._tokens[place].text)
-        # By their places: the source's brackets and quotes that go in like decorations.
+        # The source's brackets and quotes, by their places.
         self._marks: dict[int, Mark] = {}
         if masked.protected:
-            self._drop_broken_pairs()
+            self._claim_marks()
             self._end_as_the_source()
         # The spans and terms that `finish` put beside their neighbours, since the model did not place them.
         self.guessed: tuple[str, ...] = ()
@@ -108,9 +107,6 @@ class Output:
         places = (place for place, token in enumerate(self._tokens) if token.kind in wanted or place in self._marks)
         return [place for place in places if place not in self._placed]
 
-    def _is_decoration(self, place: int) -> bool:
-        return self._tokens[place].kind is Kind.DECORATION or place in self._marks
-
     def _escaped_quotes(self) -> set[str]:
         """Return the quotes that the source writes only after a backslash."""
         marks = {token.text for token in self._tokens if token.kind is Kind.PUNCTUATION}
@@ -136,26 +132,31 @@ class Output:
             best = self._nearest(place, found)
             self._fix(place, best, best + len(wanted))
 
-    def _drop_broken_pairs(self) -> None:
-        """Where the model lost or added a bracket or a quote, take out those of its kind, to put in the source's."""
+    def _claim_marks(self) -> None:
+        """Match the model's brackets and quotes with the source's, and drop those that it has too many."""
         tokens, words = self._tokens, self._words
-        if all(
-            text.isalnum() or text in ".," for text in [each.text for each in tokens] + [each.text for each in words]
-        ):
+        both = [token.text for token in tokens] + [word.text for word in words]
+        if all(text.isalnum() or text in ".," for text in both):
             return
         touch = [False, *(before.end == after.start for before, after in pairwise(tokens)), False]
         texts = [token.text if token.kind is Kind.PUNCTUATION else "x" for token in tokens]
-        source = list(paired_marks([Piece(text, not touch[at], not touch[at + 1]) for at, text in enumerate(texts)]))
+        source = paired_marks([Piece(text, not touch[at], not touch[at + 1]) for at, text in enumerate(texts)])
         free = [True, *(word.spaced for word in words[1:]), True]
         pieces = [Piece("x" if word.fixed else word.text, free[at], free[at + 1]) for at, word in enumerate(words)]
-        output = list(paired_marks(pieces))
-        broken = broken_kinds(source, output)
-        self._marks = {mark.place: mark for mark in source if mark.kind in broken}
-        places = {mark.place for mark in output if mark.kind in broken}
-        if "'" in broken:  # Alone, such a quote passes for an apostrophe.
-            places |= {at for at, piece in enumerate(pieces) if plain_form(piece.text) == "'" and any(piece[1:])}
-        for at in sorted(places, reverse=True):
+        output = paired_marks(pieces)
+        self._marks, matched = {mark.place: mark for mark in source}, match_marks(source, output)
+        for own, mark in matched.items():
+            if mark:
+                words[own.place].origin, words[own.place].likeness = mark.place, 1
+                self._placed.add(mark.place)
+        spare = {mark.place for mark in output}
+        if any(plain_mark(texts[place]) == "'" for place in self._marks.keys() - self._placed):
+            # Without its partner, a single quote passes for an apostrophe.
+            spare |= {at for at, piece in enumerate(pieces) if plain_mark(piece.text) == "'" and any(piece[1:])}
+        for at in sorted(spare - {mark.place for mark in matched}, reverse=True):
             dropped = words.pop(at)
+            if [word.text for word in words[at - 1 : at + 1]] == [".", "."]:
+                words.pop(at)
             for word in words[at : at + 1]:
                 word.spaced = word.spaced or (dropped.spaced and word.text not in _CLOSES)
 
@@ -169,7 +170,7 @@ class Output:
         written = "".join(word.text for word in words[start:])
         if not start or (wanted == "." and marks[0].shown):
             return
-        if masked.is_label and written in _STOPS:
+        if masked.is_label:
             del words[start:]
         elif ending and written not in (ending, _OWN_QUESTION_MARKS.get(self._lang) if wanted == "?" else None):
             text = ending if ending == "…" else wanted.translate(_WIDE) if _UNSPACED.match(written) else wanted
@@ -188,18 +189,44 @@ class Output:
         """Put each span that the model did not place beside the translation of its neighbour, in the source's order."""
         least = 0
         for place in self._missing():
+            if place in self._marks:
+                self._insert_mark(self._marks[place])
+                continue
             token = self._tokens[place]
-            at = min(max(self._gap_for(place), least), len(self._words))
-            if not self._is_decoration(place):
-                self.guessed += (token.text,)
+            at = max(self._gap_for(place), least)
             touches_left, touches_right = self._touches(place)
             self._words.insert(at, _Word(token.text, not touches_left, place, 1, fixed=True))
-            if self._is_decoration(place) and at + 1 < len(self._words):
+            if token.kind is not Kind.DECORATION:
+                self.guessed += (token.text,)
+            elif at + 1 < len(self._words):
                 after = self._words[at + 1]
                 after.spaced = not touches_right and (after.spaced or not at or after.text not in _CLOSES)
             self._placed.add(place)
-            # A pair holds at least one word.
-            least = at + 1 + (place in self._marks and self._marks[place].opens)
+            least = at + 1
+
+    def _insert_mark(self, mark: Mark) -> None:
+        """Put in a bracket or a quote that the model lost: in order with the others, and round at least one word."""
+        words = self._words
+        others = [(at, self._marks[word.origin]) for at, word in enumerate(words) if word.origin in self._marks]
+        others = [
+            (at, other) for at, other in others if other.is_quote == mark.is_quote and not words[at].text.isalnum()
+        ]
+        before = max((at for at, other in others if other.place < mark.place), default=-1)
+        after = min((at for at, other in others if other.place > mark.place), default=len(words))
+        last_word = len(words) - 1 - count_final_marks([word.text for word in words])
+        if mark.opens:
+            at = max(min(self._gap_for(mark.place), after - 1, last_word), before + 1)
+        else:
+            at = min(max(self._gap_for(mark.place), before + 2), after)
+        # The source's curly quotes may be wrong for the target, but plain ones never are.
+        text = plain_mark(self._tokens[mark.place].text)
+        for other in words[after : after + 1] if mark.opens else words[max(before, 0) : before + 1]:
+            text = partner(other.text, not mark.opens) or text
+        following = words[at] if at < len(words) else _Word("", False)
+        spaced_script = not _UNSPACED.match(following.text)
+        words.insert(at, _Word(text, mark.opens and (following.spaced or spaced_script), mark.place, 1))
+        following.spaced = not mark.opens and (following.spaced or (following.text.isalnum() and spaced_script))
+        self._placed.add(mark.place)
 
     def _touches(self, place: int) -> tuple[bool, bool]:
         """Return whether the token has no space before it, and whether it has none before a word after it."""
@@ -230,7 +257,9 @@ class Output:
 
     def _spaced(self, before: _Word, word: _Word) -> bool:
         """Return whether a space parts two words. Nothing may stick to a span that would read as a part of it."""
-        left, right = (each.fixed and not self._is_decoration(each.origin or 0) for each in (before, word))
+        left, right = (
+            each.fixed and self._tokens[each.origin or 0].kind is not Kind.DECORATION for each in (before, word)
+        )
         if word.spaced or not (left or right):
             return word.spaced
         if before.fixed and word.fixed:
