@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ..inline import Role, Text
 from .markup.items import Item, names
 from .markup.passages import Spelling, escape, legal
-from .markup.splicing import Slot
 from .markup.xml_items import XML_TEXT, root_of
+from .splicing import Slot
 
 _LISTS = names("string-array plurals")
 # A quote that is not escaped is no part of the string.

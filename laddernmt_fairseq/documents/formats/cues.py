@@ -7,8 +7,8 @@ from functools import partial
 
 from ..document import Document
 from ..inline import Code, Role, Text, written
-from .splicing import Embedded, Markup, Unit, cut, fixed
 from .tags import Tags, decode_entities
+from .units import Markup, Unit, cut, fixed
 from .wrapping import LineBreak, evenly
 
 # The longest line that guides for subtitlers allow.
@@ -38,7 +38,7 @@ def read(cue: str, entities: dict[str, str], escape: Callable[[str], str] = str)
 
     # A cue of several lines has no room for one more.
     wrap = partial(evenly, widest=LINE_WIDTH if "\n" not in cue else math.inf)
-    return Embedded(cue, Unit(text, render, wrap, times))
+    return Unit(text, render, wrap, times)
 
 
 def _text(cue: str) -> Text:

@@ -8,7 +8,7 @@ from functools import partial
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import message
-from .splicing import Embedded, constant, line_at, spliced
+from .splicing import Spliced, embedded, line_at, replacement
 
 MAX_DEPTH = 200
 _TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<colon>\s*:)?|[\[\]{}]')
@@ -41,15 +41,15 @@ def read(source: str, direction: Direction) -> Document:
     except RecursionError:
         has_notes = False  # The search for its values refuses it, and knows the line.
     only_ascii = source.isascii() and not all(_decoded(escape).isascii() for escape in _escapes(source))
-    parts = []
+    slots = []
     for keys, found in _values(source):
         value, key = json.loads(found[0]), keys[-1] if keys else ""
         if keys == ["@@locale"]:
-            parts.append((*found.span(), constant(json.dumps(direction.target.replace("-", "_")))))
+            slots.append(replacement(*found.span(), json.dumps(direction.target.replace("-", "_"))))
         elif (not has_notes or (len(keys) == 2 and key in _MESSAGE_KEYS)) and _is_prose(keys, value):
             quote = partial(_quoted, like=found[0], only_ascii=only_ascii)
-            parts.append((*found.span(), Embedded(found[0], message.read(value, direction), quote)))
-    return spliced(source, parts)
+            slots.append(embedded(*found.span(), message.read(value, direction), quote))
+    return Spliced(source, slots)
 
 
 def _has_notes(table: object) -> bool:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...direction import Direction
 from ..document import Document
 from ..inline import Code, Role, Text, prose, written
-from .splicing import Markup, Unit, cut, fixed
 from .tags import ELEMENT, ENTITIES, TAG, Tags, decode_entities
+from .units import Markup, Unit, cut, fixed
 from .wrapping import MIN_WIDTH, LineBreak
 
 

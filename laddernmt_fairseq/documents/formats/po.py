@@ -18,7 +18,7 @@ from ...text.languages import Language, code_of_name, matching_codes
 from ..document import Document, Malformed
 from . import message
 from .message import Syntax
-from .splicing import Composite, constant, line_at, spliced
+from .splicing import Composite, Spliced, embedded, line_at, replacement
 
 DECLARATION = re.compile(r'^msgid ""\s+msgstr (?:".*\n){0,40}?".*?charset=(?!CHARSET)([\w.:-]+)', re.M)
 _STRING = re.compile(r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)"')
@@ -93,19 +93,20 @@ def read(source: str, direction: Direction) -> Document:
     is_template = not _names_target(source, header, direction)
     new = _completed(old, direction.target, is_template, any("msgid_plural" in entry.fields for entry in entries))
     plurals = _plurals(new) or _Plurals(2, 0, True)
-    parts = [] if header or not entries else [(0, 0, constant(f'msgid ""\nmsgstr {_quoted(new)}\n\n'))]
+    slots = [] if header or not entries else [replacement(0, 0, f'msgid ""\nmsgstr {_quoted(new)}\n\n')]
     for entry in entries:
         if entry is header and new != old:
             # A template's header is fuzzy until a language is filled in, and tools pass over such a catalogue.
             if is_template and entry.flag_names == ["fuzzy"]:
-                parts.append((entry.flags.start, source.index("\n", entry.flags.end) + 1, constant("")))
-            parts.append((entry.forms[0].start, entry.forms[0].end, constant(f"msgstr {_quoted(new)}")))
+                slots.append(replacement(entry.flags.start, source.index("\n", entry.flags.end) + 1, ""))
+            slots.append(replacement(entry.forms[0].start, entry.forms[0].end, f"msgstr {_quoted(new)}"))
         elif entry.fields["msgid"].value and not all(form.value for form in entry.forms):
             if "fuzzy" not in entry.flag_names:
                 flags = f"#, fuzzy,{entry.flags.value[2:]}".rstrip(", ") if entry.flags.value else "#, fuzzy\n"
-                parts.append((entry.flags.start, entry.flags.end, constant(flags)))
-            parts.append((entry.forms[0].start, entry.forms[-1].end, _filled(entry, plurals, direction)))
-    return spliced(source, parts)
+                slots.append(replacement(entry.flags.start, entry.flags.end, flags))
+            filled = _filled(entry, plurals, direction)
+            slots.append(embedded(entry.forms[0].start, entry.forms[-1].end, filled, always=True))
+    return Spliced(source, slots)
 
 
 def _entries(source: str) -> Iterator[_Entry]:

@@ -5,7 +5,7 @@ import re
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import cues
-from .splicing import line_at, spliced
+from .splicing import Spliced, embedded, line_at
 
 _TIME = r"-?\d+:\d\d?:\d\d?(?:[,.:]\d{1,4})?"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}(?:\s.*)?")
@@ -19,7 +19,7 @@ def read(source: str, direction: Direction) -> Document:
     if before := re.search(r"\S", source[: heads[0].start()] if heads else source):
         cause = "SRT starts with a cue's number, and then its times, as in 00:00:01,000 --> 00:00:03,500"
         raise Malformed(line_at(source, before.start()), cause)
-    parts = []
+    slots = []
     for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(source)], strict=False):
         if not _TIMING.fullmatch(head["timing"]):
             raise Malformed(line_at(source, head.end()), "these are not times such as 00:00:01,000 --> 00:00:03,500")
@@ -28,8 +28,8 @@ def read(source: str, direction: Direction) -> Document:
             raise Malformed(line_at(source, head.end() + lost.end()) + 1, "a cue has no times after its number")
         cue = lines.lstrip()
         end = head.end() + len(lines)
-        parts.append((end - len(cue), end, cues.read(cue, {}, _escaped)))
-    return spliced(source, parts)
+        slots.append(embedded(end - len(cue), end, cues.read(cue, {}, _escaped)))
+    return Spliced(source, slots)
 
 
 def _escaped(words: str) -> str:

@@ -6,7 +6,7 @@ from html import unescape
 from ...direction import Direction
 from ..inline import Code, Role, Text, joined, prose
 from . import html
-from .splicing import Markup, cut
+from .units import Markup, cut
 
 TAG = r"</?\w[\w:.-]{0,60}(?:\s[^<>=]{1,100}=[^<>]{0,2000})?\s?/?>"
 # A whole element that holds code, is marked as not to be translated, is empty, or is a short index.

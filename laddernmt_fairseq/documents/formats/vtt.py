@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...direction import Direction
 from ..document import Document, Malformed
 from . import cues
-from .splicing import constant, line_at, spliced
+from .splicing import Slot, Spliced, embedded, line_at, replacement
 from .tags import ENTITIES
 
 _TIME = r"(?:\d+:)?\d\d:\d\d\.\d{3}"
@@ -24,14 +24,14 @@ _LANGUAGE = re.compile(r"^Language:[ \t]*(\S+)", re.M)
 
 def read(source: str, direction: Direction) -> Document:
     """Read subtitles. Notes, styles and regions stay as they are."""
-    return spliced(source, _parts(source, direction))
+    return Spliced(source, _slots(source, direction))
 
 
-def _parts(source: str, direction: Direction) -> Iterator[tuple[int, int, Document]]:
+def _slots(source: str, direction: Direction) -> Iterator[Slot]:
     if not (header := _HEADER.match(source)):
         raise Malformed(1, "WebVTT starts with the line WEBVTT")
     if language := _LANGUAGE.search(source, 0, header.end()):
-        yield *language.span(1), constant(direction.target.replace("_", "-"))
+        yield replacement(*language.span(1), direction.target.replace("_", "-"))
     for block in _BLOCK.finditer(source, header.end()):
         if block["other"]:
             raise Malformed(line_at(source, block.start()), "this is neither a cue with its times, nor a NOTE")
@@ -40,4 +40,4 @@ def _parts(source: str, direction: Direction) -> Iterator[tuple[int, int, Docume
             raise Malformed(line_at(source, block.start("timing")), cause)
         if cue := (block["cue"] or "").strip():
             start = source.index(cue, block.start("cue"))
-            yield start, start + len(cue), cues.read(cue, ENTITIES)
+            yield embedded(start, start + len(cue), cues.read(cue, ENTITIES))

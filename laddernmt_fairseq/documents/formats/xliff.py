@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 
 from ...direction import Direction
 from ...text.xml_units import DECLARATION
@@ -13,8 +12,8 @@ from ..inline import Role
 from .markup.items import SPACES, Item, fold, fold_untranslated, names, set_attribute, spread_blocks
 from .markup.passages import passages
 from .markup.scopes import Scopes, are_languages, is_language, is_source, language_tag
-from .markup.splicing import Slot, Spliced, embedded
 from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, root_of
+from .splicing import Slot, Spliced, embedded, line_at
 
 __all__ = ["DECLARATION", "read"]
 
@@ -41,7 +40,7 @@ _INDENT = re.compile(r"\r?\n[ \t]*\Z")
 def read(source: str, direction: Direction) -> Spliced:
     items = find_items(source)
     if local_name(root := root_of(items)) != "xliff":
-        raise Malformed(_line(source, root), f"this is not XLIFF: its root is <{root.name}>")
+        raise Malformed(line_at(source, root.start), f"this is not XLIFF: its root is <{root.name}>")
     return Spliced(source, _Job(source, items, root, direction).slots())
 
 
@@ -74,7 +73,8 @@ class _Job:
         for name, direction in (source, self._direction), (target, self._direction.reverse):
             if is_language(code := tag.get(name)) and are_languages(direction) and not is_source(code, direction):
                 wanted = "from {} to {}".format(*self._direction)
-                raise Malformed(_line(self._source, tag), f'{name} is "{code}", but this is a translation {wanted}')
+                cause = f'{name} is "{code}", but this is a translation {wanted}'
+                raise Malformed(line_at(self._source, tag.start), cause)
         if not tag.get(target):
             yield set_attribute(self._source, tag, target, language_tag(self._direction.target))
 
@@ -111,15 +111,17 @@ class _Job:
         )
         indent = _INDENT.search(self._source, max(0, original.start - 200), original.start)
         name = f"{self._prefix}target"
-        wrap = partial(_between, f"{indent[0] if indent else ''}<{name}{written}>", f"</{name}>")
-        return embedded(original.stop, original.stop, self._translation(original), wrap)
+        start = f"{indent[0] if indent else ''}<{name}{written}>"
+        return self._put(original.stop, original.stop, original, start, f"</{name}>")
 
     def _filled(self, element: Item, original: Item) -> Slot:
         """Return the slot that gives an element the translation of another as its content."""
         if element.role is Role.START:
-            return embedded(element.end, self._content_end(element), self._translation(original))
-        wrap = partial(_between, ">", f"</{self._prefix}{element.name}>")
-        return embedded(element.end - len("/>"), element.end, self._translation(original), wrap)
+            return self._put(element.end, self._content_end(element), original)
+        return self._put(element.end - len("/>"), element.end, original, ">", f"</{self._prefix}{element.name}>")
+
+    def _put(self, start: int, end: int, original: Item, before: str = "", after: str = "") -> Slot:
+        return embedded(start, end, self._translation(original), lambda content: before + content + after, always=True)
 
     def _translation(self, original: Item) -> Spliced:
         """Return the content of a source as a document."""
@@ -195,11 +197,3 @@ def _is_locked(tag: Item) -> bool:
     """Return whether a unit is approved, or locked by an attribute of some tool's own, such as `mq:locked`."""
     locks = (each.value for name, each in tag.attributes.items() if name.rpartition(":")[2] in ("approved", "locked"))
     return any(value in ("yes", "true", "locked") for value in locks)
-
-
-def _between(before: str, after: str, content: str) -> str:
-    return before + content + after
-
-
-def _line(source: str, item: Item) -> int:
-    return source.count("\n", 0, item.start) + 1

@@ -11,8 +11,8 @@ from . import android, xliff
 from .markup.items import Item, fold, fold_untranslated, names, spread_blocks
 from .markup.passages import passages
 from .markup.scopes import Scopes
-from .markup.splicing import Slot, Spliced
 from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, root_of
+from .splicing import Slot, Spliced
 
 __all__ = ["DECLARATION", "read"]
 

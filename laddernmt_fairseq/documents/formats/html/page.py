@@ -11,7 +11,7 @@ from ...inline import Role, prose
 from ..markup.items import Attribute, Item, fold, fold_untranslated, names, nest, pair, set_attribute, spread_blocks
 from ..markup.passages import Spelling, escape, passages
 from ..markup.scopes import Scopes, are_languages
-from ..markup.splicing import Slot, Spliced
+from ..splicing import Slot, Spliced
 from .templates import TEMPLATE, Templates
 from .tokens import BLOCKS, INLINE, RAW_TEXT, TAG_CODES, VERBATIM, VOID, character_data, find_items
 

@@ -13,13 +13,13 @@ from markdown_it.token import Token
 from ....direction import Direction
 from ...document import Document, Malformed
 from .. import html
-from ..splicing import Composite, Embedded, Unit, line_at, spliced
+from ..splicing import Composite, Slot, Spliced, embedded, line_at
+from ..units import Unit
 from .parser import MAX_NESTING, Context, parse_blocks
 from .reading import read_inline, with_title
 from .writing import write_inline
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t\r]*\n(?![ \t\r]*\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t\r]*$", re.M)
-_Part = tuple[int, int, Document]
 
 
 def read(source: str, direction: Direction) -> Document:
@@ -29,7 +29,7 @@ def read(source: str, direction: Direction) -> Document:
     front_matter = _FRONT_MATTER.match(source)
     lines = _Lines(source, front_matter.end() if front_matter else 0)
     context = Context(direction, {})
-    return spliced(source, _parts(parse_blocks("\n".join(lines.texts), context.env), lines, context))
+    return Spliced(source, _slots(parse_blocks("\n".join(lines.texts), context.env), lines, context))
 
 
 class _Lines:
@@ -57,7 +57,7 @@ class _Lines:
         return start, end, "\n".join(pieces), prefix or ""
 
 
-def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Part]:
+def _slots(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[Slot]:
     reached = 0
     for parent, token in zip([Token("", "", 0), *tokens], tokens, strict=False):
         if not token.map:
@@ -69,14 +69,14 @@ def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Pa
             start, last = lines.starts[first], token.map[1] - 1
             end = lines.starts[last] + len(lines.texts[last])
             if title := with_title(lines.source[start:end], token.meta["title"]):
-                yield start, end, title
+                yield embedded(start, end, title)
         elif token.type == "inline" and parent.tag in ("td", "th"):
             raw = token.content.replace("|", "\\|")
             start = lines.source.index(raw, max(reached, lines.starts[first]))
             reached = start + len(raw)
             # A cell's text is as free as a heading's, unless it starts the line.
             frame = "# {}" if "|" in lines.source[max(lines.starts[first], start - 1000) : start] else "{}"
-            yield start, reached, Embedded(raw, _unit(token.content, frame, context), _cell)
+            yield embedded(start, reached, _unit(token.content, frame, context), _cell)
         elif token.type in ("inline", "html_block") and token.content.strip() and not _is_program(token):
             start, end, content, prefix = lines.block(first, token.content)
             if token.type == "html_block":
@@ -84,7 +84,7 @@ def _parts(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[_Pa
             else:
                 frame = "{}" if parent.tag == "p" else "# {}" if "#" in parent.markup else "{}\n" + parent.markup * 3
                 part = _unit(content, frame, context)
-            yield start, end, Embedded(lines.source[start:end], part, partial(_indented, prefix=prefix))
+            yield embedded(start, end, part, partial(_indented, prefix=prefix))
 
 
 def _is_program(token: Token) -> bool:

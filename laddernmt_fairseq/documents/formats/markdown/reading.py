@@ -10,8 +10,9 @@ from markdown_it.token import Token
 
 from ...document import Document
 from ...inline import Code, Role, Text, joined, prose, written
-from ..splicing import Composite, Embedded, Markup, Unit, constant, fixed, spliced
+from ..splicing import Composite, Spliced, embedded
 from ..tags import Tags
+from ..units import Markup, Unit, fixed
 from ..wrapping import LineBreak
 from .parser import Context, parse_inline
 
@@ -81,7 +82,7 @@ def with_title(target: str, title: str) -> Document | None:
         return None
     special = re.compile(rf"[\\{found[1][0]}{found[1][-1]}]|&(?=#?\w+;)")
     unit = Unit([" ".join(title.split())], lambda text: special.sub(r"\\\g<0>", prose(text)))
-    return spliced(target, [(found.start(1) + 1, found.end(1) - 1, Embedded(found[1][1:-1], unit))])
+    return Spliced(target, [embedded(found.start(1) + 1, found.end(1) - 1, unit)])
 
 
 def _is_escape(token: Token) -> bool:
@@ -107,5 +108,5 @@ def _image(token: Token, tags: Tags) -> Document:
     # Only its plain text is shown, so its emphasis can go.
     text = [part for part in words if not (isinstance(part, Markup) and part.name in EMPHASIS.values())]
     alternative = Unit(text, lambda text: "![" + written(text, escaped))
-    title = with_title(target, str(token.attrGet("title") or "")) or constant(target)
-    return Embedded(token.markup, Composite([alternative, title], "".join))
+    title = with_title(target, str(token.attrGet("title") or "")) or Spliced(target, [])
+    return Spliced(token.markup, [embedded(0, len(token.markup), Composite([alternative, title], "".join))])

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import TypeGuard
 
 from ...inline import Code, Role, Text, joined, prose, written
-from ..splicing import Markup, is_space
 from ..tags import Tags
+from ..units import Markup, is_space
 from ..wrapping import LineBreak
 from .parser import Context, parse_blocks, parse_inline
 from .reading import EMPHASIS, parts

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...inline import Role
-from .splicing import Slot, replacement
+from ..splicing import Slot, replacement
 
 SPACES = " \t\r\n\f"
 # Stands for the characters of a template's tag while the markup round it is parsed.

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...inline import Role, Text, joined
+from ..splicing import Excerpt, Slot
 from .items import SPACES, Item
-from .splicing import Excerpt, Slot
 from .superscripts import fold_superscripts
 
 _SPACES = re.compile(f"[{SPACES}]+")

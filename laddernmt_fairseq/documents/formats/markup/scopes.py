@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ....direction import Direction
 from ....text.languages import Language, closest_code, is_one_language
 from ...inline import Role
+from ..splicing import Slot
 from .items import Item, set_attribute
-from .splicing import Slot
 
 _LANGUAGE_ATTRIBUTES = "xml:lang", "lang"
 # The codes for "undetermined" and "several" say nothing about a text.

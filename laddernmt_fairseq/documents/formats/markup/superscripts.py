@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import regex
 
 from ...inline import Code, Role, Text, prose, written
-from .splicing import Excerpt
+from ..splicing import Excerpt
 
 # Wikipedia's marks, the most ornate, have 11.
 _MOST_PARTS = 24

@@ -9,9 +9,9 @@ from ....direction import Direction
 from ...document import Malformed
 from ...inline import Role
 from .. import html
+from ..splicing import Slot, Spliced, embedded
 from .items import Item, find_attributes, nest
 from .passages import Spelling, escape, legal, passages
-from .splicing import Slot, Spliced, embedded
 
 CDATA = "#cdata"
 _CDATA_START, _CDATA_END = "<![CDATA[", "]]>"
