@@ -31,6 +31,8 @@ FUSED_COPIES = [f"{part}_{kind}" for part in ("in_proj", "out_proj", "fc1", "fc2
 _NUMPY_CORES = ("core", "_core")
 # The ranks that fairseq spawns for GPUs report only the text of their traceback.
 _SPAWNED_MISTAKE = re.compile(rf"^{UserError.__module__}\.UserError: (.*)\s*\Z", re.MULTILINE)
+# The line of an error that says so, in the words of CUDA, of cuBLAS and cuDNN, or of torch on a CPU.
+OUT_OF_MEMORY = re.compile(r"^(?! ).*(?:out of memory|ALLOC_FAILED|can't allocate memory).*", re.MULTILINE)
 
 
 @cache
@@ -50,7 +52,7 @@ def allow_checkpoints() -> None:
 
 
 def show_mistakes_in_one_line() -> None:
-    """Make fairseq's commands print a `UserError` as ours do, with no traceback. Other programs are left alone."""
+    """Make fairseq's commands print a `UserError`, or a lack of memory, in one line. Other programs are left alone."""
     if "fairseq_cli" not in sys.modules:
         return
     stock_hook = sys.excepthook
@@ -60,6 +62,8 @@ def show_mistakes_in_one_line() -> None:
             message = str(error)
         elif isinstance(error, ProcessRaisedException) and (found := _SPAWNED_MISTAKE.search(str(error))):
             message = found[1]
+        elif isinstance(error, (RuntimeError, ProcessRaisedException)) and (found := OUT_OF_MEMORY.search(str(error))):
+            message = f"out of memory: free some, or choose a smaller model or a lower --max-tokens ({found[0]})"
         else:
             return stock_hook(kind, error, traceback)
         sys.stderr.write(f"{Path(sys.argv[0]).name}: error: {message}\n")

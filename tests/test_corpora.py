@@ -391,3 +391,32 @@ def test_outside_translations_report_their_unknown_share_and_are_refused_if_it_i
     stock = shutil.copytree(short, tmp_path / "stock", ignore=shutil.ignore_patterns("*.json", "*.codes"))
     message = refused("distill", stock, "--translations", write("."), "--out", tmp_path / "bad")
     assert "cut it into the same subwords" in message and not (tmp_path / "bad").exists()
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["title_de,title_en", "deName,enName", "value (de),value (en)", "de_at,en_gb", "tgt_de,src_en", "tgt-DE,src-EN"],
+)
+def test_a_heading_may_join_a_code_to_any_word(tmp_path, heading):
+    assert read(saved(tmp_path / "a.csv", sheet([pair[::-1] for pair in PAIRS], above=heading + "\n")))[0] == PAIRS
+
+
+def test_two_such_pairs_of_columns_leave_a_doubt(tmp_path):
+    with pytest.raises(UserError, match=r"en may be the column title_en or body_en; .* --columns"):
+        read(saved(tmp_path / "a.csv", "title_en,body_en,title_de,body_de\nA,Dog,Ein,Hund\n"))
+
+
+@pytest.mark.parametrize("separator, mark", [",;", ",|", ";|", ";,"])
+@pytest.mark.parametrize("first", ["Stay", "Stay{} sit"])
+def test_a_mark_within_quotes_is_no_separator(tmp_path, separator, mark, first):
+    pair = first.format(mark), f"Bleib{mark} sitz"
+    row = separator.join(f'"{cell}"' if mark in cell else cell for cell in pair) + "\n"
+    for rows in 1, 3:
+        assert read(saved(tmp_path / "a.csv", row * rows))[0] == [pair] * rows
+
+
+@pytest.mark.parametrize("lang, count, forms", [("ar", 6, "bd"), ("sl", 4, "ac"), ("de", 2, "ab"), ("xx", 2, "ab")])
+def test_a_catalogue_without_a_plural_rule_gets_its_languages(tmp_path, lang, count, forms):
+    plural = 'msgid "dog"\nmsgid_plural "dogs"' + "".join(f'\nmsgstr[{n}] "{"abcdef"[n]}"' for n in range(count))
+    pairs, _ = read(saved(tmp_path / "a.po", po([plural], f"Language: {lang}\\n")), ("en", lang))
+    assert pairs == [("dog", forms[0]), ("dogs", forms[1])]

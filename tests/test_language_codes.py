@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from laddernmt_fairseq.distillation.prompts import PROMPTS
-from laddernmt_fairseq.text.languages import closest_code
+from laddernmt_fairseq.text.languages import closest_code, matching_codes
 
 CHINESE = "cmn cmn_Hans cmn_Hant lzh lzh_Hans yue yue_Hans yue_Hant"
 
@@ -51,3 +51,20 @@ def test_marians_tokens_say_what_it_writes(stated, codes, target, expected):
     prompt = PROMPTS["marian"](None, tokenizer, "en", target)
     assert (prompt and prompt.prefix) == expected
     assert PROMPTS["marian"](None, tokenizer, "fr", target) is None
+
+
+@pytest.mark.parametrize(
+    ("stated", "source", "is_taken"),
+    [("zho", "yue", True), ("ara", "arz", True), ("nor", "nn", True), ("zho", "ja", False), ("yue", "zh", False)],
+)
+def test_marian_reads_each_member_of_its_macrolanguage(stated, source, is_taken):
+    tokenizer = SimpleNamespace(source_lang=stated, target_lang="eng", get_vocab=list)
+    assert bool(PROMPTS["marian"](None, tokenizer, source, "en")) == is_taken
+
+
+@pytest.mark.parametrize(
+    ("lang", "codes", "expected"),
+    [("no", "en nb nn", "nb"), ("nb-NO", "en nor", "nor"), ("nb", "no_NO nb_NO", "nb_NO"), ("nn", "no nb", "")],
+)
+def test_norwegian_matches_bokmal_where_nothing_is_closer(lang, codes, expected):
+    assert matching_codes(lang, tuple(codes.split())) == expected.split()

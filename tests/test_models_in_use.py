@@ -1,10 +1,12 @@
 """A loaded model, while its files change, its program exits, or its user presses Ctrl-C."""
 
 import gc
+import mmap
 import os
 import pickle
 import shutil
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -233,3 +235,14 @@ def test_no_batch_begins_after_an_interruption(threads):
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert len(begun) <= threads + 1
+
+
+def test_ctranslate2s_copy_is_not_on_the_heap_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(export_files, "_loaded", WeakValueDictionary())
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    with pytest.raises(UserError, match="set TMPDIR"):
+        Translator.load(STORED / "ctranslate2_model")
+    (tmp_path / "scratch").mkdir()
+    assert_exact_output(translator := Translator.load(STORED / "ctranslate2_model"))
+    assert {type(file.data) for file in export_files._loaded.values()} == {mmap.mmap}, translator
+    assert not any((tmp_path / "scratch").iterdir())

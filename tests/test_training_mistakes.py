@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli.train import main as fairseq_train
@@ -74,3 +75,21 @@ def test_so_do_the_ranks_that_fairseq_spawns_but_a_bug_keeps_its_traceback(monke
     text = f"\n\n-- Process 1 terminated with the following error:\nTraceback (most recent call last):\n{name}: why\n"
     sys.excepthook(ProcessRaisedException, ProcessRaisedException(text, 1, 1), None)
     assert capsys.readouterr().err == ("fairseq-train: error: why\n" if is_mistake else "the whole traceback\n")
+
+
+@pytest.mark.parametrize(
+    "error, cause",
+    [
+        (torch.OutOfMemoryError("CUDA out of memory.\nMore."), "CUDA out of memory."),
+        (ProcessRaisedException("Traceback:\nRuntimeError: ALLOC_FAILED\n", 1, 1), "RuntimeError: ALLOC_FAILED"),
+        (ProcessRaisedException("Traceback:\n  say('out of memory')\nKeyError: 1\n", 1, 1), None),
+    ],
+)
+def test_a_lack_of_memory_outside_the_trainer_gets_one_line_too(monkeypatch, capsys, error, cause):
+    monkeypatch.setattr(sys, "excepthook", lambda *_: None)
+    monkeypatch.setattr(sys, "argv", ["bin/fairseq-validate"])
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    compat.show_mistakes_in_one_line()
+    sys.excepthook(type(error), error, None)
+    shown = capsys.readouterr().err
+    assert shown.startswith("fairseq-validate: error: out of memory: ") == shown.endswith(f"({cause})\n") == bool(cause)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..text.languages import closest_code, is_one_language
+from ..text.languages import closest_code, is_member, is_one_language
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def _names_another(stated: str | None, lang: str) -> bool:
 
 def _marian(config: Any, tokenizer: Any, source: str, target: str) -> Prompt | None:
     """The tokeniser names the languages, or groups of them. With several targets, a token like `>>deu<<` picks one."""
-    if _names_another(tokenizer.source_lang, source):
+    if _names_another(tokenizer.source_lang, source) and not is_member(source, tokenizer.source_lang):
         return None
     # The tokens overrule the tokeniser, whose `zho` also stands for `>>yue<<`.
     if tokens := _captured(r">>(.+)<<", tokenizer.get_vocab()):

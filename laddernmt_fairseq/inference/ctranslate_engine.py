@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import mmap
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -38,10 +39,25 @@ def direction_folder(direction: Direction) -> str:
 
 
 class _File:
-    """The bytes of one of CTranslate2's files. A forked child starts its own workers from them."""
+    """A private copy of one of CTranslate2's files, from which each process starts its own workers.
+
+    It has no name, so nothing can change it or leave it behind. It lies on disk, since the workers hold the weights.
+    """
 
     def __init__(self, data: mmap.mmap | bytes) -> None:
-        self.data = bytes(data)
+        with _needing_a_temporary_folder(), tempfile.TemporaryFile() as file:
+            file.write(data)
+            file.flush()
+            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if len(data) else data
+
+
+@contextmanager
+def _needing_a_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "set TMPDIR to a writable folder with room for it"
+        raise UserError(f"a CTranslate2 export is loaded from a temporary copy ({error.strerror}): {advice}") from None
 
 
 class CTranslateModel:
@@ -60,7 +76,7 @@ class CTranslateModel:
             self._source, self._target = (Vocabulary.load(folder, lang) for lang in direction)
         self._require_own_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
-        self._translator = ProcessLocal(partial(_start_workers, self._path, self._files, threads))
+        self._translator = ProcessLocal(partial(_start_workers, self._files, threads))
         self.checksum = manifest.own_digest
 
     def on(self, device: str, half: bool) -> "CTranslateModel":
@@ -97,7 +113,7 @@ class CTranslateModel:
     def _require_own_vocabularies(self) -> None:
         for name in fnmatch.filter(self._files, "*_vocabulary.json"):
             with self._errors_as_user_errors():
-                symbols = json.loads(self._files[name].data)
+                symbols = json.loads(bytes(self._files[name].data))
             vocabulary = self._target if name.startswith("target") else self._source
             require(symbols == vocabulary.symbols, f"{self._path / name} does not match the export's dictionary")
 
@@ -125,14 +141,15 @@ class CTranslateModel:
         return [self._target.to_ids(result.hypotheses[0]) for result in results]
 
 
-def _start_workers(path: Path, files: dict[str, _File], threads: int) -> Any:
+def _start_workers(files: dict[str, _File], threads: int) -> Any:
     """Start a worker for each core. Threads inside each product made even a single sentence slower."""
     import ctranslate2
 
-    contents = {name: file.data for name, file in files.items()}
-    return ctranslate2.Translator(
-        str(path), files=contents, inter_threads=threads, intra_threads=1, max_queued_batches=-1
-    )
+    # CTranslate2 also takes the files' bytes, but would keep a copy of them beside the weights.
+    with _needing_a_temporary_folder(), tempfile.TemporaryDirectory() as folder:
+        for name, file in files.items():
+            Path(folder, name).write_bytes(file.data)
+        return ctranslate2.Translator(folder, inter_threads=threads, intra_threads=1, max_queued_batches=-1)
 
 
 class CTranslateEngine:

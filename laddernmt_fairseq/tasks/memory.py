@@ -5,7 +5,6 @@ others wait for, and the job hangs.
 """
 
 import logging
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import Any
 import torch
 from fairseq.trainer import Trainer
 
+from ..compat import OUT_OF_MEMORY
 from ..errors import require
 from ..optim.clock import exchange_device
 from .samples import Result, Sample
@@ -22,8 +22,6 @@ logger = logging.getLogger(__name__)
 
 # Training ends once it has skipped this many of so many updates in a row.
 MAX_SKIPS, RECENT_UPDATES = 5, 100
-# In the words of CUDA, of cuBLAS and cuDNN, and of torch on a CPU.
-_OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 # The other backends exchange gradients during the backward pass, so they wait for a rank that has left it.
 _BACKENDS_THAT_CAN_SKIP = ("legacy_ddp", "no_c10d")
 
@@ -67,7 +65,7 @@ class MemoryGuard:
             if not self._has_run_out:
                 result = forward_and_backward()
         except RuntimeError as error:
-            if not _OUT_OF_MEMORY.search(str(error)):
+            if not OUT_OF_MEMORY.search(str(error)):
                 raise
             logger.warning("%s", str(error).partition("\n")[0])
             if not self._can_skip:
@@ -113,7 +111,7 @@ def _ending_if_out_of_memory(explain: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        require(not _OUT_OF_MEMORY.search(str(error)), f"out of memory {explain()}")
+        require(not OUT_OF_MEMORY.search(str(error)), f"out of memory {explain()}")
         raise
 
 

@@ -34,7 +34,7 @@ _WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{M}]+")
 _PROSE = re.compile(r"\w{4}[.!?]\Z|\t")
 _REMARK, _MARKS = re.compile(r"\(.*\)\s*$"), " _-:/()[]"
 # With a script or a region. `en_id` is none.
-_CODE = re.compile(r"[a-zA-Z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:-[a-zA-Z]{2}|_[A-Z]{2}|[-_]\d{3})?")
+_CODE = re.compile(r"[a-zA-Z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:(?!_id)[-_][a-zA-Z]{2}|[-_]\d{3})?")
 _CHECKED_ROWS, _MIN_COMPARED_ROWS, _MAX_COMPARED_COLUMNS = 1000, 20, 12
 _ADDRESS_OR_ID = re.compile(r"(?=.*(?:[\d_/@]|\w\.\w))[!-~]+|true|false|nan|null", re.IGNORECASE)
 
@@ -57,8 +57,8 @@ def find_columns(names: Sequence[str], langs: list[str], wanted: Wanted, path: P
 def named_columns(names: Sequence[str], langs: list[str]) -> list[list[int]]:
     """Return each language's places if these names are a heading, or else nothing.
 
-    The surest way to name both counts: by language, as source and target, by a language's name among other words, or
-    one by language where only one column is left for the other.
+    The surest way to name both counts: by language, as source and target, by a language's name among other words, by
+    its code in names that are otherwise the same, or one by language where only one column is left for the other.
     """
     codes = [_code(name, langs) for name in names]
     by_language = _places(codes, langs)
@@ -68,7 +68,7 @@ def named_columns(names: Sequence[str], langs: list[str]) -> list[list[int]]:
     by_mention = [sure or loose for sure, loose in zip(by_language, mentioned, strict=True)]
     left = [place for place, name in enumerate(names) if not codes[place] and _only_says_text(name)]
     by_elimination = [found or left for found in by_language] if any(by_language) and len(left) == 1 else [[], []]
-    ways = by_language, by_role, by_mention, by_elimination
+    ways = by_language, by_role, by_mention, _places_by_affix(names, langs), by_elimination
     return next((places for places in ways if all(places) and places[0] != places[1]), [])
 
 
@@ -117,6 +117,22 @@ def _places(codes: list[str], langs: list[str]) -> list[list[int]]:
     return [[place for place, code in enumerate(codes) if code in found] for found in matches]
 
 
+def _places_by_affix(names: Sequence[str], langs: list[str]) -> list[list[int]]:
+    """Return each language's places among names that differ only in its code, as `title_de` and `title_en`."""
+    stems = [[_stem(name, lang) for name in names] for lang in langs]
+    shared = {stem for stem in stems[0] if stem and stem in stems[1] and _NOTE_WORDS.isdisjoint(stem)}
+    return [[place for place, stem in enumerate(side) if stem in shared] for side in stems]
+
+
+def _stem(name: str, lang: str) -> tuple[str, ...]:
+    """Return a name's other words if its first or last is the language's code, or else none."""
+    words = tuple(_words(name))
+    for affix, rest in (words[:1], words[1:]), (words[-1:], words[:-1]):
+        if matching_codes(lang, affix):
+            return rest
+    return ()
+
+
 def _words(name: str) -> list[str]:
     """Return the words of `English text`, `text_en` or `englishText`, or none if this is too long for a heading."""
     return [word.casefold() for word in _WORD.findall(name)] if len(name) < _MAX_NAME_CHARACTERS else []
@@ -136,7 +152,8 @@ def _code(name: str, langs: list[str]) -> str:
         return ""
     rest = _WORD.sub(lambda word: "" if word[0].casefold() in _TEXT_WORDS else word[0], name)
     for bare in name.strip(), _REMARK.sub("", rest).strip(_MARKS), rest.strip(_MARKS):
-        if _CODE.fullmatch(bare) and not _only_says_text(bare) or bare.casefold() in map(str.casefold, langs):
+        is_code = _CODE.fullmatch(bare) and _TEXT_WORDS.isdisjoint(_words(bare))
+        if is_code or bare.casefold() in map(str.casefold, langs):
             return bare
         if code := code_of_name(bare, langs):
             return code

@@ -23,6 +23,15 @@ _UNSPACED_SCRIPTS |= {"tavt", "java", "bali"}
 _UNSPACED_LETTER = r"\p{Line_Break=SA}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Yi}\p{Javanese}\p{Balinese}"
 # OPUS has codes of its own for a few regions and scripts.
 _OPUS_CODES = {"pob": "pt_BR", "pb": "pt_BR", "zhs": "zh_Hans", "zht": "zh_Hant"}
+# Norwegian is mostly written as Bokmål, and each has a code.
+_NEAR_SYNONYMS = {"no": "nb", "nb": "no"}
+# The members of the macrolanguages by which OPUS names its models.
+_MEMBERS = {
+    "zh": _CHINESE,
+    "ar": {"acm", "aeb", "afb", "ajp", "apc", "arq", "ars", "ary", "arz", "ayl", "shu"},
+    "ms": {"id", "min", "zlm"},
+    "no": {"nb", "nn"},
+}
 
 
 def require_language_pair(langs: list[str]) -> None:
@@ -85,7 +94,10 @@ def matching_codes(lang: str, codes: tuple[str, ...]) -> list[str]:
     codes = tuple(dict.fromkeys(codes))
     if same := [code for code in codes if subtags(code) == subtags(lang)]:
         return same
-    return [code for code in codes if _agree(Language.of(lang), Language.of(code))]
+    wanted = Language.of(lang)
+    synonym = wanted._replace(language=_NEAR_SYNONYMS.get(wanted.language, wanted.language))
+    agreeing = ([code for code in codes if _agree(each, Language.of(code))] for each in (wanted, synonym))
+    return next(filter(None, agreeing), [])
 
 
 def _agree(first: Language, second: Language) -> bool:
@@ -100,8 +112,7 @@ def closest_code(lang: str, codes: Iterable[str]) -> str | None:
     """Return the one of a model's `codes` that best serves this language, such as `zho_Hant` for `zh-TW`."""
     wanted = Language.of(lang)
     usual = wanted.likely() or wanted
-    # Norwegian is mostly written as Bokmål, and each has a code.
-    languages = {"no", "nb"} if wanted.language in ("no", "nb") else {wanted.language}
+    languages = {wanted.language, _NEAR_SYNONYMS.get(wanted.language)}
 
     def fit(code: str) -> tuple[bool, ...]:
         found = Language.of(code)
@@ -118,6 +129,11 @@ def closest_code(lang: str, codes: Iterable[str]) -> str | None:
         )
 
     return max((code for code in codes if Language.of(code).language in languages), key=fit, default=None)
+
+
+def is_member(lang: str, macrolanguage: str) -> bool:
+    """Tell whether a language is one of those that a wider code stands for, as `yue` is of `zho`."""
+    return Language.of(lang).language in _MEMBERS.get(Language.of(macrolanguage).language, ())
 
 
 def is_one_language(code: str) -> bool:

@@ -113,7 +113,12 @@ def _find_separator(path: Path, langs: list[str], encoding: str | None, wanted: 
         separator: max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
         for separator, rows in samples.items()
     }
-    best = max(_SEPARATORS, key=even_rows.__getitem__)
+    # A mark within quotes is no separator, and to split there parts the two quotes.
+    parted = {
+        separator: sum(cell.count('"') % 2 for _, cells in rows for cell in cells)
+        for separator, rows in samples.items()
+    }
+    best = max(_SEPARATORS, key=lambda separator: (even_rows[separator], -parted[separator]))
     if ending(path) == ".csv":
         return best if even_rows[best] else ","
     # Any other file must be regular throughout, or else the sentences of one language would be cut at their commas.

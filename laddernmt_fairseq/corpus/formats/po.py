@@ -4,10 +4,13 @@ import gettext
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from babel import UnknownLocaleError
 from babel.messages import Catalog
+from babel.messages.plurals import get_plural
 from babel.messages.pofile import PoFileError, read_po, unescape
 
 from ...errors import UserError, require
@@ -26,8 +29,9 @@ _SINGULAR_AND_PLURAL = 1, 3
 def read_pairs(path: Path, langs: list[str], encoding: str | None, skipped: Counter[str]) -> Iterator[tuple[str, ...]]:
     """Give each finished entry's message and translation, in the order of `langs`. A plural gives two pairs."""
     catalog, header = _read_catalog(path, encoding)
-    order = 1 if _translated_language(path, header.get("language", ""), langs) == langs[1] else -1
-    plural_forms = cache(lambda: _plural_forms(path, header.get("plural-forms", "")))
+    lang = _translated_language(path, header.get("language", ""), langs)
+    order = 1 if lang == langs[1] else -1
+    plural_forms = cache(lambda: _plural_forms(path, header.get("plural-forms", ""), lang))
     for message in catalog:
         if not message.id:
             continue
@@ -77,14 +81,21 @@ def _take_header(lines: list[str]) -> dict[str, str]:
     return {name.strip().lower(): value.strip() for name, _, value in fields}
 
 
-def _plural_forms(path: Path, rule: str) -> list[int]:
-    """Return the places of a message's singular and plural among its translations. A template has no rule yet."""
+def _plural_forms(path: Path, rule: str, lang: str) -> list[int]:
+    """Return the places of a message's singular and plural among its translations."""
     found = _FORMULA.search(rule)
-    formula = found[1] if found and found[1].strip() != "EXPRESSION" else "n != 1"
+    formula = found[1] if found and found[1].strip() != "EXPRESSION" else _usual_formula(lang)
     try:
         return list(map(gettext.c2py(formula), _SINGULAR_AND_PLURAL))
     except (ValueError, SyntaxError, ArithmeticError):
         raise UserError(f"{path}: the header's Plural-Forms has no valid formula; check it with msgfmt") from None
+
+
+def _usual_formula(lang: str) -> str:
+    """Return a language's plural rule, for a header that is missing or is still the template's."""
+    with suppress(UnknownLocaleError, ValueError):
+        return get_plural(Language.of(lang).language).plural_expr
+    return "n != 1"
 
 
 def _translated_language(path: Path, stated: str, langs: list[str]) -> str:
