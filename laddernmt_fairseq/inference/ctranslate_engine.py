@@ -5,7 +5,7 @@ import json
 import mmap
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
@@ -48,7 +48,12 @@ class _File:
         with _needing_a_temporary_folder(), tempfile.TemporaryFile() as file:
             file.write(data)
             file.flush()
-            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if len(data) else data
+            self.data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if len(data) else data
+
+    def copy_to(self, path: Path) -> None:
+        path.write_bytes(self.data)
+        with suppress(AttributeError):  # Give back the pages that were read, where the system can.
+            self.data.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager
@@ -148,7 +153,7 @@ def _start_workers(files: dict[str, _File], threads: int) -> Any:
     # CTranslate2 also takes the files' bytes, but would keep a copy of them beside the weights.
     with _needing_a_temporary_folder(), tempfile.TemporaryDirectory() as folder:
         for name, file in files.items():
-            Path(folder, name).write_bytes(file.data)
+            file.copy_to(Path(folder, name))
         return ctranslate2.Translator(folder, inter_threads=threads, intra_threads=1, max_queued_batches=-1)
 
 
