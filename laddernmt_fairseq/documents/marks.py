@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from .spelling import plain_form
 
+# No space follows one of the first, or goes before one of the second. Which way a quote faces depends on the language.
+OPENING_MARKS, CLOSING_MARKS = set("([\"'“„‚‘«»¿¡"), set(".,;:!?)]\"'“”’«»…")
 _FINAL = set(".,;:!?")
 _DOUBLE_QUOTES = set('"「」『』')
-_PAIRS = "„“", "“”", "«»", "»«", "‘’", "‚‘", "「」", "『』", "（）", "()", '""', "''"
+_CLOSING_OF = dict(zip("„“«»‘‚「『（(\"'", "“”»«’‘」』）)\"'", strict=True))
+_OPENING_OF = {closing: opening for opening, closing in _CLOSING_OF.items()}
 
 
 class Piece(NamedTuple):
@@ -33,8 +36,10 @@ def plain_mark(text: str) -> str:
 
 def count_final_marks(texts: Sequence[str]) -> int:
     """Return how many of a sentence's last pieces are stops, commas and the like."""
-    others = (count for count, text in enumerate(reversed(texts)) if not text or set(plain_form(text)) - _FINAL)
-    return next(others, len(texts))
+    count = 0
+    while count < len(texts) and (text := texts[-1 - count]) and _FINAL.issuperset(plain_form(text)):
+        count += 1
+    return count
 
 
 def paired_marks(pieces: Sequence[Piece]) -> list[Mark]:
@@ -60,11 +65,16 @@ def paired_marks(pieces: Sequence[Piece]) -> list[Mark]:
 
 
 def match_marks(source: Sequence[Mark], output: Sequence[Mark]) -> dict[Mark, Mark | None]:
-    """Return the source's mark for each of an output's marks that may stay. Whole pairs of a new kind have none."""
+    """Return the marks of an output that may stay, each with the source's mark that it stands for.
+
+    If the source has no quotes, whole pairs that the model adds stay, and stand for none. So do brackets.
+    """
     matched: dict[Mark, Mark | None] = {}
     for is_quote in False, True:
-        wanted, found = ([mark for mark in marks if mark.is_quote == is_quote] for marks in (source, output))
-        if not wanted and [mark.opens for mark in found] == [True, False] * (len(found) // 2):
+        wanted = [mark for mark in source if mark.is_quote == is_quote]
+        found = [mark for mark in output if mark.is_quote == is_quote]
+        are_whole_pairs = [mark.opens for mark in found] == [True, False] * (len(found) // 2)
+        if are_whole_pairs and not wanted:
             matched |= dict.fromkeys(found)
         for mark in wanted:
             if own := next((each for each in found if each.opens == mark.opens), None):
@@ -74,4 +84,4 @@ def match_marks(source: Sequence[Mark], output: Sequence[Mark]) -> dict[Mark, Ma
 
 def partner(mark: str, opens: bool) -> str | None:
     """Return the mark that closes one that `opens`, or else the one that opens it."""
-    return next((pair[opens] for pair in _PAIRS if pair[not opens] == mark), None)
+    return (_CLOSING_OF if opens else _OPENING_OF).get(mark)
