@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from types import SimpleNamespace
 
 import pytest
 from mock_model import ENGINES, STORED, mock, one, sentences, stored
@@ -12,6 +13,8 @@ from laddernmt_fairseq.direction import Direction
 from laddernmt_fairseq.documents import glossary
 from laddernmt_fairseq.documents.quantities import Quantities
 from laddernmt_fairseq.documents.spans import find_tokens
+from laddernmt_fairseq.documents.trust import Inspector
+from laddernmt_fairseq.text import detection
 
 
 def localised(text, source="en", target="de"):
@@ -26,6 +29,9 @@ def localised(text, source="en", target="de"):
         ("en", "de", "About 3.5 left. In May 2.5 million came.", "About 3,5 left. In May 2,5 million came."),
         ("en", "de", "Nearly 2.5 tons: 0.5 each.", "Nearly 2,5 tons: 0,5 each."),
         ("en", "de", "1,250", "1.250"),
+        ("en", "de", "In Berlin 2.5 meters fell, at 3.50 dollars.", "In Berlin 2,5 meters fell, at 3,50 dollars."),
+        ("en", "de", "Buy items 1,250 or no 1.5 for EUR 3.50.", "Buy items 1.250 or no 1,5 for EUR 3,50."),
+        ("de", "en", "Es sind 1 000-2 000 oder 2,5 mg/l.", "Es sind 1,000-2,000 oder 2.5 mg/l."),
         ("en", "fr", "It has 1,250.5 of them.", "It has 1\u202f250,5 of them."),
         ("en", "de_CH", "It has 1,250.5 of them.", "It has 1’250.5 of them."),
         ("de", "en", "Es sind 2,125 oder 25 000 oder 1.250,5.", "Es sind 2.125 oder 25,000 oder 1,250.5."),
@@ -42,6 +48,7 @@ def test_a_quantity_gets_the_targets_marks(source, target, text, written):
         ("en", "Get version 2.0, v1.5, 1.2.3, Python 3.11 or Android 4.4 from 10.0.0.1."),
         ("en", "See sections 3.2 and 3.3, Fig. 2.1 and § 4.5."),
         ("en", "Use OpenOffice.org 1.1, or ODF 1.0/1.1."),
+        ("en", "See sections 3.2, 3.3, and 3.4 through 3.6, or No. 1.5, or § 4.5 and 4.6."),
         ("en", "3.2 Methods"),
         ("en", "1.0"),
         ("en", "We met on 12.10.2013 at 7.30, left by 10.45pm or 11.15 p.m., and slept 12:30."),
@@ -56,7 +63,9 @@ def test_other_numbers_keep_their_marks(source, text):
 
 
 @pytest.mark.parametrize(
-    "quantity", ["25 kg", "20\u00a0cm", "25 g", "7 p.m.", "7a.m.", "7 am", "90 km/h", "5 m²", "8 GB", "17 ℃"]
+    "quantity",
+    ["25 kg", "20\u00a0cm", "25 g", "7 p.m.", "7a.m.", "7 am", "90 km/h", "5 m²", "8 GB", "17 ℃"]
+    + ["5 mg/kg", "25-kg", "20 mmHg", '24"', "%d kg", "{n} km/h", "p.m."],
 )
 def test_a_unit_stays_with_its_number(quantity):
     line = f"A dog sees {quantity} over the snow."
@@ -79,7 +88,7 @@ def test_each_of_many_numbers_stays_beside_its_noun(joint):
     assert result.text.count(".") == 1 and result.text.count(",") == line.count(",") and not result.warnings
 
 
-@pytest.mark.parametrize("mark", ["[1]", "[12][13]", "[1, 2]", "[a]", "[^note]", "¹²"])
+@pytest.mark.parametrize("mark", ["[1]", "[12][13]", "[1, 2]", "[a]", "[^note]", "¹²", "[2], [3]"])
 def test_a_footnotes_mark_is_copied_and_ends_no_differently(mark):
     line = f"A dog runs.{mark} A cat sleeps.{mark}"
     assert one(line) == f"Ein Hund rennt.{mark} Ein Katze schläft.{mark}"
@@ -87,11 +96,21 @@ def test_a_footnotes_mark_is_copied_and_ends_no_differently(mark):
     assert one(f"A cat sleeps{mark} over the snow.") == f"Ein Katze schläft{mark} über der Schnee."
 
 
+@pytest.mark.parametrize("end", [".[note 1]", ".[citation needed]", ".12", '."[1]'])
+def test_a_mark_after_the_full_stop_ends_its_sentence(end):
+    quote = '"' * ('"' in end)
+    line = f"A dog says {quote}sleeps{end} A cat runs."
+    assert one(line) == f"Ein Hund sagt {quote}schläft{end} Ein Katze rennt."
+    assert sentences(line) == sentences(f"A dog says {quote}sleeps.{quote} A cat runs.")
+
+
 @pytest.mark.parametrize(
     "lang, line, count",
     [
         ("de", "Ein Hund sieht 25. Ein Katze schläft.", 2),
         ("de", "Ein Hund sieht der 25. Katze.", 1),
+        ("de", "Ein Hund sieht der 100. Katze.", 1),
+        ("de", "Ein Hund rennt bis 25. Der Katze schläft.", 2),
         ("en", "A dog sleeps over 7 p.m. The cat runs.", 2),
         ("en", "A dog sleeps over 7 p.m. Monday.", 1),
     ],
@@ -102,9 +121,30 @@ def test_a_number_may_end_a_sentence(lang, line, count):
 
 
 @pytest.mark.parametrize("garble", ["faithful", "knows only full stops"])
-@pytest.mark.parametrize("end", [":", "…", "...", " …", ";", ",", "?", "?!", " 7 p.m.", " %s:"])
+@pytest.mark.parametrize("end", [":", "…", "...", " …", ";", ",", "?", "?!", " 7 p.m.", " %s:", " -", "—"])
 def test_the_final_marks_stay(end, garble):
     assert one(f"A dog sees the cat over the snow{end}", garble) == f"Ein Hund sieht der Katze über der Schnee{end}"
+
+
+@pytest.mark.parametrize(
+    "line, output, mended",
+    [
+        ('A dog says "snow."', 'Hund "￭ Schnee ￭. ￭" ￭.', 'Hund "Schnee."'),
+        ('A dog says "snow!"', 'Hund "￭ Schnee ￭! ￭" ￭.', 'Hund "Schnee!"'),
+        ('A dog says "snow."', 'Hund "￭ Schnee ￭" ￭.', 'Hund "Schnee".'),
+        ("A dog runs, Dr 5 says.", "Hund 5 ￭, ￭.", "Hund 5."),
+    ],
+)
+def test_a_sentence_ends_only_once(line, output, mended, monkeypatch):
+    monkeypatch.setattr(mock("faithful").pipeline("en").model.engine, "garble", lambda text: output)
+    assert one(line) == mended
+
+
+@pytest.mark.parametrize("shape", ["…{}", "...{}", "{}(s)", "`%s' {} `%s'"])
+def test_marks_that_are_no_grammar_are_copied_unseen(shape):
+    line = shape.format("the dog sees the cat")
+    assert one(line) == shape.format("der Hund sieht der Katze")
+    assert re.fullmatch(r"[\w ]+ ￭\.|[\w ]+", *sentences(line))
 
 
 def test_a_files_text_gets_no_full_stop_that_it_lacks():
@@ -158,6 +198,8 @@ def test_outer_space_and_tabs_stay_and_each_cell_is_alone(shape, sentence):
     [
         ("The &dog", "&Der Hund"),
         ("The s&now", "Der Sch&nee"),
+        ("&1 The dog", "&1 Der Hund"),
+        ("The dog &2", "Der Hund &2"),
         ("The c&at %s", "Der K&atze %s"),
         ("&A dog\tCtrl+O", "&Ein Hund\tCtrl+O"),
         ("A dog && a &cat", "&Ein Hund && ein Katze"),
@@ -250,6 +292,8 @@ def test_a_mapping_of_terms_is_built_once_until_it_changes(monkeypatch):
     "line, garble, warning",
     [
         ("Собака бежит по снегу, а кошка спит.", "faithful", "in another language, not in English"),
+        ("СОБАКА БЕЖИТ ПО СНЕГУ", "faithful", "not in English"),
+        ("UN CHIEN COURT DANS LA NEIGE.", "faithful", "in French, not in English"),
         ("Un chien court dans la neige avec un homme.", "faithful", "in French, not in English"),
         ("Der Hund rennt über der Schnee, der Katze schläft.", "faithful", "in German, not in English"),
         ("The ministry postponed its quarterly audit.", "faithful", "mostly words that the model does not know"),
@@ -264,6 +308,13 @@ def test_a_warning_says_why_a_line_should_not_be_trusted(line, garble, warning):
     (result,) = translator.results([line], "en")
     assert [warning in found for found in result.warnings] == [True] * bool(warning)
     assert translator.pipeline("en").count_doubtful(translator.outcomes([line], "en", {})) == bool(warning)
+
+
+def test_a_line_that_fits_the_vocabulary_needs_no_language_identifier(monkeypatch):
+    monkeypatch.setattr(detection, "other_language", lambda *args: pytest.fail("the identifier was asked"))
+    monkeypatch.setattr(Inspector, "_find_common_words", lambda self: SimpleNamespace(source=set(), target={"over"}))
+    translator = mock.__wrapped__()
+    assert not translator.results(["dog sleeps over snow."], "en")[0].warnings
 
 
 def test_a_copied_line_scores_nothing():

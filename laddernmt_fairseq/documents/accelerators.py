@@ -5,12 +5,14 @@ from collections.abc import Callable
 import regex
 
 from .inline import Text, prose
-from .spans import Kind, find_tokens
+from .spans import Kind, Token, find_tokens
 
 # A longer text is no label of a menu or a button.
 MAX_CHARACTERS = 150
 
-_MARKED_WORD = regex.compile(r"(?P<before>\p{L}*)(?<!&)(?P<mark>&)(?!(?:amp|nbsp|quot|[lg]t)\b)(?P<after>\p{L}+)")
+_MARKED_WORD = regex.compile(
+    r"(?P<before>\p{L}*)(?<!&)(?P<mark>&)(?!(?:amp|nbsp|quot|[lg]t)\b)(?P<after>\p{L}+|(?<!\S&)\d)"
+)
 
 
 def take_accelerator(text: Text, is_word: Callable[[str], bool]) -> tuple[Text, str]:
@@ -32,19 +34,23 @@ def take_accelerator(text: Text, is_word: Callable[[str], bool]) -> tuple[Text, 
 
 def put_accelerator(text: Text, letter: str) -> Text:
     """Mark the same letter in a translation, so that the key stays, or else its first letter."""
-    # A word is better than a span, such as a placeholder, and the start of a word than its middle.
     choices = [
-        (token.kind is not Kind.WORD, char.lower() != letter.lower(), offset > 0, place, token.start + offset, part)
+        (_rank(token, offset, letter), place, token.start + offset, part)
         for place, part in enumerate(text)
         if isinstance(part, str)
         for token in find_tokens(part)
         for offset, char in enumerate(token.text)
-        if char.isalpha()
+        if char.isalpha() or char == letter
     ]
     if not choices:
         return [*text, f"(&{letter})"]
     *_, place, offset, part = min(choices)
     return _with_part(text, place, f"{part[:offset]}&{part[offset:]}")
+
+
+def _rank(token: Token, offset: int, letter: str) -> tuple[bool, bool, bool]:
+    """A word is better than a span such as a placeholder, the same letter than another, and a word's start is best."""
+    return token.kind is not Kind.WORD and letter.isalpha(), token.text[offset].lower() != letter.lower(), offset > 0
 
 
 def _is_accelerator(found: "regex.Match[str]", is_word: Callable[[str], bool]) -> bool:

@@ -4,7 +4,7 @@ from .draft import Draft, Word, is_unspaced
 from .marks import CLOSING_MARKS, Mark, count_final_marks, partner, plain_mark
 from .spans import Kind, Token
 
-# How hard the translation of a neighbour pulls. One that touched the token pulls hardest, and the one before wins a tie.
+# How hard the translation of a neighbour pulls. One that touched the token pulls hardest. The earlier wins a tie.
 _PULL_OF_TOUCHING, _PULL_OF_EARLIER, _PULL_OF_LATER = 3, 1.1, 1
 
 

@@ -64,12 +64,7 @@ class Masker:
         mark may get one.
         """
         capitals = self._spelling.show(tokens)
-        words = len(tokens) - count_final_marks([token.text for token in tokens])
-        for place, token in enumerate(tokens):
-            if token.shown and not self._spelling.knows(token.shown):
-                token.shown = ""
-                if place < words:
-                    token.kind = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN
+        self._hide_unknown(tokens)
         if not any(token.kind is Kind.WORD or token.is_term for token in tokens):
             return []
         whole = self._masked(_merge_spans(line, _with_their_quotes(line, tokens)), capitals, exact_end)
@@ -77,25 +72,36 @@ class Masker:
         parts = [whole]
         if self._stand_ins and len(whole.stand_ins) < len(spans):
             *firsts, last = _split_among(whole.tokens, spans, most=max(len(self._stand_ins) - _SPARE_STAND_INS, 1))
-            parts = [*(self._masked(part, capitals, True) for part in firsts), self._masked(last, capitals, exact_end)]
+            parts = [self._masked(part, capitals, exact_end=True) for part in firsts]
+            parts.append(self._masked(last, capitals, exact_end))
         for part in parts:
-            first, final = part.tokens[0], part.tokens[-1]
-            follows_clause = line[max(first.start - 2, 0) : first.start].strip() in CLAUSE_ENDS
-            part.is_fragment = first.text.islower() and (part.is_label or follows_clause or final.text in CLAUSE_ENDS)
+            part.is_fragment = _is_fragment(line, part)
         return parts
+
+    def _hide_unknown(self, tokens: list[Token]) -> None:
+        """Make a span of a word with a letter that the model never saw, and a decoration of such a mark."""
+        first_final = len(tokens) - count_final_marks([token.text for token in tokens])
+        for place, token in enumerate(tokens):
+            if token.shown and not self._spelling.knows(token.shown):
+                token.shown = ""
+                if place < first_final:  # Final marks are put back in any case.
+                    token.kind = Kind.DECORATION if token.kind is Kind.PUNCTUATION else Kind.SPAN
 
     def _masked(self, tokens: list[Token], capitals: bool, exact_end: bool) -> Masked:
         marks = count_final_marks([token.text if token.kind is Kind.PUNCTUATION else "" for token in tokens])
         masked = self._with_stand_ins(Masked(tokens, capitals, final_marks=marks), failed=())
+        if marks:
+            return masked
         if tokens[-1].kind is Kind.SPAN and tokens[-1].text.endswith("."):
             masked.adds_stop = True  # The dot of "p.m." is also the full stop.
-        elif not marks and len(masked.text.split()) <= LABEL_WORDS and _SPACED_WORD_END.match(masked.text[-1:]):
+        elif len(masked.text.split()) <= LABEL_WORDS and _SPACED_WORD_END.match(masked.text[-1:]):
             # A model that learned from sentences translates a few words better if they look like one that it knows.
             masked.is_label, masked.adds_stop = True, self._spelling.knows(".")
             if tokens[0].kind is Kind.WORD and not capitals:
                 tokens[0].shown = self._spelling.as_one_token(tokens[0].shown)
-        elif not marks:
-            masked.is_label = exact_end and not count_final_marks([token.text for token in tokens[-2:-1]])
+        else:
+            ends_within_quotes = count_final_marks([token.text for token in tokens[-2:-1]]) > 0
+            masked.is_label = exact_end and not ends_within_quotes
         return _write(masked) if masked.adds_stop or masked.is_label else masked
 
     def again(self, masked: Masked, places: Sequence[int]) -> Masked:
@@ -125,6 +131,14 @@ def _whole_numbers(source: Side, target: Side) -> set[str]:
     return {number for number in numbers if number.isdecimal() and source.is_token(number) and target.is_token(number)}
 
 
+def _is_fragment(line: str, part: Masked) -> bool:
+    """Return whether it starts in lower case, and is a label or a clause rather than a careless sentence."""
+    first, last = part.tokens[0], part.tokens[-1]
+    before = line[max(first.start - 2, 0) : first.start].strip()
+    follows_clause = before in CLAUSE_ENDS or line.endswith(("…", "..."), 0, first.start)
+    return first.text.islower() and (part.is_label or follows_clause or last.text in CLAUSE_ENDS)
+
+
 def _split_among(tokens: list[Token], spans: list[int], most: int) -> Iterator[list[Token]]:
     """Cut a sentence into parts with at `most` so many of its `spans`, at the end of a clause where there is one."""
     start = 0
@@ -141,7 +155,7 @@ def _with_their_quotes(line: str, tokens: list[Token]) -> list[Token]:
     merged: list[Token] = []
     for token in tokens:
         merged.append(token)
-        if len(merged) > 2 and merged[-2].kind is Kind.SPAN and not merged[-2].is_term:
+        if len(merged) > 2 and merged[-2].is_copied_span:
             opening, span, closing = merged[-3:]
             touch = opening.end == span.start and span.end == closing.start
             is_quoted_word = span.text.isalnum() and opening.text == '"'  # The model sets such marks as is usual.
@@ -154,8 +168,8 @@ def _merge_spans(line: str, tokens: list[Token]) -> list[Token]:
     """Make one token of neighbouring spans, and of decorations that touch."""
     merged: list[Token] = []
     for token in tokens:
-        first = len(merged) - 1 - (len(merged) > 1 and merged[-1].text in _BETWEEN_SPANS)
-        if merged and all(each.kind is Kind.SPAN and not each.is_term for each in (merged[first], token)):
+        first = -2 if len(merged) > 1 and merged[-1].text in _BETWEEN_SPANS else -1
+        if merged and merged[first].is_copied_span and token.is_copied_span:
             start = merged[first].start
             merged[first:] = [Token(start, token.end, line[start : token.end], Kind.SPAN)]
         elif merged and merged[-1].end == token.start and merged[-1].kind is token.kind is Kind.DECORATION:
@@ -167,19 +181,22 @@ def _merge_spans(line: str, tokens: list[Token]) -> list[Token]:
 
 def _write(masked: Masked) -> Masked:
     """Fill in the text. A stand-in, or the gap of a hidden token, must not run into the word beside it."""
-    text, end, spaced, apart = "", 0, False, False
+    text, end = "", 0
+    # Since the last word that the model sees: whether the source had a space, and whether it had a span.
+    has_space = after_span = False
     for place, token in enumerate(masked.tokens):
         stand_in = masked.stand_ins.get(place)
         shown = stand_in or token.shown
         touches, end = token.start == end, token.end
-        spaced |= not touches
+        has_space |= not touches
         if not shown:
-            apart = True
+            after_span = True
             continue
-        if apart and touches and shown in ".,;:!?)":
-            spaced = False
-        if text and (spaced or ((apart or stand_in) and needs_space(text, shown))):
+        if after_span and touches and shown in ".,;:!?)":
+            has_space = False
+        would_run_together = (after_span or stand_in) and needs_space(text, shown)
+        if text and (has_space or would_run_together):
             text += " "
-        text, spaced, apart = text + shown, False, bool(stand_in)
+        text, has_space, after_span = text + shown, False, bool(stand_in)
     masked.text = text + "." * masked.adds_stop
     return masked

@@ -17,9 +17,10 @@ MAX_TOKENS = 200
 DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "sk", "sl", "sr", "tr"}
 
 _MAY_END_EARLY = regex.compile(r"[\p{Sentence_Terminal}…]\P{L}{0,40}?[\p{L}\p{N}\p{S}]")
-_LIST_MARKER = regex.compile(r"\(\w{1,4}\)|\w{1,2}\)|\d{1,2}(?:\.\d{1,2}){0,4}\.(?=\s)|[-–—•·](?=\s)")
+_LIST_MARKER = regex.compile(r"\(\w{1,4}\)|\w{1,2}\)|\d{1,2}(?:\.\d{1,2}){0,4}\.(?=\s)|[-–—•·](?=\s)|…|\.{3}")
 CLAUSE_ENDS = set(",;:，；、")
 _STOPS = set(".!?…。！？")
+_DASHES = set("-–—")
 _QUOTES, _BRACKETS = set('"“”„«»「」『』'), set("()")
 _ENCLOSING = _QUOTES | _BRACKETS
 # As a string of a program spells it.
@@ -29,6 +30,10 @@ _CELL_BREAK = regex.compile(r"[\t-\r\x85\u2028\u2029]")
 _GERMAN_DETERMINER = regex.compile(
     r"(?i:d(?:e[mnrs]|ie|as)|[ai][mn]s?|(?:vo|zu|bei)[mr]|(?:[dkms]?ein|ihr|unser|eue?r|dies|jed|der|dess)(?:e[mnrs]?)?"
     r"|als|und|oder|bis|ab|seit)|\p{Lu}\p{Ll}+s"
+)
+# And none of these follows one, while they often open a sentence.
+_GERMAN_OPENER = regex.compile(
+    r"D(?:e[mnrs]|ie|as|ann?|ort|och|u)|(?:[DKMS]ein|Ein|Ihr|Dies)(?:e[mnrs]?)?|E[rs]|Sie|Ich|Wir|[AI][mn]|Aber|Und"
 )
 # After "7 p.m.", a day or a time zone goes on with the sentence.
 _OPENS_SENTENCE = regex.compile(r"(?!\w+day|Eastern|Central|Pacific)\p{Lu}\p{Ll}*")
@@ -91,10 +96,13 @@ def split_margins(text: str, tokens: list[Token]) -> tuple[list[Token], list[Tok
 
 
 def _is_loose_at_end(tokens: list[Token], end: int) -> bool:
-    """Return whether the last token is a decoration that belongs to no word, as a footnote's mark after a stop."""
-    first = next((place for place in reversed(range(end)) if tokens[place].kind is not Kind.DECORATION), 0)
-    after_stop = tokens[first].text in _STOPS
-    return tokens[end - 1].kind is Kind.DECORATION and (after_stop or tokens[end - 2].end < tokens[end - 1].start)
+    """Return whether the last token is a dash, or a decoration of no word, as a footnote's mark after a stop."""
+    last, is_spaced = tokens[end - 1], tokens[end - 2].end < tokens[end - 1].start
+    if last.kind is not Kind.DECORATION:
+        return last.text in _DASHES and (is_spaced or last.text == "—")
+    backwards = (tokens[place] for place in reversed(range(end)))
+    before = (token.text for token in backwards if token.kind is not Kind.DECORATION and token.text not in _ENCLOSING)
+    return is_spaced or next(before, "") in _STOPS
 
 
 def _after_colons(tokens: list[Token]) -> Iterator[int]:
@@ -135,13 +143,15 @@ def _may_close(tokens: list[Token], place: int) -> bool:
 
 
 def _follows_ordinal(tokens: list[Token], cut: int, lang: str) -> bool:
-    """Tell "der 2. Hund" from "mit der Nummer 2. Er", by the article or preposition before the number."""
+    """Tell "der 2. Hund" from "mit der Nummer 2. Er", by the words beside the number."""
     if cut < 3:
         return False
     word, number, dot = (token.text for token in tokens[cut - 3 : cut])
-    short = word.isalpha() and (word.islower() or len(word) <= 3)
-    leads = _GERMAN_DETERMINER.fullmatch(word) if lang == "de" else short
-    return bool(leads) and dot == "." and number.isdecimal() and len(number) <= 2
+    if lang == "de":
+        leads = bool(_GERMAN_DETERMINER.fullmatch(word)) and not _GERMAN_OPENER.fullmatch(tokens[cut].text)
+    else:
+        leads = word.isalpha() and (word.islower() or len(word) <= 3)
+    return leads and dot == "." and number.isdecimal() and len(number) <= 3
 
 
 def _masked(text: str, tokens: list[Token]) -> str:

@@ -35,6 +35,10 @@ class Token:
     is_term: bool = False  # Then `text` is its translation, also once it is a span.
     capitals: bool = False  # It was in capitals, and its translation should be.
 
+    @property
+    def is_copied_span(self) -> bool:
+        return self.kind is Kind.SPAN and not self.is_term
+
 
 # Each repetition that could fail far from its start has a bound, so that the time stays linear.
 _LETTER = rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]"
@@ -57,6 +61,7 @@ _ADDRESS = [
 ]
 _PLACEHOLDER = [
     r"[$#%@]?(?:\{(?:[^{}]{1,300}+|(?&inner)){0,40}+\})",
+    r"`[^`'\s]{1,100}'(?![\w`])",  # As older programs quote a name.
     r"<%.{0,300}?%>|<\?.{0,300}?\?>|\[\[[^\[\]]{1,100}\]\]|\[%.{1,100}?%\]|`[^`]{1,300}`|\$t?\([^()]{1,100}\)",
     r"%[A-Za-z_]\w{1,60}%|%#@\w+@|\$[A-Za-z_]\w*\$?",
     r"%(?:\d+\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z@]",
@@ -75,14 +80,19 @@ _NUMBER = [
     rf"(?:{_LETTER}{{1,30}}+|\p{{Lu}}{{1,10}}-)?\p{{N}}+(?:(?:[-.,:/'’–]|{_LETTER}{{1,8}})\p{{N}}+)*"
     rf"(?:{_LETTER}{{1,3}}+(?!{_LETTER})|%(?![sd]\b)|\s%(?![.#+<-]?[\w({{@%])|\s?‰|\s?°[CF]?|\s?\p{{Sc}}(?![\w{{(])|\+)?",
     rf"{_LETTER}{{1,3}}(?:\+\+|#)(?!\w)|\p{{Lu}}{{1,3}}&\p{{Lu}}{{1,3}}(?!\w)|{OBJECT}",
+    r"(?<![\w.])(?:[ap]\.m|[AP]\.M)\.",
 ]
+_FOOTNOTE = r"\[(?:\d{1,3}(?:[,;–-] ?\d{1,3}){0,9}|[a-z]|\^\w{1,30})\]"
 _DECORATION = [
     r"</?[A-Za-z\d][\w:.-]{0,60}(?:\s[^<>=]{1,60}=[^<>]{0,1000})?\s?/?>|<!--.{0,1000}?-->",
     r"\[/?(?:[biu]|url|code|quote|color)(?:=[^\[\]]{1,300})?\]",
     r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX]\w{1,6});|&&|\\(?:u[0-9a-fA-F]{4}|[nrt])",
     r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\w)",
-    # A footnote's mark, and an accelerator as Chinese and Japanese write it.
-    r"\[(?:\d{1,3}(?:[,;–-] ?\d{1,3}){0,9}|[a-z]|\^\w{1,30})\]|(?<=[\p{L})][.,;:!?]|\p{Ll}{4})[⁰¹²³⁴-⁹]{1,3}|\(&\w\)",
+    # Footnotes' marks. After a stop, so are "[note 1]" and a bare number.
+    rf"{_FOOTNOTE}(?:, ?{_FOOTNOTE}){{0,20}}|(?<=[\p{{L}})][.,;:!?]|\p{{Ll}}{{4}})[⁰¹²³⁴-⁹]{{1,3}}",
+    r"(?<=\w[.!?][\"”“]?)\[\p{L}[\w ]{1,30}\](?![(\[]\D)|(?<=\p{Ll}{4}\.)\d{1,3}(?= \p{Lu}\p{Ll}* )",
+    # An accelerator as Chinese and Japanese write it, and the ending of "file(s)".
+    r"\(&\w\)|(?<=\p{Ll}{3})\((?:e?[ns]|e)\)",
     # A terminal's colours, and other control characters that a program's message may hold.
     r"\x1b\[[\d;]{0,30}m|[\x00-\x08\x0e-\x1b\x7f]",
     r"\p{Regional_Indicator}{1,2}|(?=\p{Extended_Pictographic}|[#*\d]\ufe0f?\u20e3)\X",

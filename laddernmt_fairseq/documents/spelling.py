@@ -26,6 +26,8 @@ _SHORT = 4
 _FUNCTION_WORDS = 60
 # On average, the pieces of a word that the model never saw have fewer letters than this.
 _LETTERS_OF_KNOWN_PIECES = 3
+# In a text of a language that the vocabulary never saw, nearly always fewer than this.
+_LETTERS_OF_FITTING_PIECES = 2.6
 _CACHED_WORDS = 50_000
 # Up to this many words without a full stop are a heading or a label, and the translation gets none either.
 LABEL_WORDS = 5
@@ -80,6 +82,12 @@ class Spelling:
             unknown or (pieces > 2 and len(word) < _LETTERS_OF_KNOWN_PIECES * pieces)
             for unknown, pieces, _ in map(self._cost, map(self.plain, forms))
         )
+
+    def fits(self, words: list[str]) -> bool:
+        """Return whether the vocabulary has most of some words whole, or at least cuts them into long pieces."""
+        pieces = sum(min(self._cost(word)[1], self._cost(word.lower())[1]) for word in words)
+        letters = sum(map(len, words))
+        return letters >= _LETTERS_OF_FITTING_PIECES * pieces or 2 * sum(map(self.is_word, words)) > len(words)
 
     def as_one_token(self, word: str) -> str:
         """Return a word in lower case if the vocabulary has it whole only so."""
@@ -175,6 +183,10 @@ def plain_form(text: str) -> str:
     if text.isascii():
         return text
     return _PLAIN_MARKS.get(text) or unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
+
+
+def is_acronym(word: str) -> bool:
+    return word.isupper() and len(word) <= _SHORT
 
 
 def upper_case(text: str, lang: str) -> str:

@@ -20,7 +20,7 @@ from .passage import Passage
 from .quantities import Quantities
 from .sentences import join_pieces, split_cells, split_margins, split_sentences
 from .spans import Kind, Token, find_tokens
-from .spelling import Spelling, upper_case
+from .spelling import Spelling, is_acronym, upper_case
 from .trust import Evidence
 from .unmasking import Output
 
@@ -112,9 +112,11 @@ class TextTranslator:
         before, words, after = split_margins(string, tokens)
         if before:
             yield _Sentence(before[0].start, before[-1].end)
-        has_words = any(token.kind is Kind.WORD and not token.text.isupper() for token in words)
-        # In a file, a text without a final mark is a heading or a label, whatever its length.
-        if words and (parts := self._masker.mask(string, words, exact_end=request.format != "text")):
+        has_words = any(token.kind is Kind.WORD and not is_acronym(token.text) for token in words)
+        # In a file, a text without a final mark is a heading or a label, whatever its length. Nor does a full
+        # stop go before a dash or a closing quote that is copied.
+        exact_end = request.format != "text" or any(token.kind is Kind.PUNCTUATION for token in after)
+        if words and (parts := self._masker.mask(string, words, exact_end)):
             yield from (_Sentence(part.tokens[0].start, part.tokens[-1].end, part) for part in parts)
         elif words:
             yield _Sentence(words[0].start, words[-1].end, unreadable=has_words)
