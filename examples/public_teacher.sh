@@ -7,7 +7,10 @@ set -euo pipefail
 
 text=${1:?give TEXT and OUT} out=${2:?give TEXT and OUT}
 shift 2
-src=${SRC:-en} tgt=${TGT:-de} teacher=${TEACHER:-google-t5/t5-small} arch=${ARCH:-ladder_fullynat_fast_small}
+src=${SRC:-en} tgt=${TGT:-de} teacher=${TEACHER:-google-t5/t5-small}
+arch=(--arch "${ARCH:-ladder_fullynat_fast_small}")
+# `laddernmt train` takes only one architecture.
+for flag; do [[ ! $flag =~ ^(-a|--arch(=.*)?)$ ]] || arch=(); done
 
 # Gives the name of a file that may be gzipped, or nothing.
 found() { for path in "$1" "$1.gz"; do [ ! -f "$path" ] || { echo "$path" && break; }; done; }
@@ -18,7 +21,7 @@ learn() {
   shift 2
   if [ ! -f "$out/$name/laddernmt.json" ]; then
     # A latent would run the target's encoder too, and has shown no gain with CTC.
-    laddernmt train "$data" --arch "$arch" --out "$out/$name-run" --max-update "${UPDATES:-3000}" --latent-dim 0 "$@"
+    laddernmt train "$data" ${arch[@]+"${arch[@]}"} --out "$out/$name-run" --max-update "${UPDATES:-3000}" --latent-dim 0 "$@"
     laddernmt export "$out/$name-run" --out "$out/$name"
   fi
   laddernmt translate "$out/$name" -s "$src" --input "$(found "$text/test.$src")" --output "$out/$name.$tgt"

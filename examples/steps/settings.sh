@@ -74,6 +74,7 @@ with_flags_of() {
   local word name place words=("${@:2}")
   while IFS= read -r -d '' word; do
     [[ $word != \~/* ]] || word=$HOME/${word#*/}
+    [ "$word" != -a ] || word=--arch
     name=${word%%=*}
     if [[ $name =~ ^--(arch|minutes|precision|user-dir)$ ]]; then
       for place in "${!words[@]}"; do
