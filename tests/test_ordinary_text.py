@@ -88,10 +88,12 @@ def test_acronyms_among_letters_without_case_do_not_put_a_sentence_in_capitals()
     assert spelling.show(find_tokens("DOG CAT")) and not spelling.show(find_tokens("我在DOG和CAT工作"))
 
 
-def test_plain_sentences_get_the_same_on_the_quick_path():
+@pytest.mark.parametrize("garble", ["faithful", "adds a bracket", "knows only full stops"])
+def test_plain_sentences_get_the_same_on_the_quick_path(garble):
     lines = ["A dog sees the Hund over snow.", "A Dog Sees the Cat.", "A dog", "A dog --sees a-cat.", "A DOG runs."]
+    lines.append("A dog runs;.")
     # A glossary, even an empty one, leaves that path out.
-    assert mock().translate(lines, "en") == mock().translate(lines, "en", glossary={})
+    assert mock(garble).translate(lines, "en") == mock(garble).translate(lines, "en", glossary={})
 
 
 def test_without_protection_the_model_gets_the_line_as_it_is():

@@ -1,5 +1,6 @@
 """The punctuation that a translation must share with its source: its final marks, its brackets and its quotes."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ _FINAL = set(".,;:!?")
 _DOUBLE_QUOTES = set('"「」『』')
 _CLOSING_OF = dict(zip("„“«»‘‚「『（(\"'", "“”»«’‘」』）)\"'", strict=True))
 _OPENING_OF = {closing: opening for opening, closing in _CLOSING_OF.items()}
+_PAIRED = re.compile('[()（）"“”„‟«»「」『』]')
 
 
 class Piece(NamedTuple):
@@ -32,6 +34,11 @@ class Mark(NamedTuple):
 def plain_mark(text: str) -> str:
     """Return a mark in plain typography, and a quote without the backslash that escapes it."""
     return plain_form(text.removeprefix("\\"))
+
+
+def may_need_mending(translation: str) -> bool:
+    """Return whether the translation of a plain sentence has a bracket or a quote, or ends on a clause's comma."""
+    return translation.endswith(",.") or bool(_PAIRED.search(translation))
 
 
 def count_final_marks(texts: Sequence[str]) -> int:

@@ -16,6 +16,7 @@ from . import formats
 from .document import Document, Malformed
 from .inline import Text, prose
 from .lexicon import Lexicon
+from .marks import may_need_mending
 from .model import Encoded, Model, by_pass
 from .spans import OBJECT
 from .spelling import Spelling
@@ -121,12 +122,16 @@ class Pipeline:
                 yield ([[draft] for draft in plain[row].drafts], plain[row].evidence[0]) if row in plain else next(rest)
 
     def _translate_plain(self, lines: list[str], request: Request) -> dict[int, Outcome]:
-        """Translate the rows that can go straight to the engine. In most text, most can."""
+        """Translate the rows that can go straight to the engine. In most text, most can.
+
+        One whose translation has odd punctuation is left out after all.
+        """
         plain = self._encode_plain(lines, request)
         found = self.model.drafts(list(plain.values()), request.decoding) if plain else []
         return {
             row: Outcome(drafts, [Evidence([(lines[row], drafts[-1])], lines[row])])
             for row, drafts in zip(plain, found, strict=True)
+            if not (request.protect and may_need_mending(drafts[-1]))
         }
 
     def _encode_plain(self, lines: list[str], request: Request) -> dict[int, Encoded]:

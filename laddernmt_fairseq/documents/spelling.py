@@ -57,7 +57,9 @@ class Spelling:
         stop = _any_of({mark for mark in self._alphabet & set(".。") if mark == self.plain(mark)})
         no_label = rf"(?:.*{stop}$|(?:\S+ +){{{LABEL_WORDS}}}.*\w$)"
         no_quotation = "(?!.* ')"
-        return re.compile(f"(?={no_label}){no_quotation}(?:{_any_of(letters - lower)}{stretch}|{more_capitals}){stop}?")
+        words = f"(?:{_any_of(letters - lower)}{stretch}|{more_capitals})"
+        no_second_final_mark = "(?<![,;])(?<![,;] )"
+        return re.compile(f"(?={no_label}){no_quotation}{words}{no_second_final_mark}{stop}?")
 
     def plain(self, text: str) -> str:
         """Return a word or a mark without ligatures, curls and the like."""
