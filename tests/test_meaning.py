@@ -264,8 +264,9 @@ def test_a_code_stands_for_its_word_whatever_the_model_adds_beside_it(monkeypatc
     assert one("A dog sees <code>a</code>.", format="html") == "Ein Hund sieht über <code>a</code>."
 
 
-def test_a_label_is_shown_as_a_sentence_of_known_words_and_keeps_its_case():
-    assert sentences("Sleeps") == ["sleeps ￭."] and one("Sleeps") == "Schläft"
+@pytest.mark.parametrize("end", ["", ":", "…", "...", " ..."])
+def test_a_label_is_shown_as_a_sentence_of_known_words_and_keeps_its_case(end):
+    assert sentences(f"Sleeps{end}") == ["sleeps ￭."] and one(f"Sleeps{end}") == f"Schläft{end}"
 
 
 def test_two_links_share_a_compound(monkeypatch):

@@ -17,6 +17,7 @@ _BETWEEN_SPANS = set(",.:;/-–")
 _STAND_INS = [*map(str, range(23, 30)), *map(str, range(13, 20)), *"5678934"]
 # A sentence that is cut for its many spans keeps this many stand-ins free, for another try.
 _SPARE_STAND_INS = 2
+_LABEL_ENDS = ":", "...", "…"
 _CLOSING = {"(": ")"} | {quote: quote for quote in ('"', "'", r"\"", r"\'")}
 _SPACED_WORD_END = regex.compile(rf"[\w--[{UNSPACED}]]", regex.VERSION1)
 
@@ -90,19 +91,29 @@ class Masker:
     def _masked(self, tokens: list[Token], capitals: bool, exact_end: bool) -> Masked:
         marks = count_final_marks([token.text if token.kind is Kind.PUNCTUATION else "" for token in tokens])
         masked = self._with_stand_ins(Masked(tokens, capitals, final_marks=marks), failed=())
+        is_short = len(masked.text.split()) <= LABEL_WORDS
         if marks:
-            return masked
-        if tokens[-1].kind is Kind.SPAN and tokens[-1].text.endswith("."):
+            if is_short and "".join(token.text for token in tokens[-marks:]) in _LABEL_ENDS:
+                self._show_as_sentence(masked)
+        elif tokens[-1].kind is Kind.SPAN and tokens[-1].text.endswith("."):
             masked.adds_stop = True  # The dot of "p.m." is also the full stop.
-        elif len(masked.text.split()) <= LABEL_WORDS and _SPACED_WORD_END.match(masked.text[-1:]):
-            # A model that learned from sentences translates a few words better if they look like one that it knows.
-            masked.is_label, masked.adds_stop = True, self._spelling.knows(".")
-            if tokens[0].kind is Kind.WORD and not capitals:
-                tokens[0].shown = self._spelling.as_one_token(tokens[0].shown)
+        elif is_short and _SPACED_WORD_END.match(masked.text[-1:]):
+            masked.is_label = True
+            self._show_as_sentence(masked)
         else:
             ends_within_quotes = count_final_marks([token.text for token in tokens[-2:-1]]) > 0
             masked.is_label = exact_end and not ends_within_quotes
         return _write(masked) if masked.adds_stop or masked.is_label else masked
+
+    def _show_as_sentence(self, label: Masked) -> None:
+        """A model that learned from sentences translates a few words better if they look like one that it knows."""
+        first = label.tokens[0]
+        if first.kind is Kind.WORD and not label.capitals:
+            first.shown = self._spelling.as_one_token(first.shown)
+        if self._spelling.knows("."):
+            label.adds_stop = True
+            for mark in label.tokens[len(label.tokens) - label.final_marks :]:
+                mark.shown = ""
 
     def again(self, masked: Masked, places: Sequence[int]) -> Masked:
         """Return the sentence for another try, with a new stand-in for each span or term at these `places`."""

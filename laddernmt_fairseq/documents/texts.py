@@ -155,7 +155,7 @@ class TextTranslator:
     def _start_as_the_source(self, masked: Masked, draft: str) -> str:
         if masked.is_fragment:
             return self._target_spelling.within_sentence(draft)
-        if masked.is_label and masked.tokens[0].text.istitle():
+        if (masked.is_label or masked.adds_stop) and masked.tokens[0].text.istitle():
             return upper_case(draft[:1], self._model.target.code) + draft[1:]
         return draft
 
