@@ -259,9 +259,19 @@ def test_an_inner_colon_stays(line):
 
 def test_a_code_stands_for_its_word_whatever_the_model_adds_beside_it(monkeypatch):
     monkeypatch.setattr(
-        mock("faithful").pipeline("en").model.engine, "garble", lambda text: text.replace("5", "über 5")
+        mock("faithful").pipeline("en").model.engine, "garble", lambda text: text.replace("sieht 5", "sieht über 5")
     )
     assert one("A dog sees <code>a</code>.", format="html") == "Ein Hund sieht über <code>a</code>."
+
+
+@pytest.mark.parametrize("doubled", ["Fisch 5", "5 Fisch"])
+def test_a_stand_in_that_is_also_spelled_out_comes_out_once(doubled):
+    translator = mock.__wrapped__()
+    # To this model, "fish" means five.
+    translator.pipeline("en").model.engine.garble = lambda text: re.sub("Fisch 5|5", doubled, text)
+    lines = ["A dog sees 5 cat.", "A dog sees 2005 cat.", "A dog sees fish 5 cat."]
+    translations = ["Ein Hund sieht 5 Katze.", "Ein Hund sieht 2005 Katze.", f"Ein Hund sieht {doubled} Katze."]
+    assert translator.translate(lines, "en") == translations
 
 
 @pytest.mark.parametrize("end", ["", ":", "…", "...", " ..."])

@@ -16,6 +16,7 @@ from .inline import Code, Text, prose
 from .lexicon import Lexicon
 from .masking import Masked, Masker, unprotected
 from .model import Model, at_pass
+from .numerals import Numerals
 from .passage import Passage
 from .quantities import Quantities
 from .sentences import join_pieces, split_cells, split_margins, split_sentences
@@ -68,6 +69,7 @@ class TextTranslator:
         self._model, self._lexicon, self._back_lexicon, self._spelling = model, lexicon, back_lexicon, spelling
         self._target_spelling = Spelling(model.target)
         self._masker = Masker(spelling, model.source, model.target)
+        self._numerals = Numerals(model, back_lexicon)
         self._quantities = Quantities(Direction(model.source.code, model.target.code), spelling.is_word)
 
     def translate(self, texts: Sequence[Text], request: Request) -> Iterator[tuple[list[Text], Evidence]]:
@@ -144,7 +146,7 @@ class TextTranslator:
         found = model.drafts(encoded, request.decoding, [masked.stand_ins.values() for masked in sources])
         unaligned = []
         for sentence, masked, drafts in zip(sentences, sources, found, strict=True):
-            cased = [self._start_as_the_source(masked, draft) for draft in drafts]
+            cased = [self._start_as_the_source(masked, self._numerals.drop_doubled(masked, draft)) for draft in drafts]
             sentence.drafts, sentence.outputs = drafts, [Output(masked, draft, lang) for draft in cased]
             unaligned += [output for output in sentence.outputs if sentence.has_codes or output.needs_alignment]
         glosses = self._lexicon.glosses(word for output in unaligned for word in output.source_words())
