@@ -92,6 +92,24 @@ def test_a_file_is_read_as_it_declares_and_its_translation_declares_utf8(name, s
     assert " é" in translation and "UTF-8" in translation and "1252" not in translation
 
 
+@pytest.mark.parametrize(
+    "expected, encoding",
+    [
+        ("<!-- a -->\n<!DOCTYPE html>\n<html>\n<head>{}\n<title>A dog runs.</title>", None),
+        ("<html>{}<header>A dog runs.", None),
+        ("<html>{}<!-- é -->A dog runs.", "windows-1252"),
+        ("<html><!-- é -->A dog runs.", None),
+        ('<html><meta charset="{{ a }}">A dog runs.', None),
+        ("<p>A dog runs.</p>\n<body>A dog runs.\n", None),
+    ],
+)
+def test_a_page_that_now_needs_a_declaration_gets_one(expected, encoding, tmp_path):
+    (path := tmp_path / "a.html").write_text(expected.replace("{}", ""), encoding or "utf-8")
+    mock().translate_file(path, tmp_path / "out", "en", encoding=encoding, glossary={"dog": "Köter"})
+    expected = expected.replace("{}", '<meta charset="UTF-8"/>').replace("A dog runs", "Ein Köter rennt")
+    assert (tmp_path / "out").read_text("utf-8") == expected
+
+
 def test_a_declaration_after_a_byte_order_mark_agrees_with_the_output(tmp_path):
     (path := tmp_path / "a.xml").write_text('<?xml version="1.0" encoding="UTF-16"?><a>one two three</a>', "utf-16")
     assert ElementTree.fromstring(translate(path)).text == "zwei eins drei ja"

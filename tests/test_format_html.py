@@ -39,6 +39,9 @@ def loud(source, direction=EN_DE):
         ("<pre translate=yes>a  b\n c</pre><p style='white-space: pre-line'>d\ne", ["a  b\n c", "d\ne"]),
         ("<div translate=no>Rex <i translate=yes>A dog runs.</i></div>", ["A dog runs."]),
         ("A dog <a href='a cat", ["A dog"]),
+        ("<a>Home</a> | <a>Shop</a>&nbsp;&raquo; <a>Dogs</a>", ["Home", "|", "Shop", "\xa0»", "Dogs"]),
+        ('<i class="a material-icons">home</i> A dog <mat-icon>pets</mat-icon>', ["MARK A dog MARK"]),
+        ("<ruby>犬<rp>(</rp><rt>いぬ</rt><rp>)</rp></ruby>が走る", ["(犬MARKMARKMARK)が走る"]),
         # Footnotes and formulas.
         ("A dog.<sup>[1]</sup> A cat<sup>2</sup> sits,<sup>3, 4</sup>", ["A dog.MARK A catMARK sits,MARK"]),
         ("A dog<sup><a href=a><span>[</span>note 1<span>]</span></a></sup>", ["A dogMARK"]),
@@ -112,6 +115,13 @@ def test_only_prose_is_translated(expected):
 )
 def test_a_page_names_its_new_language(source, direction, expected):
     assert loud(source, Direction(*direction)) == expected
+
+
+@pytest.mark.parametrize("inner", ["{n, plural, one {a} other {b}}", "{ h, select, other {a {n}}}"])
+def test_a_choice_within_a_choice_is_no_template_tag(inner):
+    source = f"{{g, select, x {{{inner}}} other {{a}}}}"
+    document = html.read(source, EN_DE)
+    assert document.texts == [[source]] and document.write([[f"{source}."]]) == f"{source}."
 
 
 def test_prose_is_escaped_for_its_place():

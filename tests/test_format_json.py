@@ -56,6 +56,11 @@ def test_no_translation_changes_a_tables_structure(source, seed):
     assert shape(json.loads(rewrite(tables, source, hostile(seed)))) == shape(json.loads(source))
 
 
+def test_truth_values_options_and_sphinxs_markup_are_no_prose():
+    source = json.dumps(["true", "Use ``a b`` or -v for :py:ref:`a <b>` e-mail"])
+    assert texts(tables, source) == ["Use ⟦``a b``⟧ or ⟦-v⟧ for ⟦:py:ref:`a <b>`⟧ e-mail"]
+
+
 def test_keys_numbers_duplicates_and_layout_stay():
     source = '{ "a dog" :"a dog",\r\n\t"n":[1.50,1E3,-0,' + "9" * 5000 + ',"a cat"],"a dog": "a bird" }\n\n'
     wanted = source.replace(':"a dog"', ':"A DOG"').replace("a cat", "A CAT").replace("a bird", "A BIRD")

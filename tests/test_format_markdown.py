@@ -120,6 +120,26 @@ word
 
 !!! kept
     word
+???+ kept kept "word"
+
+    word
+
+        kept
+
+    === "word"
+        word
+
+{% highlight kept %}
+kept
+
+kept
+{% endhighlight %}
+word
+{{< highlight kept >}}kept{{< / highlight >}}
+
+(kept)=
+{% if kept %}word{% else %}word{% endif %}
+{{< kept >}}word{{< /kept >}}
 
 ## word {#kept}
 
@@ -145,6 +165,23 @@ word [kept][other] [word [[other]] word](kept) [word][kept] [word](<kept> (word)
 \r
     word"""
     assert rewrite(markdown, source, shouted) == source.replace("word", "WORD")
+
+
+@pytest.mark.parametrize("target", ["{{ site.url }}/a", '{{< ref "a.md" >}}', "/a/{% link a.md %}#b"])
+def test_a_links_target_may_be_a_template(target):
+    source = f"A [big *dog*]({target}) and [![a cat]({target})](b)."
+    assert texts(markdown, source) == [f"A ⟦[⟧big ⟦*⟧dog⟦*⟧⟦]({target})⟧ and ⟦[⟧⟦![⟧a cat⟦]({target})⟧⟦](b)⟧."]
+    assert rewrite(markdown, source, replacing("dog", "DOG")) == source.replace("dog", "DOG")
+
+
+def test_a_translation_that_cannot_be_written_is_never_dropped_in_silence(monkeypatch):
+    monkeypatch.setattr(markdown, "write_inline", lambda *given: None)
+    with pytest.raises(Malformed, match="line 5: "):
+        rewrite(markdown, "---\na: b\n---\n\na dog", shouted)
+
+
+def test_a_br_ends_a_text_unless_its_sentence_runs_on():
+    assert texts(markdown, "A dog<br>A cat<br/> sits") == ["A dog", "A cat⟦<br/>⟧ sits"]
 
 
 @pytest.mark.parametrize("front", ["---\na: b\n---\n", "+++\na = 'b'\n\n[c]\n+++\n", "---\n---\n"])
@@ -185,7 +222,7 @@ def test_a_translation_is_escaped_only_as_far_as_it_must_be(source, words, wante
 
 
 @pytest.mark.parametrize(
-    "source", ["*a* *b*", "`a` or `b`", "a *b* <!-- c --> d", "<b>\na dog\n</b> runs", "[^1] a: b"]
+    "source", ["*a* *b*", "`a` or `b`", "a *b* <!-- c --> d", "<b>\na dog\n</b> runs", "[^1] a: b", "\\ *a* b"]
 )
 def test_markup_may_move_to_any_place(source):
     result = rewrite(markdown, source, lambda text: [part for part in backwards(text) if part not in (" ", " or ")])

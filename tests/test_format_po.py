@@ -161,8 +161,8 @@ def test_a_wrapped_message_is_one_text_and_is_wrapped_again():
         "  -d, --dog   take the dog along if it is\n              willing to come\n  -c          take the cat\n"
     )
     assert texts(po, HEADER + entry(text)) == [
-        *("A man in a red shirt is riding his bike to the park.", "Usage:", "-d, --dog"),
-        *("take the dog along if it is willing to come", "-c", "take the cat"),
+        *("A man in a red shirt is riding his bike to the park.", "Usage:", "⟦-d⟧, --dog"),
+        *("take the dog along if it is willing to come", "take the cat"),
     ]
     result = checked(rewrite(po, HEADER + entry(text), replacing("red", "very bright red")))[0].msgstr
     assert result == text.replace("red", "very bright red").replace(" his bike to\n", "\nhis bike to ")

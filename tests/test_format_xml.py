@@ -32,6 +32,10 @@ from laddernmt_fairseq.documents.formats import xml
         ("<r><a>a-b-c</a><a>MIIDpzC CCA1Gg</a><a><b/>/a_b.log</a><a>T-shirt</a></r>", ["T-shirt"]),
         ("<s xml:lang='fr'><s>A dog</s><s xml:lang='de'>Hund</s><s xml:lang='be@latin'>Sabaka</s></s>", ["A dog"]),
         ("<r><a><![CDATA[A & dog]]></a><a> <![CDATA[<p>A <b>cat</b></p>]]></a></r>", ["A & dog", "A (cat)"]),
+        ("<rss><language>en-us</language><pubDate>Mon, 6 Sep</pubDate><title>A dog</title></rss>", ["A dog"]),
+        ("<r>&lt;p>A &lt;b>dog&lt;/b> &amp;amp;&lt;/p>&lt;pre>a&lt;/pre></r>", ["A (dog) &"]),
+        ("<r><a>End it with &lt;/p></a><a>&lt;p> starts it</a></r>", ["End it with </p>", "<p> starts it"]),
+        ("<resources><string name='a'>sans-serif-medium</string><string name='b'>1.5</string></resources>", []),
         ("<r>Use <![CDATA[a < b]]><script><![CDATA[a dog]]></script></r>", ["Use WORDWORD"]),
         ("<r its:translate='no'><a>Rex</a><a its:translate='yes'>A dog</a></r>", ["A dog"]),
         ("<r><its:translateRule selector='//a | //x:b' translate='no'/><a>A</a><b>B</b><c>C</c></r>", ["C"]),
@@ -48,6 +52,14 @@ def test_the_texts_of_a_document(source, texts):
 def test_only_prose_and_its_language_change():
     source = '<r xml:lang="{}" title="a">\n  <p>{} <b xml:lang="fr">chien</b><fn>{}</fn>\n  </p><e></e></r>'
     assert shouted(xml.read(source.format("en-US", "a dog", "a cat"), EN_DE)) == source.format("de", "A DOG", "A CAT")
+
+
+@pytest.mark.parametrize(
+    "frame", ["<r>{}</r>", "<xliff><trans-unit><source>{}</source></trans-unit></xliff>"], ids=["xml", "xliff"]
+)
+def test_escaped_html_is_translated_as_html(frame):
+    page = '&lt;p title="{0}"&gt;{0} &amp;amp; &lt;code&gt;a cat&lt;/code&gt;&lt;/p&gt;'
+    assert page.format("A DOG") in shouted(xml.read(frame.format(page.format("a dog")), EN_DE))
 
 
 def android(strings):

@@ -50,21 +50,31 @@ class Source:
         if is_test_set and not format:
             self.format = "text"
         self._by_line = self.format == "text" or (is_test_set and self.format == "html")
+        self._may_lack_declaration = False  # A page that did without one may need one in UTF-8.
 
     def windows(self) -> Iterator[list[str]]:
         """Give groups of lines, or of HTML's fragments, or else the whole document as the one item of one group."""
         if self._by_line:
             return read_windows(self._path, self._encoding)
         if self.format == "html":
-            from .formats.html import read_fragments
-
-            return read_fragments(self._path, self._encoding)
+            return self._html_windows()
         return iter([[read_text(self._path, self._encoding, formats.declaration(self.format))]])
+
+    def _html_windows(self) -> Iterator[list[str]]:
+        from .formats.html import read_fragments
+
+        for window in read_fragments(self._path, self._encoding):
+            self._may_lack_declaration = bool(self._encoding) or all(map(str.isascii, window))
+            yield window
 
     def written(self, translation: str) -> bytes:
         """Return an item's translation in UTF-8, with a line's end or with a document's declaration to match."""
         if self._by_line:
             return f"{translation}\n".encode()
+        if self._may_lack_declaration and not translation.isascii():
+            from .formats.html import with_declaration
+
+            translation = with_declaration(translation)
         text = translation.removeprefix(BYTE_ORDER_MARK)
         return (translation[: len(translation) - len(text)] + _declaring_utf8(text, self.format)).encode()
 

@@ -26,7 +26,7 @@ _TECHNICAL_KEY = re.compile(
 _NOT_PROSE = re.compile(
     r"[a-z][\w+.-]*:[^\s{<%]\S*|[./~#]\S*(?<![.…])"  # An address, a path, or a colour.
     r"|(?=[\w./-]*(?:[\d_]|\w\.\w\w|[a-z]-?[A-Z]|[a-z]/\w+/|[a-z]-[a-z]+-))(?![A-Z][a-z]+-)[\w./-]*\w"  # An id.
-    r"|(?:rgb|hsl)a?\([^()]*\)"
+    r"|(?:rgb|hsl)a?\([^()]*\)|true|false|null"
     r"|(?=.*(?:YY|yy|MM|mm))(?:\b(?:Do|([YyMDdEHhmsaA])\1*)\b|\W)+",  # The pattern of a date.
     re.ASCII,
 )

@@ -28,7 +28,9 @@ _NAMES_ARGUMENT = re.compile(r"%(?:\d+\$|[({]|<(?!PRI)|m$)|\{[^:!}]")
 _PIECES = (
     rf"(?P<tag>{ELEMENT}|{TAG})"
     r"|(?P<link>\[(?=[^\[\]\n]{1,200}\]\([^()\s]{1,2000}\)))|(?P<target>\]\([^()\s]{1,2000}\))"
-    r"""|(?P<word>\b[a-z]{2,10}://[^\0\s<>"'`{}|]{0,2000}[\w/=]|@(?:\.\w+)?:[\w.]*\w|\$t\([^()]{1,300}\))"""
+    r"""|(?P<word>\b[a-z]{2,10}://[^\0\s<>"'`{}|]{0,2000}[\w/=]|@(?:\.\w+)?:[\w.]*\w|\$t\([^()]{1,300}\)"""
+    # Sphinx's code and cross-references, and a command's options.
+    r"|``[^`\0]{1,300}``|(?<![\w:]):[\w:]{1,40}:`[^`\0]{1,300}`|(?<![^\s\[(])-[A-Za-z](?=[\s,.\])]|\Z))"
     r"|(?P<mark>\x1b\[[\d;]*m|[\ud800-\udfff])"
     # Bars part the plural forms of Vue, Polyglot and Laravel, which may start with their range.
     r"|(?P<apart>[\x00-\x1f\x7f\x85\u2028\u2029]|(?<![.!?\s]) {2,}|\|+(?: ?[\[{][\d,* ]{1,20}[\]}])?)"

@@ -10,7 +10,9 @@ from .splicing import Spliced, embedded, line_at
 _TIME = r"-?\d+:\d\d?:\d\d?(?:[,.:]\d{1,4})?"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}(?:\s.*)?")
 # A cue's number, which players do without, and a line that is meant to be its times.
-_HEAD = re.compile(r"^(?:\ufeff?[ \t]*\d+[ \t\r]*\n)?(?P<timing>[ \t]*-?\d+:(?:\d+:\d+[,.]\d.*>|.*-->).*)", re.M)
+_HEAD = re.compile(
+    r"^(?:\ufeff?[ \t]*\d+[ \t\r]*\n)?(?P<timing>[ \t]*-?\d+:(?:\d+:\d+(?:[,.]\d.*| *-)>|.*-->).*)", re.M
+)
 
 
 def read(source: str, direction: Direction) -> Document:

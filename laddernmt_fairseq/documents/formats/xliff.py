@@ -12,7 +12,7 @@ from ..inline import Role
 from .markup.items import SPACES, Item, fold, fold_untranslated, names, set_attribute, spread_blocks
 from .markup.passages import passages
 from .markup.scopes import Scopes, are_languages, is_language, is_source, language_tag
-from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, root_of
+from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, mark_escaped_html, root_of
 from .splicing import Slot, Spliced, embedded, line_at
 
 __all__ = ["DECLARATION", "read"]
@@ -58,6 +58,7 @@ class _Job:
                 self._children[item.parent].setdefault(item.name, item)
         # Only the file's languages count, so the scopes are given none.
         Scopes(Direction("", ""), (), ()).settle(items)
+        mark_escaped_html(source, items)
 
     def slots(self) -> Iterator[Slot]:
         for item in self._items:

@@ -11,7 +11,7 @@ from . import android, xliff
 from .markup.items import Item, fold, fold_untranslated, names, spread_blocks
 from .markup.passages import passages
 from .markup.scopes import Scopes
-from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, root_of
+from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, mark_escaped_html, root_of
 from .splicing import Slot, Spliced
 
 __all__ = ["DECLARATION", "read"]
@@ -36,6 +36,9 @@ _DOCBOOK_VERBATIM = names(
     "manvolnum methodname option parameter personname firstname surname prompt refentrytitle refname screen "
     "structfield structname symbol synopsis systemitem tag type uri"
 )
+# A program reads these parts of an RSS or Atom feed.
+_FEED_VERBATIM = names("author creator generator guid language lastBuildDate managingEditor pubDate webMaster")
+_VERBATIM_BY_ROOT = dict.fromkeys(_DOCBOOK_ROOTS, _DOCBOOK_VERBATIM) | dict.fromkeys(("rss", "feed"), _FEED_VERBATIM)
 _KEEP_SPACE = names("address literallayout lines")
 # A number, a truth value or an identifier, which a program reads. So 3.5 must not become 3,5.
 _DATA = re.compile(r"[\W\d_]*|true|false|null|(?=[!-~]*?(?:\d|\w[_./:@=\\]+\w|[a-z][A-Z]|-\w+-))[!-~]+")
@@ -52,11 +55,13 @@ def read(source: str, direction: Direction) -> Spliced:
         item.name = local_name(item)
         item.keeps_space = item.name in _KEEP_SPACE
     is_android = android.is_resources(items)
-    verbatim = _VERBATIM | set(_ruled_out(items)) | (_DOCBOOK_VERBATIM if root.name in _DOCBOOK_ROOTS else set())
+    verbatim = _VERBATIM | set(_ruled_out(items)) | _VERBATIM_BY_ROOT.get(root.name, set())
     scopes = Scopes(direction, verbatim, {root})
     scopes.settle(items)
     if is_android:
         android.keep_to_strings(source, items)
+    else:
+        mark_escaped_html(source, items)
     _mark_blocks(source, items)
     slots = list(scopes.relabel(source))
     for section in items:
@@ -65,7 +70,7 @@ def read(source: str, direction: Direction) -> Spliced:
     for run in _main_text_and_asides(fold_untranslated(source, items)):
         slots += passages(source, run, android.TEXT if is_android else XML_TEXT)
     if is_android:
-        return Spliced(source, [android.guarded(source, slot) for slot in slots])
+        slots = [android.guarded(source, slot) for slot in slots]
     return Spliced(source, [slot for slot in slots if not _is_data(slot)])
 
 

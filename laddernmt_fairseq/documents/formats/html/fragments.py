@@ -30,6 +30,9 @@ _PAGE_START = regex.compile(
     r"(?P<page><(?:!doctype\s|html[\s>]|\?xml\s|head>|body[\s>]))?",
     regex.I | regex.S,
 )
+_OPENING_TAGS = regex.compile(
+    r"(?:(?:\s|<!--.*?-->)*+<(?:!doctype|html|head)\b(?:[^<>]|<[?%].*?[?%]>)*+>)+", regex.I | regex.S
+)
 # Stricter than a browser, lest the `<` of "a <b" take the lines after it for a tag.
 _MARKUP = regex.compile(
     r"(?P<opener><!--|<!\[CDATA\[)|<(?P<slash>/?)(?P<name>[a-z][^\s/<>]*+)"
@@ -81,6 +84,15 @@ def read_fragments(path: Path | None, encoding: str | None) -> Iterator[list[str
         # Waiting for twice the text keeps the time linear.
         next_try = 2 * size if size > BLOCK_CHARACTERS else 0
         yield from full_windows(iter(sources))
+
+
+def with_declaration(source: str) -> str:
+    """Return a page with UTF-8 as its encoding if it declares none, since a browser would guess. A fragment stays."""
+    start = _PAGE_START.match(source)
+    opening = start and start["page"] and _OPENING_TAGS.match(source, start.start("page"))
+    if not opening or re.search(r"<meta\s[^<>]*charset", source, re.I):
+        return source
+    return f'{source[: opening.end()]}<meta charset="UTF-8"/>{source[opening.end() :]}'
 
 
 def _lines(path: Path | None, encoding: str | None) -> Iterator[str]:

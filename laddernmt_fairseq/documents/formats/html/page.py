@@ -12,13 +12,16 @@ from ..markup.items import Attribute, Item, fold, fold_untranslated, names, nest
 from ..markup.passages import Spelling, escape, passages
 from ..markup.scopes import Scopes, are_languages
 from ..splicing import Slot, Spliced
-from .templates import TEMPLATE, Templates
+from .templates import CHOICE, TEMPLATE, Templates
 from .tokens import BLOCKS, INLINE, RAW_TEXT, TAG_CODES, VERBATIM, VOID, character_data, find_items
 
 # These are found only within sentences, so a link beside or in them is no menu's.
 _WITHIN_TEXT = INLINE - {"br", "img", "span"}
 _OPENERS = names("bx sc sm")
 _ROOTS = names("html body")
+# The font of such an element draws its word as an icon.
+_ICON = re.compile(r"(?<!\S)(?:mat-icon|material-(?:icons|symbols)\S*)(?!\S)")
+_MENU_SEPARATOR = re.compile(r"[\s|/·•»›>–—-]*")
 # Besides one of its own kind, and a paragraph if it is a block, a start tag ends these.
 _ALSO_ENDS = {"dd": ["dt"], "dt": ["dd"], "td": ["th"], "th": ["td"], "tr": ["td", "th"], "body": ["head"]}
 
@@ -35,7 +38,7 @@ _PROSE_METADATA = re.compile(r"keywords|(?:og:|twitter:|dc\.)?(?:title|descripti
 # In a value, `&copy=1` is no reference.
 _NO_REFERENCE = re.compile(r"&(?=[A-Za-z\d]+(?![A-Za-z\d;]))")
 # Its end may stand beyond a tag. ICU's `{{name} runs}` and `{%d dogs}` are none.
-_TEMPLATE_START = re.compile(r"\{(?=%[-+\s]|\{(?![^{}]*\}(?!\})))")
+_TEMPLATE_START = re.compile(rf"\{{(?=%[-+\s]|\{{(?!{CHOICE}|[^{{}}]*\}}(?!\}})))")
 _RIGHT_TO_LEFT = names("Adlm Arab Hebr Mand Nkoo Rohg Samr Syrc Thaa")
 
 
@@ -56,7 +59,7 @@ def read(source: str, direction: Direction) -> Spliced:
             item.translated = item.parent.translated = False
         if item.name in _OPENERS and item.role is Role.MARK:
             item.role = Role.OPENING
-    items = list(fold(items, lambda item: TAG_CODES.get(item.name)))
+    items = list(fold(items, _code_role))
     _mark_blocks(source, items)
     slots = list(passages(source, fold_untranslated(source, items), _TEXT))
     for tag in scopes.tags:
@@ -86,12 +89,19 @@ def _ended_by(name: str) -> list[str]:
     return [name, *_ALSO_ENDS.get(name, []), *["p"] * (name in BLOCKS)]
 
 
+def _code_role(element: Item) -> Role | None:
+    """Return the role of an element that takes no word's place, and whose content is no prose."""
+    is_icon = element.role is Role.START and _ICON.search(f"{element.name} {element.get('class')}")
+    return Role.MARK if is_icon or element.name in ("rt", "rp") else TAG_CODES.get(element.name)
+
+
 def _mark_blocks(source: str, items: Sequence[Item]) -> None:
     """Mark the tags that end a passage."""
     with_text = {
         item.parent
         for item in items
-        if item.is_prose(source) or (item.role is Role.START and item.name in _WITHIN_TEXT)
+        if (item.role is None and not _MENU_SEPARATOR.fullmatch(html.unescape(source[item.start : item.end])))
+        or (item.role is Role.START and item.name in _WITHIN_TEXT)
     }
     # The blocks of a drawing or a formula, such as its `title`, end no sentence round it.
     drawn: set[Item | None] = set()
@@ -100,7 +110,7 @@ def _mark_blocks(source: str, items: Sequence[Item]) -> None:
             drawn.add(item)
         if item.role is Role.END or not item.name or (item.parent in drawn and not item.translated):
             continue
-        # Links with no text between them are a menu.
+        # Links with no words between them are a menu.
         beside_text = item.parent in with_text or bool(item.parent and item.parent.name in _WITHIN_TEXT)
         item.block |= item.name in BLOCKS or not (item.name in INLINE or beside_text)
         if item.name == "br":

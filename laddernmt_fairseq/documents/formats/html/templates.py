@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from ...inline import Role
 from ..markup.items import MASK, Item
 
+# What follows the `{{` of an ICU branch that starts with another choice.
+CHOICE = r"\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,"
 # No pattern searches past the next of its kind, so the time stays linear.
 _BRACED = r"(?:[^{}]|\{[^{}]*\})*"
 TEMPLATE = re.compile(
@@ -17,7 +19,7 @@ TEMPLATE = re.compile(
             r"<%(?:(?!<%).)*?%>",
             r"\{%(?:(?!\{%).)*?%\}",
             r"\{#(?:[^{}]|\{\{[^{}]*\}\}|\{%[^{}]*%\})*?#\}",
-            rf"\{{\{{{_BRACED}\}}\}}",
+            rf"\{{\{{(?!{CHOICE}){_BRACED}\}}\}}",
             r"[$#]\{[^{}<]*\}|\{\$[^{}<]*\}",
         ]
     ),

@@ -37,7 +37,7 @@ class _Lines:
 
     def __init__(self, source: str, start: int) -> None:
         found = list(re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)").finditer(source, start))
-        self.source = source
+        self.source, self.first_number = source, line_at(source, start)
         self.texts = [line[1] for line in found]
         self.starts = [line.start() for line in found]
 
@@ -63,9 +63,10 @@ def _slots(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[Slo
         if not token.map:
             continue
         first = token.map[0]
+        line = lines.first_number + first
         if token.level >= MAX_NESTING - 1:
-            raise Malformed(line_at(lines.source, lines.starts[first]), "lists and quotes nest too deep")
-        if token.type == "definition" and token.meta["url"] not in ("", "#"):  # `[//]: # (...)` is a comment.
+            raise Malformed(line, "lists and quotes nest too deep")
+        if token.meta.get("title") and token.meta.get("url") not in ("", "#"):  # `[//]: # (...)` is a comment.
             start, last = lines.starts[first], token.map[1] - 1
             end = lines.starts[last] + len(lines.texts[last])
             if title := with_title(lines.source[start:end], token.meta["title"]):
@@ -76,14 +77,14 @@ def _slots(tokens: list[Token], lines: _Lines, context: Context) -> Iterator[Slo
             reached = start + len(raw)
             # A cell's text is as free as a heading's, unless it starts the line.
             frame = "# {}" if "|" in lines.source[max(lines.starts[first], start - 1000) : start] else "{}"
-            yield embedded(start, reached, _unit(token.content, frame, context), _cell)
+            yield embedded(start, reached, _unit(token.content, frame, line, context), _cell)
         elif token.type in ("inline", "html_block") and token.content.strip() and not _is_program(token):
             start, end, content, prefix = lines.block(first, token.content)
             if token.type == "html_block":
-                part = _html_block(content, context)
+                part = _html_block(content, line, context)
             else:
                 frame = "{}" if parent.tag == "p" else "# {}" if "#" in parent.markup else "{}\n" + parent.markup * 3
-                part = _unit(content, frame, context)
+                part = _unit(content, frame, line, context)
             yield embedded(start, end, part, partial(_indented, prefix=prefix))
 
 
@@ -92,9 +93,15 @@ def _is_program(token: Token) -> bool:
     return token.type == "html_block" and token.content.lstrip().startswith("<?")
 
 
-def _unit(content: str, frame: str, context: Context) -> Document:
+def _unit(content: str, frame: str, line: int, context: Context) -> Document:
     text, spelling = read_inline(content, context)
-    return Unit(text, lambda text: write_inline(text, spelling, frame, context) or content)
+    return Unit(text, lambda text: _required(write_inline(text, spelling, frame, context), line))
+
+
+def _required(block: str | None, line: int) -> str:
+    if block is None:
+        raise Malformed(line, "this block's translation cannot be written with the same markup: simplify the markup")
+    return block
 
 
 def _cell(content: str) -> str:
@@ -105,7 +112,7 @@ def _indented(content: str, prefix: str) -> str:
     return content.replace("\n", f"\n{prefix}")
 
 
-def _html_block(content: str, context: Context) -> Document:
+def _html_block(content: str, line: int, context: Context) -> Document:
     """Read a block of HTML, and write it so that it is still one block."""
 
     def outline(block: str) -> list[str]:
@@ -118,6 +125,6 @@ def _html_block(content: str, context: Context) -> Document:
         # Most tags start a block only if they stand alone on its first line.
         alone = re.sub(r"""\A(<(?:[^>"']|"[^"]*"|'[^']*')*>)\s*""", "\\1\n", block)
         candidates = (block, alone, f"<div>{block}</div>")
-        return next((block for block in candidates if outline(block) == outline(content)), content)
+        return _required(next((block for block in candidates if outline(block) == outline(content)), None), line)
 
     return Composite([html.read(content, context.direction)], join)

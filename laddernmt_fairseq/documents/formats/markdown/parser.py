@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt, rules_inline
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
@@ -23,8 +24,9 @@ _IN_ADDRESS = r"[^\s<>()\[\]`]"
 _KEPT = re.compile(
     # A task's box, an alert, and a table of contents.
     r"(?P<fixed>\A\[[ xX]\](?=\s)|\A\[!\w+\][-+]?(?![(\[])|\A\[TOC\]\Z"
-    # A line for a site's generator: a container, an admonition, a template's tag, or an import of MDX.
-    r"|^(?::::|!!! |\?\?\?\+? |=== \").*|^(?:\{%|\{\{[<%]).{0,1000}\}[ \t]*$"
+    # A line for a site's generator: a container, a template's tag, or an import of MDX.
+    r"|^:::.*|^\([\w.:-]+\)=$|^(?:\{%.{0,1000}?%\}|\{\{[<%].{0,1000}?\}\})"
+    r"|\{%-? *(?:if|el(?:se|s?if)|unless|for|when|comment|highlight|end\w+)\b.{0,1000}?%\}|\{\{[<%] */.{0,100}?\}\}"
     r"|\A(?:import .* from ['\"]|export const )(?s:.*)"
     # The attributes of a heading, and the colon that starts a definition.
     r"|\{:? ?[#.][^{}\n]{1,200}\}$|(?<=\n): )"
@@ -38,7 +40,19 @@ _KEPT = re.compile(
     re.M,
 )
 # A link whose label is not defined here may be resolved by the site that the page is part of.
-_UNRESOLVED = re.compile(r"(?P<word>\[[^\[\]]{1,200}\]\[[^\[\]]{0,200}\](?![(\[]))")
+# So may one whose target has a template's tag, with the spaces that CommonMark forbids there.
+_TEMPLATE_TARGET = r"\]\([^\s(){]{0,200}\{[{%][<%-]? [^()\n]{1,500}\)"
+_UNRESOLVED = re.compile(
+    r"(?P<word>\[[^\[\]]{1,200}\]\[[^\[\]]{0,200}\](?![(\[]))"
+    rf"|(?P<start>!?\[(?=[^\[\]]{{0,500}}{_TEMPLATE_TARGET}))|(?P<end>{_TEMPLATE_TARGET})"
+)
+# MkDocs indents the content of an admonition or a tab, which is then no code.
+_ADMONITION = re.compile(r'(?:(?:!!!|\?\?\?\+?)(?: +[\w-]+)+|===[+!]?(?= +"))(?: +"(?P<title>.*)")?[ \t]*$', re.M)
+# Code and comments, as Jekyll and Hugo mark them.
+_TAGGED_CODE = re.compile(
+    r"(?:\{%-?|\{\{<) *(highlight|comment)\b(?:(?!(?:\{%-?|\{\{<) *\1\b).)*?(?:\{%-? *end|\{\{< */ *)\1[-%>} \t]+$",
+    re.M | re.S,
+)
 
 
 class Context(NamedTuple):
@@ -66,6 +80,8 @@ def _parser() -> MarkdownIt:
     parser.disable(["footnote_inline", "footnote_ref", "math_inline"])
     # Nothing is rendered, so any target will do.
     parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    for block_rule in _admonition, _tagged_code:
+        parser.block.ruler.before("fence", block_rule.__name__, block_rule, {"alt": ["paragraph"]})
     inline = parser.inline
     inline.terminator_re = re.compile(rf"{inline.terminator_re.pattern}|{_ADDRESS_START}|(?<! ) +\n")
     inline.ruler.before("text", "kept", _matching(_KEPT))
@@ -80,12 +96,34 @@ def _parser() -> MarkdownIt:
     return parser
 
 
+def _match_at(pattern: re.Pattern[str], state: StateBlock, line: int) -> re.Match[str] | None:
+    return None if state.is_code_block(line) else pattern.match(state.src, state.bMarks[line] + state.tShift[line])
+
+
+def _admonition(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    if (found := _match_at(_ADMONITION, state, line)) and not silent:
+        token, indent = state.push("admonition", "div", 1), state.blkIndent
+        token.map, token.meta = [line, line + 1], {"title": found["title"]}
+        state.line, state.blkIndent = line + 1, state.sCount[line] + 4
+        state.md.block.tokenize(state, line + 1, end)
+        state.blkIndent = indent
+        state.push("admonition_close", "div", -1)
+    return bool(found)
+
+
+def _tagged_code(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    if (found := _match_at(_TAGGED_CODE, state, line)) and not silent:
+        state.push("code_block", "code", 0)
+        state.line = min(end, line + found[0].count("\n") + 1)
+    return bool(found)
+
+
 def _matching(pattern: re.Pattern[str]) -> _Rule:
     """Return a rule that makes a token of each match, with the name of its group as the type."""
 
     def run(state: StateInline, silent: bool) -> bool:
         # In the search for a link's end, whatever starts with a bracket would count as a link within it.
-        if silent and state.src[state.pos] == "[":
+        if silent and state.src[state.pos] in "![":
             return False
         if not (found := pattern.match(state.src, state.pos, state.posMax)):
             return False

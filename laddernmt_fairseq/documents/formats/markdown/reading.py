@@ -27,11 +27,13 @@ def read_inline(content: str, context: Context) -> tuple[Text, dict[int, str]]:
     bare = set("".join(token.content for token in tokens if token.type == "text"))
     spelling = {ord(token.content): token.markup for token in tokens if _is_escape(token) and token.content not in bare}
     text = joined(parts(tokens, Tags(content, context.direction)))
-    # An image on a line of its own is no part of a sentence.
+    # An image on a line of its own is no part of a sentence. Nor is a <br>, unless a small letter follows.
     for place, part in enumerate(text):
         beside = [*text[max(0, place - 1) : place], *text[place + 1 : place + 2]]
         if isinstance(part, Markup) and part.name == "img" and all(isinstance(other, LineBreak) for other in beside):
             text[place] = replace(part, fixed=True)
+        elif isinstance(part, Markup) and part.name == "<br":
+            text[place] = replace(part, fixed=not prose(text[place + 1 : place + 3]).lstrip()[:1].islower())
     return text, spelling
 
 
@@ -45,7 +47,7 @@ def parts(tokens: list[Token], tags: Tags) -> Iterator[str | Code]:
             if kind == "link_close":
                 links.pop()
                 yield Code(raw, Role.WORD)
-        elif kind == "text" or _is_escape(token):
+        elif kind == "text" or _is_escape(token) or raw in ("\\ ", "\\\t"):
             yield token.content.replace("\t", " ")
         elif kind == "softbreak":
             yield LineBreak(raw.lstrip(" "), Role.BREAK)
@@ -58,6 +60,8 @@ def parts(tokens: list[Token], tags: Tags) -> Iterator[str | Code]:
         elif kind == "link_close":
             target = _target(token, raw[1:])
             yield Markup(target, role, "link", inner=with_title(target, str(links.pop().attrGet("title") or "")))
+        elif kind in ("start", "end"):
+            yield Markup(raw, Role[kind.upper()], "unresolved")
         elif kind == "image":
             yield Markup(raw, Role.BREAK, "img", inner=_image(token, tags))
         elif kind == "html_inline":

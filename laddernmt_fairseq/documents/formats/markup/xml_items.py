@@ -18,6 +18,7 @@ _CDATA_START, _CDATA_END = "<![CDATA[", "]]>"
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _REFERENCE = re.compile(r"&(?:#x0*(\w+)|#0*(\d+)|(\w+));")
 _HTML = re.compile(r"</[A-Za-z]\w*>|<(?:br|img|p|hr)[\s/>]|&\w+;|&#\w+;")
+_ESCAPED_HTML = re.compile(r"\s*&lt;(?:p|div|h[1-6]|[ou]l|table|blockquote|figure|pre|img|!--)(?:[\s/>]|&gt;)")
 
 
 def find_items(source: str) -> list[Item]:
@@ -89,8 +90,22 @@ def _unescape(raw: str) -> str:
 XML_TEXT = Spelling(_unescape, escape, "&#10;")
 
 
+def mark_escaped_html(source: str, items: Sequence[Item]) -> None:
+    """Make a CDATA section of an element's whole content, if that is blocks of HTML in escaped form, as in a feed."""
+    for start, item, end in zip(items, items[1:], items[2:], strict=False):
+        is_whole = start.role is Role.START and item.role is None and end.role is Role.END
+        if is_whole and _ESCAPED_HTML.match(source, item.start) and "&lt;/" in source[item.start : item.end]:
+            item.role, item.name = Role.WORD, CDATA
+
+
 def cdata_slots(source: str, section: Item, direction: Direction, spelling: Spelling | None = None) -> Iterator[Slot]:
     """Give the slot of a CDATA section that stands alone. It holds text in some `spelling`, or else HTML or text."""
+    if not section.translated:
+        return
+    if not source.startswith(_CDATA_START, section.start):
+        page = html.read(_unescape(source[section.start : section.end].replace("\r\n", "\n")), direction)
+        yield embedded(section.start, section.end, page, escape)
+        return
     start, end = section.start + len(_CDATA_START), section.end - len(_CDATA_END)
     content = source[start:end]
     if not spelling and _HTML.search(content):
@@ -98,5 +113,4 @@ def cdata_slots(source: str, section: Item, direction: Direction, spelling: Spel
     else:
         whole = Item(0, len(content), keeps_space=section.keeps_space)
         document = Spliced(content, passages(content, [whole], spelling or Spelling(str, legal)))
-    if section.translated:
-        yield embedded(start, end, document, lambda text: text.replace(_CDATA_END, f"]]{_CDATA_END}{_CDATA_START}>"))
+    yield embedded(start, end, document, lambda text: text.replace(_CDATA_END, f"]]{_CDATA_END}{_CDATA_START}>"))
