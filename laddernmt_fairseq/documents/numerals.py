@@ -36,7 +36,8 @@ class Numerals:
     @cached_property
     def _words(self) -> dict[str, list[str]]:
         """The words that the model writes for each digit alone, and for no other."""
-        texts = self._model.translate(f"{digit}, {digit}." for digit in _DIGITS)
-        written = {digit: set(_WORD.findall(text)) for digit, text in zip(_DIGITS, texts, strict=True)}
+        digits = list(filter(self._model.source.is_token, _DIGITS))
+        texts = self._model.translate(f"{digit}, {digit}." for digit in digits)
+        written = {digit: set(_WORD.findall(text)) for digit, text in zip(digits, texts, strict=True)}
         counts = Counter(word for words in written.values() for word in words)
         return {digit: sorted(word for word in words if counts[word] == 1) for digit, words in written.items()}
