@@ -34,7 +34,7 @@ def test_one_line_out_for_each_line_in(model):
     assert found[:3] == ["zwei eins drei ja", "", ""] and found[5] == found[0] and len(found) == 6
     assert "<" not in translator.translate(lines[3:4], "en", protect=False)[0]
     assert all(found[3].count(text) == 1 for text in ("</s>", "<pad>", "@@", "你好")) and found[3].count("<") == 2
-    assert found[4] == " ".join(translator.translate(["four five six."], "en") * 200)
+    assert found[4] == " ".join(translator.translate(["four five six."], "en") * 200) + " "
 
 
 def test_translate_command_with_an_export_imports_neither_torch_nor_fairseq(exported):

@@ -95,7 +95,7 @@ def test_training_survives_a_kill_an_interrupt_and_a_full_disk(data, tmp_path, r
 
     limit = f"--max-update={updates(last) + 4}"
     for out in run, tmp_path / "unbroken":
-        main([*map(str, command), limit, f"--out={out}"])
+        main([*(str(out if word == run else word) for word in command), limit])
     torch.testing.assert_close(torch.load(last)["model"], torch.load(tmp_path / "unbroken" / last.name)["model"])
     assert not list(run.glob(".*"))
 

@@ -28,6 +28,7 @@ def localised(text, source="en", target="de"):
         ("en", "de", "It is $3.50, -0.5%, 1.5-2.5 km or 2.5bn.", "It is $3,50, -0,5%, 1,5-2,5 km or 2,5bn."),
         ("en", "de", "About 3.5 left. In May 2.5 million came.", "About 3,5 left. In May 2,5 million came."),
         ("en", "de", "Nearly 2.5 tons: 0.5 each.", "Nearly 2,5 tons: 0,5 each."),
+        ("en", "de", "It rose from 9.30 to 10.45 percent.", "It rose from 9,30 to 10,45 percent."),
         ("en", "de", "1,250", "1.250"),
         ("en", "de", "In Berlin 2.5 meters fell, at 3.50 dollars.", "In Berlin 2,5 meters fell, at 3,50 dollars."),
         ("en", "de", "Buy items 1,250 or no 1.5 for EUR 3.50.", "Buy items 1.250 or no 1,5 for EUR 3,50."),
@@ -49,6 +50,7 @@ def test_a_quantity_gets_the_targets_marks(source, target, text, written):
         ("en", "See sections 3.2 and 3.3, Fig. 2.1 and § 4.5."),
         ("en", "Use OpenOffice.org 1.1, or ODF 1.0/1.1."),
         ("en", "See sections 3.2, 3.3, and 3.4 through 3.6, or No. 1.5, or § 4.5 and 4.6."),
+        ("en", "It opens from 9.30 to 10.45, and between 5.10 and 6 pm."),
         ("en", "3.2 Methods"),
         ("en", "1.0"),
         ("en", "We met on 12.10.2013 at 7.30, left by 10.45pm or 11.15 p.m., and slept 12:30."),
@@ -277,6 +279,10 @@ def test_a_stand_in_that_is_also_spelled_out_comes_out_once(doubled):
 @pytest.mark.parametrize("end", ["", ":", "…", "...", " ..."])
 def test_a_label_is_shown_as_a_sentence_of_known_words_and_keeps_its_case(end):
     assert sentences(f"Sleeps{end}") == ["sleeps ￭."] and one(f"Sleeps{end}") == f"Schläft{end}"
+
+
+def test_a_quantity_before_a_raised_mark_gets_the_targets_marks():
+    assert one("A dog sees 1,250<sup>a</sup> fish.", format="html") == "Ein Hund sieht 1.250<sup>a</sup> Fisch."
 
 
 def test_two_links_share_a_compound(monkeypatch):

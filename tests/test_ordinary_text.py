@@ -23,7 +23,7 @@ tried = settings(max_examples=ROUNDS or 60, derandomize=not ROUNDS, deadline=Non
 
 SPANS = ["2005", "25 kg", "-7", "€20", "12:45", "50%", "v1.2.3", "A4", "٣٤", "https://a.org/b_(c)?d=1&e=F"]
 SPANS += ["www.a.de/x", "a.b+c@d.co.uk", "example.com", "/usr/bin/x", "C:\\x\\y.txt", "@bob", "#tag", "Ctrl+C"]
-SPANS += ["+49 (0)30 1234-567", "(555) 123-4567"]
+SPANS += ["+49 (0)30 1234-567", "(555) 123-4567", "-x, --extra", "pkg-1.3-any.whl"]
 SPANS += ["{name}", "{0:>3}", "{{ user.name }}", "${x}", "$HOME", "%s", "%1$s", "%(a)s", "%.2f", "%{a}", "<%= x %>"]
 SPANS += ["{% if a %}", "{n, number, ::percent}", ":count", "user_id", "`x y`", "&copy;", "<br/>", "\\t"]
 SPANS += ["🐕", "👨‍👩‍👧", "🇩🇪", "👍🏽", "1️⃣", "東京", "Иван", "→", "\ufffc"]
@@ -144,7 +144,8 @@ def as_xml(nodes, tags, words):
             parts.append(f" {html.escape(node)} ")
         else:
             tags.append(tag := f'<{node[0]} id="{len(tags)}"')
-            parts.append(f"{tag}>{as_xml(node[1], tags, words)}</{node[0]}>" if node[1] else f"{tag}/>")
+            is_empty = node[0] == "br" or not node[1]
+            parts.append(f"{tag}/>" if is_empty else f"{tag}>{as_xml(node[1], tags, words)}</{node[0]}>")
     return "".join(parts)
 
 

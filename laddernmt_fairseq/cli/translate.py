@@ -120,13 +120,13 @@ def _translate(args: argparse.Namespace) -> None:
         for window in source.windows():
             outcomes = translator.outcomes(window, args.source_lang, options)
             if args.json:
-                output.writelines(map(_as_json, pipeline.results(outcomes)))
+                output.writelines(_as_json(result, source) for result in pipeline.results(outcomes))
             else:
                 output.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
             output.flush()
             # The window comes first, or zip would use up a number at its end.
             for outcome, number in zip(outcomes, numbers, strict=False):
-                _log_refinement(args, number, outcome.drafts)
+                _log_refinement(args, number, list(map(source.without_line_end, outcome.drafts)))
             texts += sum(len(outcome.evidence) for outcome in outcomes)
             doubtful += pipeline.count_doubtful(outcomes)
             if progress is not None:
@@ -136,8 +136,10 @@ def _translate(args: argparse.Namespace) -> None:
         logger.warning(f"{doubtful:,} of {texts:,} {unit} should not be trusted; --json has a warning for each.")
 
 
-def _as_json(result: Translation) -> bytes:
-    return f"{json.dumps(asdict(result), ensure_ascii=False)}\n".encode()
+def _as_json(result: Translation, source: Source) -> bytes:
+    drafts = list(map(source.without_line_end, result.drafts))
+    fields = asdict(result) | {"text": drafts[-1], "drafts": drafts}
+    return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
 
 
 def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:

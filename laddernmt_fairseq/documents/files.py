@@ -78,6 +78,10 @@ class Source:
         text = translation.removeprefix(BYTE_ORDER_MARK)
         return (translation[: len(translation) - len(text)] + _declaring_utf8(text, self.format)).encode()
 
+    def without_line_end(self, translation: str) -> str:
+        """Return an item's translation as a field of JSON, where a fragment of HTML is a line like any other."""
+        return translation.removesuffix("\n").removesuffix("\r") if self.format == "html" else translation
+
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
         try:

@@ -1,10 +1,10 @@
 """From lines and whole files to their translations, with the same guarantees on every engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import regex
 
@@ -22,6 +22,9 @@ from .spans import OBJECT
 from .spelling import Spelling
 from .texts import Request, TextTranslator
 from .trust import Evidence, Inspector, round_trip_scores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _LONGEST_PLAIN = 1000
 # So much of a document's text is quoted in a warning.
@@ -67,20 +70,15 @@ class Pipeline:
         if request.format == "text":
             return self._translate_lines(sources, request)
         direction = Direction(self.model.source.code, self.model.target.code)
-        documents: list[Document] = []
-        try:
-            for source in sources:
-                documents.append(formats.read(request.format, source, direction))
-        except Malformed as error:
-            error.row = len(documents)
-            raise
+        documents = list(_by_row(partial(formats.read, request.format, direction=direction), sources))
         translated = self._translate_texts([text for document in documents for text in document.texts], request)
-        outcomes = []
-        for document in documents:
+
+        def write(document: Document) -> Outcome:
             own = list(islice(translated, len(document.texts)))
             drafts = list(map(document.write, by_pass([drafts for drafts, _ in own])))
-            outcomes.append(Outcome(drafts, [evidence for _, evidence in own]))
-        return outcomes
+            return Outcome(drafts, [evidence for _, evidence in own])
+
+        return list(_by_row(write, documents))
 
     def results(self, outcomes: Sequence[Outcome]) -> list[Translation]:
         """Add the scores and the warnings."""
@@ -146,6 +144,16 @@ class Pipeline:
             if len(pieces) == 1 and UNK not in pieces[0]:
                 plain[row] = pieces
         return plain
+
+
+def _by_row(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """Like `map`, but say which document is malformed."""
+    for row, item in enumerate(items):
+        try:
+            yield work(item)
+        except Malformed as error:
+            error.row = row
+            raise
 
 
 def _as_text(line: str) -> Text:

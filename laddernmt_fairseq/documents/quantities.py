@@ -43,6 +43,11 @@ _QUOTE = re.compile(r'(?<!\d)"|[“”„«»]')
 _BEFORE_TIME = {"at", "until", "till"}
 _TIME = re.compile(r"(?:[01]?\d|2[0-3])\.[0-5][05]")
 _AFTER_TIME = re.compile(r"\d\s?(?:(?i:[ap]\.?m)\b|o['’]clock|hrs\b|GMT|UTC|[BCEMP][DES]?S?T\b)")
+_QUARTER = r"(?:[6-9]|[01]\d|2[0-3])\.(?:00|15|30|45)"
+# As in "9.30 to 10.45" and "5.10 to 6 pm".
+_FROM_TIME = re.compile(
+    rf"{_QUARTER} (?:to|and) {_QUARTER}(?!\d|{_COUNTED.pattern})|[\d.]{{4,5}} (?:to|and) [\d.]{{1,5}} ?[ap]\.?m\b"
+)
 _BARE_DECIMAL = re.compile(r"\d+\.\d{1,2}")
 _DIGIT = re.compile(r"\d")
 
@@ -141,7 +146,7 @@ class Quantities:
             return True
         if not _BARE_DECIMAL.fullmatch(re.split("[-–/]", token.text)[0]):
             return False
-        if not has_words or _AFTER_TIME.match(text, token.end - 1):
+        if not has_words or _AFTER_TIME.match(text, token.end - 1) or _FROM_TIME.match(text, token.start):
             return True
         if not before:  # A heading, as "3.2 Methods".
             return text[token.end : token.end + 2].lstrip(" \t")[:1].isupper() or text.startswith(".", token.end)

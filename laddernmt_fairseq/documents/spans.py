@@ -48,7 +48,7 @@ _URL_TAIL = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[{_IN_URL}{{0,200}}\])*(?<![
 _ENDINGS = (
     "com|org|net|edu|gov|info|biz|io|ai|app|dev|eu|de|uk|fr|ch|fi|tr|cn|jp|ru|nl|ca|au|pl|es|it|tv|co"
     "|txt|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|html?|ya?ml|toml|ini|cfg|conf|log|md|py|js|ts|css|sh|cpp|java|php"
-    "|png|jpe?g|gif|svg|mp[34]|zip|gz|exe"
+    "|png|jpe?g|gif|svg|mp[34]|zip|gz|exe|tar|whl|deb|rpm|dll|jar|pot?|srt|vtt|xlf"
 )
 _ADDRESS = [
     rf"(?i:[a-z][a-z0-9+.-]{{1,20}}://|www\.|mailto:|tel:(?=\+?\d)|urn:|doi:(?=\d)){_URL_TAIL}",
@@ -67,7 +67,7 @@ _PLACEHOLDER = [
     r"%(?:\d+\$|\(\w{1,60}\)|<\w{1,60}>)?[-+#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh|ll|[hlLzjt])?[a-zA-Z@]",
     r"%L?\d+|%%",
     r"(?<![\w:]):[a-z_]\w+:?",
-    r"(?<![\w-])--[a-z][\w-]*|(?i:ctrl|strg|alt|shift|cmd)(?:\+\w+)+",
+    r"(?<![\w-])(?:-[a-zA-Z], )?--[a-z][\w-]*|(?i:ctrl|strg|alt|shift|cmd)(?:\+\w+)+",
     rf"_{{0,2}}{_ALNUM}{{1,60}}+(?:_{{1,2}}{_ALNUM}+)+_*|__\w{{1,60}}?__",
 ]
 # Braces nest three deep, as in a plural of ICU's messages.

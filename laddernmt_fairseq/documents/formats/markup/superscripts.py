@@ -17,7 +17,9 @@ _INDEX = re.compile(r"\S{1,12}|.{1,7}")
 _CHARGE_OR_INVERSE = re.compile(r"\d?[+−–-]|[−–-]\d")
 # Scripts without spaces are left out, since a whole clause would pass for a symbol.
 _LETTER = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{M}\dµ]"
-_LAST_WORD = regex.compile(rf"(?r)(?<![\w'’--[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}]]){_LETTER}{{1,20}}", regex.V1)
+_LAST_WORD = regex.compile(
+    rf"(?r)(?<![\w'’--[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}]]|\d[.,](?=\d)){_LETTER}{{1,20}}", regex.V1
+)
 _FIRST_WORD = regex.compile(rf"{_LETTER}{{0,20}}")
 # A number, a variable, or a unit: what is raised after these is an exponent.
 _BASE = regex.compile(r"\d+\p{L}{0,2}|\p{L}|[kcdmnµμ]m|[ксдм]м|ft|yd|mi|mc|sin|cos|tan")
