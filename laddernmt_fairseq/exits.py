@@ -7,32 +7,32 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 
-# The threads that are in a `delaying_exit` block, and the one that is ending the program.
-_busy: set[int] = set()
+# How many `delaying_exit` blocks each thread is in, and the thread that is ending the program.
+_busy: dict[int, int] = {}
 _exiting: set[int] = set()
 
 
-@contextmanager
-def delaying_exit() -> Iterator[None]:
-    """Make the program's exit wait for this block, which may call C++. Enter it before taking any lock.
+class delaying_exit(ContextDecorator):
+    """Make the program's exit wait for a block, which may call C++. Enter it before taking any lock.
 
     Once the exit has begun, any other thread stops here for good.
     """
-    thread = threading.get_ident()
-    if thread in _busy:
-        yield
-        return
-    try:
-        _busy.add(thread)
-        if _exiting - {thread}:
-            _busy.discard(thread)
+
+    def __enter__(self) -> None:
+        thread = threading.get_ident()
+        depth = _busy[thread] = _busy.get(thread, 0) + 1
+        if _exiting and depth == 1 and thread not in _exiting:
+            del _busy[thread]
             threading.Event().wait()
-        yield
-    finally:
-        _busy.discard(thread)
+
+    def __exit__(self, *error: object) -> None:
+        thread = threading.get_ident()
+        if (depth := _busy.get(thread, 1) - 1) > 0:
+            _busy[thread] = depth
+        else:
+            _busy.pop(thread, None)
 
 
 class _LastExitHandler:
@@ -46,7 +46,7 @@ class _LastExitHandler:
     def __del__(self) -> None:
         if self._called:  # A child of `multiprocessing` frees its parent's handlers when it starts.
             _exiting.add(threading.get_ident())
-            while _busy - _exiting:
+            while set(_busy) - _exiting:
                 time.sleep(0.005)
 
 

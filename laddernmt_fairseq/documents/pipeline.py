@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import regex
 
@@ -18,10 +18,13 @@ from .inline import Text, prose
 from .lexicon import Lexicon
 from .marks import may_need_mending
 from .model import Encoded, Model, by_pass
+from .request import Request
 from .spans import OBJECT
 from .spelling import Spelling
-from .texts import Request, TextTranslator
 from .trust import Evidence, Inspector, round_trip_scores
+
+if TYPE_CHECKING:
+    from .texts import TextTranslator
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,11 +61,11 @@ class Pipeline:
 
     def __init__(self, model: Model, reverse: Model | None) -> None:
         self.model, self._reverse = model, reverse
-        self._spelling, lexicons = Spelling(model.source), (Lexicon(model), Lexicon(reverse))
-        self._inspector = Inspector(model, *lexicons, self._spelling)
+        self._spelling, self._lexicons = Spelling(model.source), (Lexicon(model), Lexicon(reverse))
+        self._inspector = Inspector(model, *self._lexicons, self._spelling)
         # Each is made at its first use, for a quick start.
         self._plain_sentence = cache(self._spelling.plain_sentence)
-        self._texts = cache(lambda: TextTranslator(model, *lexicons, self._spelling))
+        self._texts = cache(self._text_translator)
 
     def translate(self, sources: list[str], request: Request) -> list[Outcome]:
         """Translate lines, or documents of the request's format."""
@@ -94,6 +97,11 @@ class Pipeline:
         """Return how many lines, or texts of documents, have a warning. That is far quicker than `results`."""
         return sum(self._inspector.is_doubtful(text) for outcome in outcomes for text in outcome.evidence)
 
+    def _text_translator(self) -> "TextTranslator":
+        from .texts import TextTranslator  # Its patterns take a while to compile, and plain sentences need none.
+
+        return TextTranslator(self.model, *self._lexicons, self._spelling)
+
     def _warnings(self, texts: list[Evidence]) -> Iterator[str]:
         """Where there are several texts, each warning starts with the first words of its own."""
         for text in texts:
@@ -103,8 +111,10 @@ class Pipeline:
 
     def _translate_lines(self, lines: list[str], request: Request) -> list[Outcome]:
         plain = self._translate_plain(lines, request)
+        if len(plain) == len(lines):
+            return list(plain.values())
         others = [_as_text(line) for row, line in enumerate(lines) if row not in plain]
-        translated = self._texts().translate(others, request) if others else iter(())
+        translated = self._texts().translate(others, request)
         rest = (Outcome(list(map(prose, drafts)), [evidence]) for drafts, evidence in translated)
         return [plain.get(row) or next(rest) for row in range(len(lines))]
 

@@ -4,14 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from ..direction import Direction
 from ..text.languages import bare_language
 from . import icu
 from .accelerators import put_accelerator, take_accelerator
 from .alignment import Alignment, Link
-from .glossary import Glossary
 from .inline import Code, Text, prose
 from .lexicon import Lexicon
 from .masking import Masked, Masker, unprotected
@@ -19,22 +17,12 @@ from .model import Model, at_pass
 from .numerals import Numerals
 from .passage import Passage
 from .quantities import Quantities
+from .request import Request
 from .sentences import join_pieces, split_cells, split_margins, split_sentences
 from .spans import Kind, Token, find_tokens
 from .spelling import Spelling, is_acronym, upper_case
 from .trust import Evidence
 from .unmasking import Output
-
-
-@dataclass(frozen=True)
-class Request:
-    """A caller's options."""
-
-    decoding: Any  # Only the model reads it.
-    format: str = "text"
-    split: bool = True
-    protect: bool = True
-    glossary: Glossary | None = None
 
 
 @dataclass(slots=True)

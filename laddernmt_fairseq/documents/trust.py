@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ LEAST_WORDS = 3
 COMMON_SHARE = 0.2
 # A warning names a language that is this probable. A short text is often taken for one of its relatives.
 SURE_OF_LANGUAGE = 0.8
+_CACHED_WORDS = 50_000
 
 
 @dataclass(slots=True)
@@ -65,6 +66,7 @@ class Inspector:
     def __init__(self, model: Model, lexicon: Lexicon, back_lexicon: Lexicon, spelling: Spelling) -> None:
         self._model, self._lexicon, self._back_lexicon, self._spelling = model, lexicon, back_lexicon, spelling
         self._common_words = cache(self._find_common_words)
+        self._is_token = lru_cache(_CACHED_WORDS)(lambda chunk: chunk.isalpha() and model.source.is_token(chunk))
 
     def is_doubtful(self, text: Evidence) -> bool:
         """Return whether a text has `warnings`."""
@@ -89,9 +91,7 @@ class Inspector:
         """Return whether a text is in another language, or is mostly unknown words."""
         if not text.pairs:
             return False
-        # This settles most lines, before their words are even found.
-        chunks = text.source.lower().split()
-        if 2 * sum(map(self._common_words().source.__contains__, chunks)) >= len(chunks):
+        if self._is_plainly_fit(text.source):
             return False
         words = _words(text.source)
         if _most(map(self._spelling.is_unknown, words)):
@@ -99,6 +99,15 @@ class Inspector:
         if len(words) < LEAST_WORDS or self._looks_like_the_source_language(words, text):
             return False
         return bool(detection.other_language(" ".join(words), [self._model.source.code]))
+
+    def _is_plainly_fit(self, source: str) -> bool:
+        """Settle most texts by what stands between their spaces, which is far quicker than finding their words."""
+        common, chunks = self._common_words(), source.rstrip(".").lower().split()
+        own = sum(map(common.source.__contains__, chunks))
+        if 2 * own >= len(chunks):
+            return True
+        leads = own >= COMMON_SHARE * len(chunks) and own > sum(map(common.target.__contains__, chunks))
+        return leads and 2 * sum(map(self._is_token, source.rstrip(".").split())) >= len(chunks)
 
     def _looks_like_the_source_language(self, words: list[str], text: Evidence) -> bool:
         common = self._common_words()

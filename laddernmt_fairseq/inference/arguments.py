@@ -14,7 +14,7 @@ from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
-from ..documents.texts import Request
+from ..documents.request import Request
 from ..errors import UserError
 from .one_way import DEFAULT_BATCH_SIZE, Decoding
 

@@ -108,6 +108,9 @@ def _short_calls(sources: list[list[int]]) -> Iterator[slice]:
         end, tokens = start + 1, len(sources[start])
         while end < len(sources) and tokens < wanted:
             end, tokens = end + 1, tokens + len(sources[end])
+        if end == len(sources):
+            yield slice(start, end)
+            return
         began = time.process_time()
         yield slice(start, end)
         seconds = max(time.process_time() - began, CALL_SECONDS / MAX_GROWTH)

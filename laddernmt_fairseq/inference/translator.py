@@ -39,14 +39,6 @@ def _root_logger_kept() -> Iterator[None]:
         logging.root.removeHandler(guard)
 
 
-@contextmanager
-def _naming_the_row() -> Iterator[None]:
-    try:
-        yield
-    except Malformed as error:
-        raise UserError(f"`lines[{error.row}]`, {error}") from None
-
-
 class Translator:
     """Translates both ways between two languages. Make one with `Translator.load`."""
 
@@ -167,17 +159,16 @@ class Translator:
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam, lenpen: the beam (5) and the length penalty (1) of an autoregressive model, which takes no others.
         """
-        return [drafts[-1] for drafts in self.drafts(lines, source_lang, **options)]
+        return [outcome.drafts[-1] for outcome in self._of_rows(lines, source_lang, options)]
 
     def drafts(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[list[str]]:
         """Like `translate`, but return for each line the first pass's text and then that of each refinement."""
-        with _naming_the_row():
-            return [outcome.drafts for outcome in self.outcomes(lines, source_lang, options)]
+        return [outcome.drafts for outcome in self._of_rows(lines, source_lang, options)]
 
     def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
         """Like `translate`, but return each line's text, score, drafts and warnings. That takes twice as long."""
-        with _naming_the_row(), naming_options(in_python=True):
-            return self.pipeline(source_lang).results(self.outcomes(lines, source_lang, options))
+        with naming_options(in_python=True):
+            return self.pipeline(source_lang).results(self._of_rows(lines, source_lang, options))
 
     def translate_file(
         self,
@@ -223,6 +214,13 @@ class Translator:
         except OptionError as error:
             error.in_python = True
             raise
+
+    def _of_rows(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
+        """Like `outcomes`, but name a malformed document by its row."""
+        try:
+            return self.outcomes(lines, source_lang, options)
+        except Malformed as error:
+            raise UserError(f"`lines[{error.row}]`, {error}") from None
 
 
 def _reopen(state: dict[str, Any]) -> Translator:
