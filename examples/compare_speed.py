@@ -13,7 +13,7 @@ WORKER = """
 import sys, time
 from pathlib import Path
 from laddernmt_fairseq import Translator
-from laddernmt_fairseq.text.lines import read_lines
+from laddernmt_fairseq.files.lines import read_lines
 
 model, lang, path, threads = sys.argv[1:]
 translator, lines = Translator.load(model, threads=int(threads)), list(read_lines(Path(path)))[:1000]

@@ -6,12 +6,13 @@ import json
 import sys
 from pathlib import Path
 
-from laddernmt_fairseq import Translator, UserError, info
+from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq.base.languages import default_tokenizer
 from laddernmt_fairseq.cli.arguments import add_lenpen
 from laddernmt_fairseq.corpus.sources import find_text
 from laddernmt_fairseq.evaluation.scores import Settings
-from laddernmt_fairseq.text.languages import default_tokenizer
-from laddernmt_fairseq.text.lines import read_parallel
+from laddernmt_fairseq.files.lines import read_parallel
+from laddernmt_fairseq.info.facts import describe
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
     parser.add_argument("--no-protect", action="store_true", help="as in `laddernmt translate`")
     add_lenpen(parser)
     args = parser.parse_args()
-    translator, facts = Translator.load(args.model), info.describe(args.model)
+    translator, facts = Translator.load(args.model), describe(args.model)
     langs = translator.languages
     rows = read_parallel([find_text(args.text, lang) for lang in langs])
     text = dict(zip(langs, zip(*rows, strict=True), strict=True))

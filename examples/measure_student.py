@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import ctranslate2
 from transformers import AutoConfig, AutoTokenizer
 
-from laddernmt_fairseq import Translator, machine
+from laddernmt_fairseq import Translator
+from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.corpus.sources import find_text
 from laddernmt_fairseq.evaluation.scores import Settings, score
 from laddernmt_fairseq.evaluation.significance import compare
-from laddernmt_fairseq.text.lines import read_lines
+from laddernmt_fairseq.files.lines import read_lines
 
 Translate = Callable[[list[str]], list[str]]
 TURNS, SINGLE_SENTENCES, BATCH_TOKENS = 3, 100, 3072

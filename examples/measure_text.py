@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 from sacrebleu import corpus_bleu, corpus_chrf
 
 from laddernmt_fairseq import Translator
-from laddernmt_fairseq.text.lines import read_lines
+from laddernmt_fairseq.files.lines import read_lines
 
 DIRECTIONS = ("en", "de"), ("de", "en")
 UNALTERED = dict(split=False, protect=False)

@@ -17,11 +17,13 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from laddernmt_fairseq import UserError, atomic, folders
+from laddernmt_fairseq import UserError
 from laddernmt_fairseq.analysis import study as tables
+from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.cli.arguments import positive_int
-from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.records import current_commit, write_record
+from laddernmt_fairseq.files import atomic
+from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.training.ranks import LOG_FILE
 
 # One more layer in each stack costs about what the baseline's posterior networks do.
@@ -126,7 +128,7 @@ def without_lists(value: Any) -> Any:
 
 def learning_curve(run: Path) -> dict[int, float]:
     """Return the mean BLEU of both directions on `valid`, by the number of updates."""
-    from laddernmt_fairseq.checkpoints.provenance import logged_validations
+    from laddernmt_fairseq.info.provenance import logged_validations
 
     return {int(point["num_updates"]): point["bleu"] for point in logged_validations(run / LOG_FILE) if "bleu" in point}
 

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq.base.languages import default_tokenizer
 from laddernmt_fairseq.corpus.sources import find_text
 from laddernmt_fairseq.evaluation.scores import Settings
-from laddernmt_fairseq.text.languages import default_tokenizer
-from laddernmt_fairseq.text.lines import read_parallel
+from laddernmt_fairseq.files.lines import read_parallel
 
 SCALES = 1.12, 1.2, 1.35, 1.5, 1.7
 

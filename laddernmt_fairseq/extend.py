@@ -1,5 +1,6 @@
 """All that an extension needs. Importing this also registers the plugin's own tasks and models with fairseq."""
 
+from .config.presets import PRESETS
 from .criterions.terms import ForwardPass, register_loss_term
 from .models import capsule as _capsule  # noqa: F401
 from .models.architectures import register_option, register_preset
@@ -17,9 +18,8 @@ from .nn.posteriors import (
     no_noise,
     register_posterior,
 )
-from .presets import PRESETS
+from .subwords.symbols import EOS, FIRST_WORD, PAD
 from .tasks import bidirectional_kd as _bidirectional_kd  # noqa: F401
-from .text.symbols import EOS, FIRST_WORD, PAD
 
 __all__ = [
     "EOS",

@@ -22,7 +22,7 @@ ROOT, PACKAGE = Path(__file__).resolve().parents[1], "laddernmt_fairseq"
 if not (ROOT / PACKAGE).is_dir():
     sys.exit("The light distribution needs the whole source around it: in a clone, run `pip wheel --no-deps ./light`.")
 WHOLE = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-INSTALLATION = run_path(str(ROOT / PACKAGE / "installation.py"))
+INSTALLATION = run_path(str(ROOT / PACKAGE / "base" / "installation.py"))
 FOLDER = INSTALLATION["LIGHT_FOLDER"]
 
 
@@ -42,10 +42,6 @@ def requirements() -> dict[str, Any]:
     }
 
 
-def version() -> str:
-    return re.findall(r'__version__ = "(.+)"', (ROOT / PACKAGE / "__init__.py").read_text(encoding="utf-8"))[0]
-
-
 class BuildWithPathFile(build_py):
     def run(self) -> None:
         super().run()
@@ -56,7 +52,7 @@ class BuildWithPathFile(build_py):
 if __name__ == "__main__":
     package_data = WHOLE["tool"]["setuptools"]["package-data"]
     setup(
-        version=version(),
+        version=run_path(str(ROOT / PACKAGE / "base" / "release.py"))["__version__"],
         python_requires=WHOLE["project"]["requires-python"],
         packages=[f"{FOLDER}.{name}" for name in find_packages(str(ROOT), include=[f"{PACKAGE}*"])],
         package_dir={f"{FOLDER}.{PACKAGE}": f"../{PACKAGE}"},

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-from laddernmt_fairseq import atomic
 from laddernmt_fairseq.benchmark.plot import OWN_COLOUR, PEER_COLOUR
+from laddernmt_fairseq.files import atomic
 
 
 class Point(NamedTuple):

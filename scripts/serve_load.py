@@ -18,8 +18,8 @@ import aiohttp
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli.arguments import positive_int
+from laddernmt_fairseq.files.lines import read_lines
 from laddernmt_fairseq.serving.limits import Limits
-from laddernmt_fairseq.text.lines import read_lines
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -16,8 +16,9 @@ import study_tables  # noqa: F401  # It registers its tables.
 from table_contents import plotted_systems
 from table_registry import TABLES
 
-from laddernmt_fairseq import UserError, atomic
-from laddernmt_fairseq.errors import require
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.base.errors import require
+from laddernmt_fairseq.files import atomic
 
 ROOT = Path(__file__).resolve().parent.parent
 PLOT = Path("docs", "quality_and_speed.svg")

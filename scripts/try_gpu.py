@@ -18,9 +18,10 @@ from xml.etree import ElementTree
 
 import torch
 
-from laddernmt_fairseq import UserError, machine
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.base import machine
+from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.corpus.synthetic import write_corpus
-from laddernmt_fairseq.errors import require
 from laddernmt_fairseq.evaluation.records import current_commit, write_record
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -105,7 +106,7 @@ def tests(trial: Trial) -> Result:
     flags = ["-m=gpu", f"--junitxml={report}", *([] if trial.small else ["--numprocesses=4"])]
     result: Result = {}
     try:
-        trial.run("pytest", "tests/test_gpu.py", "tests/test_distributed.py", *flags, cwd=ROOT)
+        trial.run("pytest", "tests/inference/test_gpu.py", "tests/training/test_distributed.py", *flags, cwd=ROOT)
     except UserError as error:
         result["failure"] = str(error)
     return result | outcomes(report)

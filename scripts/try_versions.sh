@@ -15,7 +15,7 @@ cd "$work"
 
 if [ "$1" = makers ]; then
   scripts/demo.sh
-  scripts/test.sh tests/test_{stock_tools,stored,strangers,transformer,resuming,entry_points}.py
+  scripts/test.sh tests/{tasks/test_stock_tools,store/test_stored,checkpoints/test_strangers,models/test_transformer,training/test_resuming,tasks/test_entry_points}.py
 else
   # Each "name>=version" becomes name==version.
   grep -oE '"[A-Za-z0-9_.-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | sort -u >floors.txt
@@ -23,7 +23,7 @@ else
   torch=$(grep ^torch== floors.txt) && echo "${torch/torch/torchaudio}" >>floors.txt
   export CONSTRAINTS=floors.txt
   scripts/demo.sh
-  scripts/test.sh tests/test_{stored,scores,export,corpora,public_teachers,ordinary_text,serve,analyze}.py
+  scripts/test.sh tests/{store/test_stored,evaluation/test_scores,export/test_export,corpus/test_corpora,distillation/test_public_teachers,documents/test_ordinary_text,serving/test_serve,analysis/test_analyze}.py
 fi
 .venv/bin/pip freeze --exclude-editable | grep -iE "^($(cut -s -d= -f1 "${CONSTRAINTS:-scripts/constraints-3.10.txt}" | paste -sd'|'))=="
 echo "All passed with these versions."

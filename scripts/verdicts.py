@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from laddernmt_fairseq.analysis import study
-from laddernmt_fairseq.errors import require
+from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.evaluation.tables import Gain, markdown
 
 

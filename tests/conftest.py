@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
-import warm
-from helpers import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
 
 from laddernmt_fairseq.cli import main
+from tests.support import warm
+from tests.support.helpers import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
 
 # The toy models gain nothing from threads, and idle threads would spin on the cores of the other tests.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -18,15 +18,17 @@ from xml.sax.saxutils import escape
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from laddernmt_fairseq import Translator, UserError, folders
+from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.inference.batching import MAX_SUBWORDS, split_line
-from laddernmt_fairseq.text.codec import Codec, learn_codes
-from laddernmt_fairseq.text.lines import read_lines
-from laddernmt_fairseq.text.symbols import CONTROL_SYMBOLS
-from laddernmt_fairseq.text.table import read_pairs
-from laddernmt_fairseq.text.tokenizer import normalize, tokenize
+from laddernmt_fairseq.files.lines import read_lines
+from laddernmt_fairseq.files.table import read_pairs
+from laddernmt_fairseq.store import folders
+from laddernmt_fairseq.subwords.batching import MAX_SUBWORDS, split_line
+from laddernmt_fairseq.subwords.codec import Codec, learn_codes
+from laddernmt_fairseq.subwords.symbols import CONTROL_SYMBOLS
+from laddernmt_fairseq.subwords.tokenizer import normalize, tokenize
 from laddernmt_fairseq.training.flags import parse_flags, spell_flags
+from tests.support.paths import STORED
 
 FUZZ = int(os.environ.get("FUZZ", 0))
 tried = settings(
@@ -36,7 +38,7 @@ tried = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-MODEL = Path(__file__).parent / "stored" / "model"
+MODEL = STORED / "model"
 SCRATCH = tempfile.TemporaryDirectory()
 
 AWKWARD = [

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.text.lines import read_parallel
+from laddernmt_fairseq.files.lines import read_parallel
 
 
 def append(rows: Iterable[tuple[str, ...]], paths: list[Path]) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..base.languages import default_tokenizer
 from ..checkpoints.runs import open_run
 from ..evaluation.adequacy import proxies
 from ..evaluation.scores import Settings
 from ..inference.translator import Translator
-from ..text.languages import default_tokenizer
 from .pairs import has_split, read_pairs
 from .study import THIRDS, Measures
 from .translations import Detokenizer

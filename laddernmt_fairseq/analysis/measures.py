@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 
-from .. import folders, machine
+from ..base import machine
+from ..base.errors import require
 from ..checkpoints.runs import Run, open_run, task_for
-from ..errors import require
 from ..models.nat import NatModel
 from ..nn.posteriors import LadderPosterior
+from ..store import folders
 from .latents import inferred_dims, kl_and_active_dims, perturb, sensitivity, sentence_latents
 from .pairs import FITTING_SPLIT, Pairs, has_split, read_pairs, require_same_dictionaries
 from .sharing import PairedLatents, measure_sharing

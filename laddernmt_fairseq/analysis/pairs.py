@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from .. import folders
+from ..base.errors import require
 from ..corpus import binary
-from ..errors import require
-from ..inference.batching import MAX_SUBWORDS, batch_by_length
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..text.symbols import PAD
-from ..text.vocabulary import dictionary_file
+from ..store import folders
+from ..subwords.batching import MAX_SUBWORDS, batch_by_length
+from ..subwords.symbols import PAD
+from ..subwords.vocabulary import dictionary_file
 
 MIN_PAIRS = 10
 BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}

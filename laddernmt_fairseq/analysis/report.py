@@ -5,8 +5,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from .. import __version__, atomic
-from ..errors import require
+from ..base.errors import require
+from ..base.release import __version__
+from ..files import atomic
 from . import figures
 from .maps import MapMethod, available_methods, map_to_2d
 from .measures import Analysis, analyze, open_for_analysis

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import require
+from ..base.errors import require
 from ..evaluation.records import read_record
 from ..evaluation.tables import Gain, markdown, mean_and_spread
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU
 
+from ..base.languages import default_tokenizer
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.posteriors import no_noise
-from ..text.codec import CONTINUES, Codec, stored_tokenizer
-from ..text.languages import default_tokenizer
-from ..text.pieces import are_pieces, pieces_to_text
-from ..text.symbols import EOS, PAD, UNK
-from ..text.vocabulary import Vocabulary
+from ..subwords.codec import CONTINUES, Codec, stored_tokenizer
+from ..subwords.pieces import are_pieces, pieces_to_text
+from ..subwords.symbols import EOS, PAD, UNK
+from ..subwords.vocabulary import Vocabulary
 from .pairs import Pairs
 
 DECODINGS = ("posterior", "prior", "zero", "refined")

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from ..arithmetic import divide_up
+from ..base.arithmetic import divide_up
 from ..checkpoints.runs import task_for
-from ..inference.batching import MAX_SUBWORDS
-from ..presets import PRESETS
-from ..text.symbols import FIRST_WORD
+from ..config.presets import PRESETS
+from ..subwords.batching import MAX_SUBWORDS
+from ..subwords.symbols import FIRST_WORD
 from .plan import BenchmarkPlan
 from .random_models import RandomModels
 from .system import EngineSettings, System, Workload

@@ -6,7 +6,7 @@ from typing import Any
 import ctranslate2
 
 from ..decoding.options import max_output_length
-from ..text.vocabulary import Vocabulary
+from ..subwords.vocabulary import Vocabulary
 from .peer import Batch, Peer, Tokens
 from .system import EngineSettings, System
 

@@ -8,9 +8,9 @@ from fairseq.data.data_utils import collate_tokens
 from fairseq.dataclass.configs import FairseqConfig
 from fairseq.sequence_generator import SequenceGenerator
 
-from ..checkpoints.teacher import load_autoregressive
 from ..decoding.options import LENGTH_SLACK, MAX_LENGTH_RATIO
-from ..text.symbols import PAD
+from ..inference.teacher import load_autoregressive
+from ..subwords.symbols import PAD
 from .peer import Batch, Peer, Tokens
 from .system import EngineSettings, System
 

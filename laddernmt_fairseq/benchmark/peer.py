@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from statistics import fmean
 
+from ..base.direction import Direction
 from ..decoding.options import DecodingOptions
-from ..direction import Direction
-from ..inference.batching import batch_by_length
+from ..subwords.batching import batch_by_length
 from .system import EngineSettings, System
 
 Tokens = list[int]

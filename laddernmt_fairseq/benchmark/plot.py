@@ -4,8 +4,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from .. import atomic
-from ..errors import require
+from ..base.errors import require
+from ..files import atomic
 from .report import UNITS, Section, headline, number, sections
 
 SUFFIXES = (".png", ".svg", ".pdf")

@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from fairseq.models.transformer import TransformerModel
 
-from .. import folders, native
+from .. import native
 from ..checkpoints.runs import task_for
+from ..config.presets import PRESETS
 from ..decoding.ngrams import estimate
 from ..export.ctranslate_writer import convert
 from ..export.engines import ENGINES_OF_HEAD
 from ..export.onnx_writer import write_onnx
 from ..export.shortlist import Shortlist
 from ..nn.heads import HEADS, MAX_LENGTH_OFFSET, Head, LengthHead
-from ..presets import PRESETS
+from ..store import folders
 from .plan import CTRANSLATE2, IN_ONNX, OURS
 from .system import System
 from .text import LANGS, Corpus

@@ -2,10 +2,10 @@
 
 from statistics import fmean
 
-from .. import folders
-from ..inference.batching import split_line
-from ..text.codec import Codec
-from ..text.vocabulary import Vocabulary
+from ..store import folders
+from ..subwords.batching import split_line
+from ..subwords.codec import Codec
+from ..subwords.vocabulary import Vocabulary
 from .system import System, Workload
 
 MAX_LINES = 200

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 
-from .. import machine, native
+from .. import native
+from ..base import machine
+from ..base.languages import default_tokenizer
+from ..base.signals import stops_as_interrupts
 from ..evaluation.scores import Settings as ScoreSettings
-from ..signals import stops_as_interrupts
-from ..text.languages import default_tokenizer
 from .capsules import capsule_cost
 from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, BenchmarkPlan
 from .random_models import RandomModels

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from ..arithmetic import divide_up
+from ..base.arithmetic import divide_up
+from ..base.direction import Direction
 from ..decoding.options import DEFAULT_LENPEN
-from ..direction import Direction
 
 
 @dataclass(frozen=True)

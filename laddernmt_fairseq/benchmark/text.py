@@ -8,17 +8,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from .. import folders
+from ..base.direction import Direction
+from ..base.errors import require
 from ..corpus.binary import split_prefix, write_split
 from ..corpus.synthetic import random_pair
-from ..direction import Direction
-from ..errors import require
-from ..inference.batching import MAX_SUBWORDS
-from ..text.codec import CODES_FILE, Codec, learn_codes
-from ..text.lines import read_lines, read_parallel
-from ..text.symbols import FIRST_WORD
-from ..text.tokenizer import tokenize
-from ..text.vocabulary import Vocabulary, dictionary_file
+from ..files.lines import read_lines, read_parallel
+from ..store import folders
+from ..subwords.batching import MAX_SUBWORDS
+from ..subwords.codec import CODES_FILE, Codec, learn_codes
+from ..subwords.symbols import FIRST_WORD
+from ..subwords.tokenizer import tokenize
+from ..subwords.vocabulary import Vocabulary, dictionary_file
 from .system import Workload
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from ..inference.engine import Engine
 from ..inference.translator import Translator
-from ..text.symbols import EOS
+from ..subwords.symbols import EOS
 from .peer import Peer
 from .system import EngineSettings, System, Workload
 from .worker import peak_bytes

@@ -4,14 +4,15 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import folders
-from ..checkpoints.runs import read_state, text_folder
-from ..checkpoints.teacher import load_autoregressive
+from ..base.direction import Direction
+from ..base.errors import require
 from ..decoding.options import DEFAULT_LENPEN
-from ..direction import Direction
-from ..errors import require
 from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
+from ..inference.teacher import load_autoregressive
+from ..store import folders
+from ..store.checkpoint_file import read_state
+from ..store.checkpoint_text import text_folder
 from .plan import CTranslateSetUp
 from .system import System
 

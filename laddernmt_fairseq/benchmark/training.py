@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..inference.batching import MAX_SUBWORDS
+from ..subwords.batching import MAX_SUBWORDS
 from ..training.flags import choose_ranks
 from ..training.launch import train
 from ..training.ranks import LOG_FILE

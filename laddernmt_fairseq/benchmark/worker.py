@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Opening runs and stock checkpoints safely, and translating with them in torch."""
+"""Opening our runs and stock checkpoints as torch models."""

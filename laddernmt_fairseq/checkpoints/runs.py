@@ -1,6 +1,5 @@
 """Opening a checkpoint, with the dictionaries and BPE codes that belong to it."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,19 +7,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from .. import folders
+from ..base.errors import UserError, require
 from ..corpus.binary import find_split, require_whole
-from ..errors import UserError, require
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
+from ..store import folders
+from ..store.allow_list import OWN_MODELS, model_options
+from ..store.checkpoint_file import State, read_state
+from ..store.checkpoint_text import stored_data, text_folder
 from ..tasks import origin
-from ..tasks.data_folder import shards_of
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
-from .allowed import OWN_MODELS, model_options, stored_settings
-from .state import State, read_state
-
-# An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
-TEXT_FILES_KEY = "laddernmt_text_files"
 
 
 def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
@@ -28,34 +24,6 @@ def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
     state = read_state(checkpoint)
     origin.require_same_run(state, checkpoint, run)
     return state
-
-
-def pack_text_files(run: Path) -> dict[str, str]:
-    """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
-    names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
-    # A SentencePiece model is no text, and comes back whole with this error handler.
-    return {name: (run / name).read_bytes().decode(errors="surrogateescape") for name in names}
-
-
-@contextmanager
-def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
-    """Yield the folder of the checkpoint's text files: a temporary one if it carries them, or else its own."""
-    if TEXT_FILES_KEY not in state:
-        yield folders.folder_of(checkpoint)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            for name, text in state[TEXT_FILES_KEY].items():
-                Path(folder, Path(name).name).write_bytes(text.encode(errors="surrogateescape"))
-        except (AttributeError, TypeError, ValueError):
-            raise UserError(f"{checkpoint} is damaged: its dictionaries are not text") from None
-        yield Path(folder)
-
-
-def stored_data(state: State) -> Path | None:
-    """Return the folder that a checkpoint says it was trained on."""
-    data = stored_settings(state, "task").get("data")
-    return shards_of(data)[0] if data and isinstance(data, str) else None
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:

@@ -9,14 +9,15 @@ from typing import Any
 from fairseq.models import ARCH_MODEL_NAME_REGISTRY, FairseqEncoderDecoderModel
 from torch import nn
 
-from .. import folders
+from ..base.errors import UserError
 from ..decoding.option_errors import OptionError, require_option
-from ..errors import UserError
+from ..inference.teacher import load_autoregressive, stored_origin
+from ..store import folders
+from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options
+from ..store.checkpoint_file import read_state
+from ..store.checkpoint_text import TEXT_FILES_KEY
 from ..tasks.origin import DICTIONARIES_KEY, RUN_KEY
-from .allowed import OWN_MODELS, STOCK_TEACHERS, model_options
-from .runs import TEXT_FILES_KEY, Run, open_run, own_model
-from .state import read_state
-from .teacher import load_autoregressive, stored_origin
+from .runs import Run, open_run, own_model
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from .. import __version__
-from ..errors import UserError
-from ..installation import explain_missing
+from ..base.errors import UserError
+from ..base.installation import explain_missing
+from ..base.release import __version__
 from . import (
     analyze,
     average,

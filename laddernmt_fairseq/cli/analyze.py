@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import require
+from ..base.errors import require
 from .arguments import add_threads, positive_int
 
 

@@ -5,10 +5,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from .. import machine
+from ..base import machine
+from ..base.errors import require
 from ..benchmark.plan import LONG, PARTS, SYSTEMS, BenchmarkPlan
 from ..decoding.options import require_lenpen
-from ..errors import require
 from .arguments import add_encoding, add_lenpen, add_threads, positive_int
 
 SENTENCES, CAPSULE_SENTENCES = 10, 3

@@ -7,10 +7,11 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from .. import atomic, machine
+from ..base import machine
+from ..base.signals import stops_as_interrupts
+from ..files import atomic
+from ..files.lines import read_lines
 from ..inference.translator import Translator
-from ..signals import stops_as_interrupts
-from ..text.lines import read_lines
 
 logger = logging.getLogger(__name__)
 

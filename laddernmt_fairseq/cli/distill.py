@@ -4,8 +4,8 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from ..base.errors import require
 from ..decoding.options import DEFAULT_BEAM, require_lenpen
-from ..errors import require
 from .arguments import add_encoding, add_lenpen, add_threads, language_and_file, positive_int
 
 

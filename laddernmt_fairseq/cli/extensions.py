@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 # The commands that build a model from a checkpoint or a preset.
 COMMANDS = ("train", "average", "export", "translate", "serve", "info", "analyze")

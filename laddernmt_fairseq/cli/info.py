@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from ..info import describe
+from ..info.facts import describe
 
 _LABEL_WIDTH, _TEXT_WIDTH = 14, 86
 # Stands for the spaces within an entry, so that lines break only between entries.

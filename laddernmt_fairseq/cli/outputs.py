@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import atomic, folders
-from ..errors import UserError, require
+from ..base.errors import UserError, require
+from ..files import atomic
+from ..store import folders
 
 # The arguments that name an output. Every other path is an input.
 OUTPUT_ARGUMENTS = ("out", "output", "plot")

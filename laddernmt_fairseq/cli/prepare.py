@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS
+from ..subwords.codec import DEFAULT_TOKENIZER, TOKENIZERS
 from .arguments import add_encoding, positive_int
 
 

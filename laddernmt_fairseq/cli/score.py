@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import require
-from ..text.decoding import ending
-from ..text.languages import default_tokenizer
-from ..text.lines import read_lines, side_by_side
+from ..base.errors import require
+from ..base.languages import default_tokenizer
+from ..files.encoding import ending
+from ..files.lines import read_lines, side_by_side
 from .arguments import add_encoding
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from .. import machine
+from ..base import machine
 from ..serving.limits import Limits
 from .arguments import add_threads, positive_int
 

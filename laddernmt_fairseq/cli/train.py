@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from .. import machine
-from ..presets import PRESETS
+from ..base import machine
+from ..config.presets import PRESETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,15 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .. import atomic
 from ..decoding.option_errors import naming_options
 from ..documents.files import Source
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
 from ..documents.pipeline import Translation
+from ..files import atomic
+from ..files.encoding import STDIN
 from ..inference.one_way import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
-from ..text.decoding import STDIN
 from .arguments import add_encoding, add_lenpen, add_threads, positive_int
 
 logger = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import folders
-from ..errors import UserError, require
-from ..text.symbols import EOS
-from ..text.vocabulary import Vocabulary
+from ..base.errors import UserError, require
+from ..store import folders
+from ..subwords.symbols import EOS
+from ..subwords.vocabulary import Vocabulary
 
 # The split in which each language holds the translations into it, line by line with "train".
 DISTILLED_SPLIT = "distilled"

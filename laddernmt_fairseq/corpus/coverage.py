@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import require
-from ..text.symbols import UNK
+from ..base.errors import require
+from ..subwords.symbols import UNK
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import folders
-from ..errors import UserError, require
+from ..base.errors import UserError, require
+from ..store import folders
 
 # The detail of a data folder's manifest that lists them, the latest first.
 EARLIER_DATA = "earlier_data"
@@ -18,7 +18,8 @@ def reuse_vocabulary(origin: Path, langs: list[str], tokenizer: str | None, data
     with ExitStack() as stack:
         folder, learned_from = folders.folder_of(origin) if origin.is_file() else origin, None
         if origin.suffix == ".pt" or any(origin.glob("checkpoint_[bl]*st.pt")):
-            from ..checkpoints.runs import read_state, stored_data, text_folder
+            from ..store.checkpoint_file import read_state
+            from ..store.checkpoint_text import stored_data, text_folder
 
             state = read_state(checkpoint := folders.find_any_checkpoint(origin))
             folder, learned_from = stack.enter_context(text_folder(checkpoint, state)), stored_data(state)

@@ -10,8 +10,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..errors import UserError, require
-from ..text import detection
+from ..base import detection
+from ..base.errors import UserError, require
 from .sources import RawCorpus
 
 logger = logging.getLogger(__name__)

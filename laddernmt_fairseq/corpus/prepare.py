@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import folders
-from ..errors import require
-from ..text.codec import DEFAULT_TOKENIZER, TOKENIZERS, Codec
-from ..text.columns import Wanted
-from ..text.languages import require_language_pair
-from ..text.symbols import FIRST_WORD, count_words
-from ..text.vocabulary import Vocabulary, dictionary_file
+from ..base.errors import require
+from ..base.languages import require_language_pair
+from ..files.columns import Wanted
+from ..store import folders
+from ..subwords.codec import DEFAULT_TOKENIZER, TOKENIZERS, Codec
+from ..subwords.symbols import FIRST_WORD, count_words
+from ..subwords.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
 from .coverage import MAX_UNKNOWN_SHARE, Coverage
 from .earlier import reuse_vocabulary

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError, require
-from ..text import sgml, table, wmt
-from ..text.columns import ColumnCheck, Wanted
-from ..text.decoding import ending
-from ..text.lines import read_parallel
-from ..text.xml_units import root_name
+from ..base.errors import UserError, require
+from ..files import sgml, table, wmt
+from ..files.columns import ColumnCheck, Wanted
+from ..files.encoding import ending
+from ..files.lines import read_parallel
+from ..files.xml_units import root_name
 from .formats import jsonl, po, tmx
 
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json")

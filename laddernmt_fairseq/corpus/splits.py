@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from ..errors import require
-from ..text.tokenizer import normalize
+from ..base.errors import require
+from ..subwords.tokenizer import normalize
 from .inspection import Inspection
 
 logger = logging.getLogger(__name__)

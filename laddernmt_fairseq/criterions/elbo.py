@@ -7,7 +7,7 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.logging import metrics
 from torch import Tensor
 
-from ..errors import require
+from ..base.errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Reconstruction, masked_mean

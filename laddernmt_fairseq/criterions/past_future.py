@@ -7,10 +7,10 @@ from fairseq.criterions import register_criterion
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
 from torch import Tensor
 
-from ..config import option
-from ..errors import require
+from ..base.errors import require
+from ..config.model_options import option
 from ..optim.schedule import warm_up
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .smoothing import SmoothingConfig, require_usable
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 
-from ..config import option
-from ..errors import require
+from ..base.errors import require
+from ..config.model_options import option
 
 
 @dataclass

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..errors import UserError, require
+from ..base.errors import UserError, require
+from ..base.registry import Registry
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Reconstruction
 from ..nn.posteriors import Inference
-from ..registry import Registry
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
 from ..nn.length import pack_left, shift_right
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .options import DEFAULT_LENPEN, LENGTH_SLACK, MAX_LENGTH_RATIO
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..nn.heads import Prediction
-from ..text.symbols import BLANK, FIRST_WORD, PAD
+from ..subwords.symbols import BLANK, FIRST_WORD, PAD
 
 # An extension is pruned if its weight, a scaled probability, is at most this share of the best one's.
 FLOOR = 1e-3

@@ -12,12 +12,12 @@ from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..errors import require
+from ..base.errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Prediction, View
 from ..nn.posteriors import Noise, no_noise
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 from .ctc_search import prefix_search
 from .noise import SentenceNoise
 from .options import DecodingOptions

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..inference.batching import batch_by_length
 from ..models.nat import NatModel
 from ..native import _engine
 from ..nn.heads import Prediction, View
 from ..nn.posteriors import no_noise
-from ..text.symbols import BLANK, FIRST_WORD, PAD
+from ..subwords.batching import batch_by_length
+from ..subwords.symbols import BLANK, FIRST_WORD, PAD
 from .lm_search import LmSearch, learn_search
 from .options import DecodingOptions
 
 if TYPE_CHECKING:
-    from ..tasks.bleu import BleuCounter
+    from .bleu import BleuCounter
 
 BATCH_TOKENS = 512
 

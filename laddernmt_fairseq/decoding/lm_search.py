@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..base.direction import Direction
+from ..base.errors import require
 from ..corpus.binary import read_lines_of, read_tokens, target_split
-from ..direction import Direction
-from ..errors import require
-from ..inference.batching import MAX_SUBWORDS
 from ..native import _engine
-from ..text.vocabulary import Vocabulary
+from ..subwords.batching import MAX_SUBWORDS
+from ..subwords.vocabulary import Vocabulary
 from .ngrams import estimate
 from .options import DEFAULT_LM_BEAM
 
 if TYPE_CHECKING:
-    from ..tasks.bleu import BleuCounter
+    from .bleu import BleuCounter
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..native.tensors import serialise
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 
 logger = logging.getLogger(__name__)
 

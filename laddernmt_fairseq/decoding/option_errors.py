@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 _SAME_NAMES = (
     "batch_size beam blank_penalty ctc_beam data device format glossary length_scale lenpen lm reranker seed threads"

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from ..errors import require
+from ..base.errors import require
 from ..nn.posteriors import no_noise
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 
 
 class ReferenceScorer:

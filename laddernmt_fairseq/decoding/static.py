@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..arithmetic import round_up
+from ..base.arithmetic import round_up
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..nn.heads import Head
 from ..nn.posteriors import no_noise
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 from .options import DecodingOptions
 from .refinement import refine
 

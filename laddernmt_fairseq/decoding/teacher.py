@@ -9,7 +9,7 @@ from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .beam import beam_search, mean_log_probability
 
 

@@ -8,14 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from .. import folders, machine
+from ..base import machine
+from ..base.errors import require
 from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_prefix, write_split
 from ..corpus.coverage import Coverage
 from ..corpus.sources import find_text
 from ..decoding.options import DEFAULT_LENPEN
-from ..errors import require
-from ..text.symbols import count_words
-from ..text.vocabulary import Vocabulary
+from ..store import folders
+from ..subwords.symbols import count_words
+from ..subwords.vocabulary import Vocabulary
 from . import monolingual
 from .outside import read_translations
 from .teachers import HUB_PREFIX, Langs, OpenTeacher, open_teachers

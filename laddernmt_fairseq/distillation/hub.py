@@ -12,9 +12,9 @@ from typing import Any
 import regex
 import torch
 
+from ..base.errors import UserError, require
 from ..documents.sentences import join_pieces
-from ..errors import UserError, require
-from ..inference.batching import batch_by_length
+from ..subwords.batching import batch_by_length
 from .prompts import PROMPTS, Prompt
 from .usable import Unusable
 

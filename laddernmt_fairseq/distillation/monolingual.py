@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..base.errors import require
 from ..corpus.binary import read_split, split_prefix, write_split
 from ..corpus.coverage import Coverage
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
-from ..errors import require
-from ..text.codec import segmenter
-from ..text.lines import read_lines
-from ..text.symbols import UNK
-from ..text.vocabulary import Vocabulary
+from ..files.lines import read_lines
+from ..subwords.codec import segmenter
+from ..subwords.symbols import UNK
+from ..subwords.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

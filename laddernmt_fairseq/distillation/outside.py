@@ -5,14 +5,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..base.errors import require
 from ..corpus.coverage import Coverage
 from ..corpus.prepare import dropped_lines
-from ..errors import require
-from ..folders import describe_data
-from ..text.codec import segmenter
-from ..text.lines import read_lines
-from ..text.symbols import count_words
-from ..text.vocabulary import Vocabulary
+from ..files.lines import read_lines
+from ..store.folders import describe_data
+from ..subwords.codec import segmenter
+from ..subwords.symbols import count_words
+from ..subwords.vocabulary import Vocabulary
 from .usable import cleaned, count_causes, require_mostly_usable
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..text.languages import closest_code, is_member, is_one_language
+from ..base.languages import closest_code, is_member, is_one_language
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import torch
 
-from .. import folders
-from ..checkpoints.teacher import defining_file, load_autoregressive, load_teachers
+from ..base.errors import require
 from ..corpus.binary import read_split
 from ..decoding.options import DEFAULT_LENPEN
 from ..decoding.teacher import FairseqTeacher, Teacher
-from ..errors import require
-from ..inference.batching import batch_by_length
-from ..text.codec import Codec
-from ..text.vocabulary import Vocabulary
+from ..inference.teacher import defining_file, load_autoregressive, load_teachers
+from ..store import folders
+from ..subwords.batching import batch_by_length
+from ..subwords.codec import Codec
+from ..subwords.vocabulary import Vocabulary
 from .hub import HubModel, HubTranslator
 from .prompts import Prompt
 from .usable import Output, Unusable, sample

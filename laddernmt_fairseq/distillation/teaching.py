@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from .. import atomic
-from ..progress import Progress
+from ..base.progress import Progress
+from ..files import atomic
 from .usable import Unusable
 from .workers import Worker, Workers
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ..base.errors import UserError
 from ..corpus.prepare import MAX_TRAINING_SUBWORDS
-from ..errors import UserError
-from ..text.symbols import EOS, FIRST_WORD, UNK
+from ..subwords.symbols import EOS, FIRST_WORD, UNK
 
 SAMPLE_LINES = 32
 

@@ -13,7 +13,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
-from ..errors import UserError
+from ..base.errors import UserError
 from .usable import Output
 
 # Translates the lines of a chunk, and reports each batch's number of lines.

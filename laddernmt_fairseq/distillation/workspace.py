@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import atomic, folders
-from ..errors import require
+from ..base.errors import require
+from ..files import atomic
+from ..store import folders
 
 PAIRS = "pairs"
 

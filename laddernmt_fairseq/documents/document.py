@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from ..errors import UserError
+from ..base.errors import UserError
 from .inline import Text
 
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from ..errors import UserError
-from ..text import sgml, wmt
-from ..text.decoding import ending, name_of, read_text
-from ..text.lines import read_windows
-from ..text.xml_units import root_name
+from ..base.errors import UserError
+from ..files import sgml, wmt
+from ..files.encoding import ending, name_of, read_text
+from ..files.lines import read_windows
+from ..files.xml_units import root_name
 from . import formats
 from .document import Malformed
 from .formats import BYTE_ORDER_MARK

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import regex
 
-from ..errors import UserError, require
-from ..text.lines import read_lines
+from ..base.errors import UserError, require
+from ..files.lines import read_lines
 from .spans import Kind, Token, find_tokens
 from .spelling import plain_form
 

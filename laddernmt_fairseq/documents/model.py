@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from ..text.side import Side
+from ..subwords.side import Side
 
 # A sentence's tokens, in as many pieces as its length needs.
 Encoded = list[list[int]]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import regex
 
-from ..direction import Direction
-from ..errors import UserError
-from ..text.symbols import UNK
-from ..text.windows import WINDOW_LINES
+from ..base.direction import Direction
+from ..base.errors import UserError
+from ..files.windows import WINDOW_LINES
+from ..subwords.symbols import UNK
 from . import formats
 from .document import Document, Malformed
 from .inline import Text, prose

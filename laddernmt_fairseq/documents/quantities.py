@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from ..direction import Direction
-from ..text.languages import Language, bare_language
+from ..base.direction import Direction
+from ..base.languages import Language, bare_language
 from .spans import OBJECT, Kind, Token
 
 _SPACES = " \u00a0\u2009\u202f"

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import regex
 
-from ..errors import UserError
-from ..text.languages import bare_language
+from ..base.errors import UserError
+from ..base.languages import bare_language
 from .spans import Kind, Token
 from .spelling import LABEL_WORDS
 

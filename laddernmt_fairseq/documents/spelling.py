@@ -4,9 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from ..text.languages import bare_language
-from ..text.side import Side
-from ..text.symbols import FIRST_WORD, UNK
+from ..base.languages import bare_language
+from ..subwords.side import Side
+from ..subwords.symbols import FIRST_WORD, UNK
 from .spans import Kind, Token
 
 _PLAIN_MARKS = (

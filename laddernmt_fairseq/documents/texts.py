@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..direction import Direction
-from ..text.languages import bare_language
+from ..base.direction import Direction
+from ..base.languages import bare_language
 from . import icu
 from .accelerators import put_accelerator, take_accelerator
 from .alignment import Alignment, Link

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from ..text import detection
-from ..text.symbols import FIRST_WORD
+from ..base import detection
+from ..subwords.symbols import FIRST_WORD
 from .alignment import text_likeness
 from .lexicon import Lexicon
 from .model import Model

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .. import atomic
+from ..base.errors import UserError, require
 from ..checkpoints.runs import open_run
 from ..decoding.beam import beam_search
 from ..decoding.options import DEFAULT_BEAM
-from ..errors import UserError, require
-from ..inference.batching import MAX_SUBWORDS
+from ..files import atomic
 from ..models.capsule import DualCapsuleTransformer
 from ..nn.length import shift_right
-from ..text.codec import segmenter
-from ..text.symbols import CONTROL_SYMBOLS, EOS
-from ..text.tokenizer import JOINER
-from ..text.vocabulary import Vocabulary
+from ..subwords.batching import MAX_SUBWORDS
+from ..subwords.codec import segmenter
+from ..subwords.symbols import CONTROL_SYMBOLS, EOS
+from ..subwords.tokenizer import JOINER
+from ..subwords.vocabulary import Vocabulary
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 INCHES_PER_CELL = 0.24

@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import atomic, machine
-from ..errors import UserError, require
+from ..base import machine
+from ..base.errors import UserError, require
+from ..files import atomic
 
 VERSION = 1
 DECIMALS = 4

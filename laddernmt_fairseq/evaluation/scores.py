@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics import BLEU, CHRF, TER, lib_ter
 from sacrebleu.metrics.base import Metric
 
-from ..errors import require
-from ..text.languages import bare_language
+from ..base.errors import require
+from ..base.languages import bare_language
 
 Scores = dict[str, float | str]
 

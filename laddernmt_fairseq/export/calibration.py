@@ -14,8 +14,8 @@ from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.fast import Linear
 from ..nn.layers import Stack
-from ..text.symbols import EOS, FIRST_WORD
-from ..text.vocabulary import dictionary_file
+from ..subwords.symbols import EOS, FIRST_WORD
+from ..subwords.vocabulary import dictionary_file
 
 # The largest absolute value of each channel: of a linear layer's input, and of a stack's output.
 Ranges = dict[nn.Module, Tensor]

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..direction import Direction
-from ..errors import require
+from ..base.direction import Direction
+from ..base.errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from .calibration import calibration_batches

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import folders
 from ..inference.ctranslate_engine import SHORTLIST, CTranslateModel, direction_folder
 from ..models.transformer import DualTransformer
 from ..nn.length import shift_right
-from ..text.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
+from ..store import folders
+from ..subwords.symbols import CONTROL_SYMBOLS, EOS, FIRST_WORD
 from .check import TOLERANCE, check_tokens, require_close
 from .quantize import quantize_rows
 from .shortlist import Shortlist

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ..base.errors import require
 from ..checkpoints.runs import Run
-from ..errors import require
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead, Head, LengthHead
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, NoPosterior

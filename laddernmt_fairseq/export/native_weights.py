@@ -13,12 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arithmetic import round_up
+from ..base.arithmetic import round_up
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead
 from ..nn.layers import Attention, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
-from ..text.symbols import BLANK, FIRST_WORD
+from ..subwords.symbols import BLANK, FIRST_WORD
 from .calibration import Ranges
 from .quantize import activation_scales, quantize_rows
 from .shortlist import Shortlist

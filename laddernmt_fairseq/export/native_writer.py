@@ -9,17 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import folders, machine, native
+from .. import native
+from ..base import machine
+from ..base.direction import Direction
+from ..base.errors import UserError
 from ..decoding.lm_search import LatticesOf, LmSearch
-from ..direction import Direction
-from ..errors import UserError
 from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, LOST_TO_GREEDY, lm_file, weights_file
 from ..models.nat import NatModel
 from ..native import _engine
 from ..native.tensors import serialise
 from ..nn.heads import CtcHead
 from ..nn.posteriors import no_noise
-from ..text.symbols import BLANK, FIRST_WORD
+from ..store import folders
+from ..subwords.symbols import BLANK, FIRST_WORD
 from .calibration import measure_ranges
 from .check import CHOICES, TOLERANCE, check_pairs, require_close, summarise
 from .native_weights import direction_tensors

@@ -5,9 +5,9 @@ from pathlib import Path
 import onnx
 import torch
 
-from .. import folders
 from ..inference.onnx_engine import REFINEMENTS, OnnxDirection, Sessions, graph_file
 from ..models.nat import NatModel
+from ..store import folders
 from .calibration import Ranges, measure_ranges
 from .check import TOLERANCE, require_close
 from .graphs.check import relative_errors

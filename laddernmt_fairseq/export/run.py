@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import atomic, native
-from ..checkpoints.provenance import manifest_with_provenance
+from .. import native
+from ..base.direction import Direction
+from ..base.errors import UserError, require
 from ..checkpoints.runs import Run, task_for
 from ..checkpoints.stock import open_run_or_stock
 from ..corpus.binary import read_tokens, target_split
 from ..corpus.earlier import earlier_data
-from ..direction import Direction
-from ..errors import UserError, require
+from ..files import atomic
+from ..files.lines import read_lines
 from ..inference.ctranslate_engine import require_ctranslate2
-from ..text.codec import Codec
-from ..text.lines import read_lines
-from ..text.vocabulary import Vocabulary
+from ..info.provenance import manifest_with_provenance
+from ..subwords.codec import Codec
+from ..subwords.vocabulary import Vocabulary
 from .check import TOLERANCE
 from .ctranslate_writer import write_ctranslate2
 from .engines import engines_for

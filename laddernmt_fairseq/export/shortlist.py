@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from ..base.direction import Direction
 from ..corpus.binary import read_split, read_tokens
-from ..direction import Direction
-from ..text.symbols import FIRST_WORD
-from ..text.vocabulary import Vocabulary
+from ..subwords.symbols import FIRST_WORD
+from ..subwords.vocabulary import Vocabulary
 
 COMMON_WORDS = 256
 CANDIDATES = 24

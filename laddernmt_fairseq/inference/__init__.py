@@ -1,1 +1,1 @@
-"""`Translator`, and the engines that run exports. Nothing here imports torch or fairseq."""
+"""`Translator`, and all the engines behind it. Only the torch engine imports torch and fairseq."""

@@ -10,12 +10,12 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, get_args
 
+from ..base.errors import UserError
 from ..decoding.option_errors import OptionError
 from ..decoding.options import DecodingOptions
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
 from ..documents.request import Request
-from ..errors import UserError
 from .one_way import DEFAULT_BATCH_SIZE, Decoding
 
 # The types that each decoding option may have, the main one first.

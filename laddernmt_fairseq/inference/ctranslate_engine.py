@@ -13,14 +13,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from .. import folders
+from ..base.direction import Direction
+from ..base.errors import UserError, require
+from ..base.exits import delaying_exit
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions, max_output_length
-from ..direction import Direction
-from ..errors import UserError, require
-from ..exits import delaying_exit
-from ..text.symbols import CONTROL_SYMBOLS, EOS, PAD
-from ..text.vocabulary import Vocabulary
-from .batching import batch_by_length
+from ..store import folders
+from ..subwords.batching import batch_by_length
+from ..subwords.symbols import CONTROL_SYMBOLS, EOS, PAD
+from ..subwords.vocabulary import Vocabulary
 from .export_files import load_file
 from .forks import ProcessLocal
 from .workers import run_batches

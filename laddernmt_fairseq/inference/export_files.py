@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from .. import folders
-from ..errors import UserError
+from ..base.errors import UserError
+from ..store import folders
 
 Content = TypeVar("Content")
 

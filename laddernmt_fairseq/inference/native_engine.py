@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from .. import folders, native
+from .. import native
+from ..base.direction import Direction
+from ..base.errors import UserError, require
+from ..base.exits import delaying_exit
 from ..decoding.option_errors import require_option
 from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
-from ..direction import Direction
-from ..errors import UserError, require
-from ..exits import delaying_exit
 from ..native import _engine
+from ..store import folders
 from .engine import Pins
 from .export_files import load_file
 

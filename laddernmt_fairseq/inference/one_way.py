@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from ..base.direction import Direction
 from ..decoding.options import DecodingOptions
-from ..direction import Direction
 from ..documents.model import Encoded, by_pass
 from ..documents.sentences import join_pieces
-from ..text.side import Side
-from .batching import split_line
+from ..subwords.batching import split_line
+from ..subwords.side import Side
 from .engine import Engine, Pins
 
 DEFAULT_BATCH_SIZE = 64

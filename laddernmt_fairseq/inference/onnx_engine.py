@@ -14,14 +14,15 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import numpy as np
 import onnxruntime
 
-from .. import folders, machine
+from ..base import machine
+from ..base.direction import Direction
+from ..base.errors import UserError, require
+from ..base.exits import delaying_exit
 from ..decoding.options import DecodingOptions
 from ..decoding.refinement import refine
-from ..direction import Direction
-from ..errors import UserError, require
-from ..exits import delaying_exit
-from ..text.symbols import EOS, FIRST_WORD
-from .batching import batch_by_length
+from ..store import folders
+from ..subwords.batching import batch_by_length
+from ..subwords.symbols import EOS, FIRST_WORD
 from .export_files import load_file
 from .forks import ProcessLocal
 from .workers import run_batches

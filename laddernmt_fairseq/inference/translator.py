@@ -10,16 +10,19 @@ from pathlib import Path
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
-from .. import atomic, folders, machine
+from ..base import machine
+from ..base.errors import UserError, require
+from ..base.exits import delaying_exit
 from ..decoding.option_errors import OptionError, naming_options, require_option
 from ..documents.document import Malformed
 from ..documents.files import Source
 from ..documents.pipeline import Outcome, Pipeline, Translation
-from ..errors import UserError, require
-from ..exits import delaying_exit
-from ..text.side import Side
+from ..files import atomic
+from ..store import folders
+from ..subwords.side import Side
 from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
-from .engine import Engine, open_export
+from .engine import Engine
+from .exports import open_export
 from .forks import ProcessLocal
 from .one_way import OneWay
 
@@ -117,7 +120,7 @@ class Translator:
             return cls._around(engine, export, manifest, manifest.own_digest)
         with _root_logger_kept():
             from ..checkpoints.stock import open_run_or_stock
-            from ..checkpoints.torch_engine import set_threads, torch_engine
+            from .torch_engine import set_threads, torch_engine
 
         set_threads()
         with open_run_or_stock(path, data) as run:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TypeVar
 
-from ..exits import delaying_exit
+from ..base.exits import delaying_exit
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")

@@ -17,11 +17,19 @@ from fairseq.models import register_model
 from omegaconf import OmegaConf, open_dict
 
 from .. import compat
-from ..checkpoints.allowed import OWN_MODELS, model_options
-from ..checkpoints.state import read_state
-from ..config import ADDED_OPTIONS, CONFIG_OF_MODEL, NatConfig, NatMachine, NatObjective, Option, options_of
-from ..errors import UserError, require
-from ..presets import PRESETS, Preset
+from ..base.errors import UserError, require
+from ..config.model_options import (
+    ADDED_OPTIONS,
+    CONFIG_OF_MODEL,
+    NatConfig,
+    NatMachine,
+    NatObjective,
+    Option,
+    options_of,
+)
+from ..config.presets import PRESETS, Preset
+from ..store.allow_list import OWN_MODELS, model_options
+from ..store.checkpoint_file import read_state
 
 LAST_CHECKPOINT = "checkpoint_last.pt"
 

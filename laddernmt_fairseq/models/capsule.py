@@ -14,13 +14,13 @@ from fairseq.models.transformer import (
 )
 from torch import Tensor, nn
 
-from ..config import CapsuleConfig
-from ..errors import require
+from ..base.errors import require
+from ..config.model_options import CapsuleConfig
+from ..config.presets import CROSS_ENTROPY
 from ..nn.fast import Dropout, Linear, Projection
 from ..nn.layers import BRANCH_GAIN
 from ..nn.routing import CapsuleShape, GuidedRouting, Routed, SourceTerms
-from ..presets import CROSS_ENTROPY
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .architectures import register_with_presets
 from .transformer import DualTransformer
 

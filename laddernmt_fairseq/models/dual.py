@@ -9,9 +9,9 @@ from fairseq.models import BaseFairseqModel
 from torch import nn
 
 from .. import compat
-from ..config import check_config
-from ..direction import Direction
-from ..errors import require
+from ..base.direction import Direction
+from ..base.errors import require
+from ..config.model_options import check_config
 from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import LayerShape, embedding_table
 from ..optim.muon import assign_roles

@@ -8,13 +8,13 @@ import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from ..config import NatConfig
+from ..config.model_options import NatConfig
 from ..nn.encoder import Encoder, Sentences
 from ..nn.heads import HEADS, Head, Reconstruction
 from ..nn.length import WidthOf, longest, pack_left
 from ..nn.output import OutputLayer
 from ..nn.posteriors import POSTERIORS, Inference, Latent, Surroundings, no_noise, standard_noise
-from ..text.symbols import PAD, count_words
+from ..subwords.symbols import PAD, count_words
 from .architectures import register_with_presets
 from .dual import DualModel
 

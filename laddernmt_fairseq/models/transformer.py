@@ -13,11 +13,11 @@ from fairseq.models.transformer import (
 from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
 
-from ..config import ModelConfig
+from ..config.model_options import ModelConfig
+from ..config.presets import CROSS_ENTROPY
 from ..nn.fast import Dropout, Linear, Projection
 from ..nn.layers import BRANCH_GAIN, LayerShape
-from ..presets import CROSS_ENTROPY
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .architectures import register_with_presets
 from .dual import DualModel, Tables
 

@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-from ..errors import UserError, require
+from ..base.errors import UserError, require
 
 # It names the kernels to use in place of the fastest, to measure or to test them.
 KERNELS_VARIABLE = "LADDERNMT_KERNELS"

@@ -8,7 +8,7 @@
 
 namespace ladder {
 
-// The control symbols of `text/symbols.py`.
+// The control symbols of `subwords/symbols.py`.
 constexpr int32_t kBlank = 0, kPad = 1, kEos = 2, kFirstWord = 4;
 
 constexpr int kMaxCandidates = 8;

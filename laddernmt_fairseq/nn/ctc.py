@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..text.symbols import BLANK, PAD
+from ..subwords.symbols import BLANK, PAD
 from .length import WidthOf, length_mask, longest, pack_left
 
 # Scaling log-probabilities by this turns the sum over paths into their maximum.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from torch import Tensor, nn
 
-from ..text.symbols import PAD
+from ..subwords.symbols import PAD
 from .fast import Linear
 from .gaussian import Gaussian
 from .layers import LayerShape, Stack, embed

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..arithmetic import divide_up, round_up
+from ..base.arithmetic import divide_up, round_up
 
 # oneDNN compiles a bf16 kernel for each new shape, which costs more than running it.
 # Padding the rows to a multiple of this leaves few shapes.

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 
 MIN_SPREAD = 0.05
 

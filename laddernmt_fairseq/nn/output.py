@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..arithmetic import round_up
-from ..text.symbols import BLANK, PAD, UNK
+from ..base.arithmetic import round_up
+from ..subwords.symbols import BLANK, PAD, UNK
 from .fast import ROW_MULTIPLE, Bf16Capable, padded_bf16
 
 # On a CPU, equal blocks of logits stay in the cache and reuse each other's memory.

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..config import NatConfig
-from ..registry import Registry
+from ..base.registry import Registry
+from ..config.model_options import NatConfig
 from .encoder import Sentences
 from .fast import Linear
 from .gaussian import FUSIONS, KL_FLOORS, Gaussian, kl_divergence

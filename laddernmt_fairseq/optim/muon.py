@@ -13,7 +13,7 @@ from fairseq.optim import register_optimizer
 from fairseq.optim.adam import FairseqAdamConfig
 from torch import Tensor, nn
 
-from .. import machine
+from ..base import machine
 from .fused_adam import FusedAdam
 
 MOMENTUM = 0.95

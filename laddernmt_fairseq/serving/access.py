@@ -9,8 +9,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..errors import require
-from ..text.lines import read_lines
+from ..base.errors import require
+from ..files.lines import read_lines
 from .refusal import Refusal
 
 KEYS_VARIABLE = "LADDERNMT_API_KEYS"

@@ -10,8 +10,8 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..errors import UserError
-from ..text.detection import language_name
+from ..base.detection import language_name
+from ..base.errors import UserError
 from .access import Access
 from .limits import Limits
 from .parameters import AUTO, Parameters, parse_query, parse_string, parse_texts, read_parameters

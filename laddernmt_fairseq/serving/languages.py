@@ -4,10 +4,10 @@ import reprlib
 from collections import Counter
 from dataclasses import dataclass
 
+from ..base.detection import CLEAR_ODDS, clearly_other, label_of, language_name, probabilities
+from ..base.errors import UserError, require
+from ..base.languages import closest_code, matching_codes
 from ..documents.formats.html import visible_text
-from ..errors import UserError, require
-from ..text.detection import CLEAR_ODDS, clearly_other, label_of, language_name, probabilities
-from ..text.languages import closest_code, matching_codes
 
 # In a list, a text takes the whole list's language unless one has this share of the served languages' probability.
 SURE = 0.8

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, require
+from ..base.errors import UserError, require
 from ..inference.translator import Translator
 
 # Other ways to decode, the most promising first. Their outputs are a text's alternatives. No model takes them all.

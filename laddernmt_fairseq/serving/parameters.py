@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ..errors import UserError, require
+from ..base.errors import UserError, require
 from .limits import Limits
 from .refusal import Refusal
 

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from ..errors import UserError
+from ..base.errors import UserError
 
 
 class Refusal(UserError):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..errors import UserError
+from ..base.errors import UserError
 from .limits import Limits
 
 logger = logging.getLogger(__name__)

@@ -10,11 +10,10 @@ from fairseq.tasks import register_task
 from torch import Tensor
 
 from .. import compat
-from ..config import option
+from ..base.errors import require
+from ..config.model_options import option
 from ..corpus.binary import DISTILLED_SPLIT, read_split
-from ..errors import require
 from ..models.dual import DualModel
-from .data_folder import shards_of
 from .dual_translation import DualTranslationConfig, DualTranslationTask
 from .samples import Result, Sample, add_up, oriented
 
@@ -60,7 +59,7 @@ class BidirectionalKdTask(DualTranslationTask):
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
         if split != self.cfg.train_subset or not compat.is_for_trainer(options):
             return super().load_dataset(split, epoch, combine, **options)
-        shards = shards_of(self.cfg.data)
+        shards = compat.shards_of(self.cfg.data)
         folder = shards[(epoch - 1) % len(shards)]
         self.datasets[split] = RoundRobinZipDatasets(
             {lang: self._corpus(folder, split, lang) for lang in sorted(self.dictionaries)}

@@ -18,13 +18,14 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
 from .. import compat, native
-from ..config import option
+from ..base.direction import Direction
+from ..base.errors import require
+from ..config.model_options import option
 from ..corpus.binary import require_whole
 from ..criterions.directions import log_directions, with_direction
+from ..decoding.bleu import BleuCounter
 from ..decoding.generator import CtcSearch
 from ..decoding.scorer import ReferenceScorer
-from ..direction import Direction
-from ..errors import require
 from ..models.architectures import complete_options
 from ..models.dual import DualModel
 from ..models.nat import NatModel
@@ -32,12 +33,11 @@ from ..models.transformer import DualTransformer
 from ..nn.encoder import Sentences
 from ..nn.heads import HEADS
 from ..optim.clock import Clock
-from ..text.codec import Codec, stored_tokenizer
-from ..text.symbols import PAD
-from ..text.vocabulary import dictionary_file
+from ..subwords.codec import Codec, stored_tokenizer
+from ..subwords.symbols import PAD
+from ..subwords.vocabulary import dictionary_file
 from . import origin, validation
-from .bleu import BleuCounter
-from .data_folder import choose_direction, shards_of
+from .direction import choose_direction
 from .generation import parallel_generator
 from .memory import MemoryGuard
 from .raw_text import BPE_NAME
@@ -73,7 +73,7 @@ class DualTranslationTask(TranslationTask):
 
     def __init__(self, cfg: DualTranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        self.folder = shards_of(cfg.data)[0]
+        self.folder = compat.shards_of(cfg.data)[0]
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
         self.updates, self.progress = 0, 0.0
         self.memory_guard = MemoryGuard()
@@ -91,7 +91,7 @@ class DualTranslationTask(TranslationTask):
 
     @classmethod
     def setup_task(cls, cfg: DualTranslationConfig, **_: Any) -> "DualTranslationTask":
-        folder = shards_of(cfg.data)[0]
+        folder = compat.shards_of(cfg.data)[0]
         langs = cfg.source_lang, cfg.target_lang = choose_direction(folder, cfg.source_lang, cfg.target_lang)
         return cls(cfg, *(cls.load_dictionary(str(folder / dictionary_file(lang))) for lang in langs))
 
@@ -127,7 +127,7 @@ class DualTranslationTask(TranslationTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
         if not self.datasets:
-            for folder in shards_of(self.cfg.data):
+            for folder in compat.shards_of(self.cfg.data):
                 require_whole(folder)
         super().load_dataset(split, epoch, combine, **options)
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import compat
+from ..base.errors import require
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..decoding.scorer import ReferenceScorer
-from ..errors import require
 
 
 def parallel_generator(

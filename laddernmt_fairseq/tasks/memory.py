@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from fairseq.trainer import Trainer
 
+from ..base.errors import require
 from ..compat import OUT_OF_MEMORY
-from ..errors import require
 from ..optim.clock import exchange_device
 from .samples import Result, Sample
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from fairseq.data import Dictionary
 
-from .. import compat, folders
-from ..errors import UserError, require
-from ..text.symbols import count_words
-from ..text.vocabulary import dictionary_file
+from .. import compat
+from ..base.errors import UserError, require
+from ..store import folders
+from ..subwords.symbols import count_words
+from ..subwords.vocabulary import dictionary_file
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from fairseq.data.encoders import register_bpe
 from fairseq.dataclass import FairseqDataclass
 
-from ..config import option
-from ..text.codec import Codec
+from ..config.model_options import option
+from ..subwords.codec import Codec
 
 BPE_NAME = "laddernmt"
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import nn
 
-from ..checkpoints.allowed import OWN_MODELS, model_options
-from ..checkpoints.state import State, read_state
+from ..base.errors import UserError, require
 from ..compat import FUSED_COPIES
-from ..config import NatMachine, NatObjective
-from ..errors import UserError, require
+from ..config.model_options import NatMachine, NatObjective
+from ..store.allow_list import OWN_MODELS, model_options
+from ..store.checkpoint_file import State, read_state
 from . import origin
 
 # In half precision fairseq wraps the optimiser, and stores the wrapper's name with the inner optimiser's state.

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..nn.length import pack_left, shift_right
-from ..text.symbols import EOS, PAD
+from ..subwords.symbols import EOS, PAD
 
 Sample = dict[str, Any]
 # What a criterion returns: the loss, the sample size and the logging output.

@@ -8,11 +8,11 @@ from fairseq.logging import metrics
 from torch import Tensor
 
 from ..decoding.beam import beam_search
+from ..decoding.bleu import bleu_from_counts
 from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.posteriors import no_noise
-from .bleu import bleu_from_counts
 
 
 def candidate_outputs(model: Any, lang: str, tokens: Tensor, tune: bool, beam: int) -> list[list[Tensor]]:

@@ -10,11 +10,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .. import atomic, folders
-from ..checkpoints.runs import TEXT_FILES_KEY, pack_text_files, read_own_state
-from ..checkpoints.state import read_state
-from ..errors import UserError, require
-from ..presets import PRESETS
+from ..base.errors import UserError, require
+from ..checkpoints.runs import read_own_state
+from ..config.presets import PRESETS
+from ..files import atomic
+from ..store import folders
+from ..store.checkpoint_file import read_state
+from ..store.checkpoint_text import TEXT_FILES_KEY, pack_text_files
 from .recipes import RECIPES
 from .retuning import retune_heads
 

@@ -4,10 +4,11 @@ import math
 import re
 from pathlib import Path
 
-from .. import folders, machine
-from ..config import NatConfig
-from ..errors import require
-from ..presets import CROSS_ENTROPY, PRESETS, Preset
+from ..base import machine
+from ..base.errors import require
+from ..config.model_options import NatConfig
+from ..config.presets import CROSS_ENTROPY, PRESETS, Preset
+from ..store import folders
 from .precision import PRECISION_FLAG, precision_flags
 from .recipes import RECIPES, Recipe
 

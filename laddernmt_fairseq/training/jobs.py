@@ -4,7 +4,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 
-from ..errors import UserError, require
+from ..base.errors import UserError, require
 from .flags import Flags
 
 

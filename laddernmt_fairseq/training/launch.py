@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import folders, machine
+from ..base import machine
+from ..base.errors import UserError, require
+from ..config.presets import PRESETS
 from ..corpus.binary import DISTILLED_SPLIT, require_whole
-from ..errors import UserError, require
-from ..presets import PRESETS
+from ..store import folders
 from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags, tuned_settings
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine

@@ -1,7 +1,7 @@
 """The `fairseq-train` flags that stand behind --precision."""
 
-from .. import machine
-from ..errors import require
+from ..base import machine
+from ..base.errors import require
 
 # The launcher's own flag, which fairseq never sees.
 PRECISION_FLAG = "--precision"

@@ -19,9 +19,9 @@ from threading import Thread
 from time import monotonic
 from typing import Any, TextIO
 
-from .. import machine
-from ..errors import UserError
-from ..signals import stops_as_interrupts
+from ..base import machine
+from ..base.errors import UserError
+from ..base.signals import stops_as_interrupts
 from .flags import Flags
 
 logger = logging.getLogger(__name__)

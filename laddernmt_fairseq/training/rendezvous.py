@@ -10,8 +10,8 @@ from typing import Any
 
 from torch.distributed import PrefixStore, TCPStore
 
-from .. import machine
-from ..errors import UserError, require
+from ..base import machine
+from ..base.errors import UserError, require
 from .jobs import Job
 
 logger = logging.getLogger(__name__)

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from .. import folders
-from ..checkpoints.allowed import OWN_MODELS, model_options
+from ..base.errors import UserError, require
 from ..checkpoints.runs import stored_data, task_for
-from ..checkpoints.state import State
 from ..corpus.binary import read_lines_of, require_whole
-from ..errors import UserError, require
-from ..inference.batching import batch_by_length
+from ..decoding.bleu import BleuCounter, bleu_from_counts
 from ..models.nat import NatModel
 from ..models.transformer import MAX_POSITIONS
 from ..nn.heads import HEADS
-from ..tasks.bleu import BleuCounter, bleu_from_counts
+from ..store import folders
+from ..store.allow_list import OWN_MODELS, model_options
+from ..store.checkpoint_file import State
+from ..subwords.batching import batch_by_length
+from ..subwords.symbols import PAD
 from ..tasks.validation import candidate_outputs
-from ..text.symbols import PAD
 
 logger = logging.getLogger(__name__)
 

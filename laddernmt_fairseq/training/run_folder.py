@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from .. import atomic, folders
-from ..errors import UserError, require
+from ..base.errors import UserError, require
+from ..files import atomic
+from ..store import folders
 from .flags import TUNED_SETTINGS, Flags, spell_flags
 from .ranks import LOG_FILE, open_log
 
@@ -119,7 +120,7 @@ def _is_plain(name: str, values: object) -> bool:
 
 def _settings_in(checkpoint: Path) -> Flags:
     """Return the learning rate and the warm-up of a run whose manifest stores no settings."""
-    from ..checkpoints.state import read_state
+    from ..store.checkpoint_file import read_state
 
     state = read_state(checkpoint)
     try:

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError, require
-from ...text.columns import ColumnCheck, Wanted, find_columns
-from ...text.lines import plain_lines
+from ...base.errors import UserError, require
+from ...files.columns import ColumnCheck, Wanted, find_columns
+from ...files.lines import plain_lines
 
 
 def read_pairs(

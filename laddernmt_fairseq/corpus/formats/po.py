@@ -13,9 +13,9 @@ from babel.messages import Catalog
 from babel.messages.plurals import get_plural
 from babel.messages.pofile import PoFileError, read_po, unescape
 
-from ...errors import UserError, require
-from ...text.languages import Language, code_of_name, matching_codes
-from ...text.lines import plain_lines
+from ...base.errors import UserError, require
+from ...base.languages import Language, code_of_name, matching_codes
+from ...files.lines import plain_lines
 
 _DECLARATION = re.compile(r"Content-Type:[^\n]*charset=([\w.:-]+)", re.IGNORECASE)
 _LINE = re.compile(r'|#.*|(?:msg\w+(?:\[\d+\])?\s+)?".*"', re.DOTALL)

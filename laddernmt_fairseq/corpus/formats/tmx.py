@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from ...errors import require
-from ...text.languages import matching_codes
-from ...text.xml_units import read_units
+from ...base.errors import require
+from ...base.languages import matching_codes
+from ...files.xml_units import read_units
 
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's markup, not text. The paired ones may stand inside a word.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..document import Document
 from ..inline import Text
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..document import Document, Malformed
 from . import message
 from .splicing import Spliced, embedded, line_at, replacement

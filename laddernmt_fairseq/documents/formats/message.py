@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..document import Document
 from ..inline import Code, Role, Text, prose, written
 from .tags import ELEMENT, ENTITIES, TAG, Tags, decode_entities

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from babel.messages.plurals import DEFAULT_PLURAL, PLURALS
 
-from ...direction import Direction
-from ...text.languages import Language, code_of_name, matching_codes
+from ...base.direction import Direction
+from ...base.languages import Language, code_of_name, matching_codes
 from ..document import Document, Malformed
 from . import message
 from .message import Syntax

@@ -2,7 +2,7 @@
 
 import re
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..document import Document, Malformed
 from . import cues
 from .splicing import Spliced, embedded, line_at

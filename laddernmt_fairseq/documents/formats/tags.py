@@ -3,7 +3,7 @@
 import re
 from html import unescape
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..inline import Code, Role, Text, joined, prose
 from . import html
 from .units import Markup, cut

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...direction import Direction
+from ...base.direction import Direction
 from ..document import Document, Malformed
 from . import cues
 from .splicing import Slot, Spliced, embedded, line_at, replacement

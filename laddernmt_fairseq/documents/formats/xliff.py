@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...direction import Direction
-from ...text.xml_units import DECLARATION
+from ...base.direction import Direction
+from ...files.xml_units import DECLARATION
 from ..document import Malformed
 from ..inline import Role
 from .markup.items import SPACES, Item, fold, fold_untranslated, names, set_attribute, spread_blocks

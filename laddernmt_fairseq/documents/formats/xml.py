@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ...direction import Direction
-from ...text.xml_units import DECLARATION
+from ...base.direction import Direction
+from ...files.xml_units import DECLARATION
 from ..inline import Role, prose
 from . import android, xliff
 from .markup.items import Item, fold, fold_untranslated, names, spread_blocks

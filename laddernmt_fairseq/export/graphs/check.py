@@ -12,7 +12,7 @@ from ...models.nat import NatModel
 from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
 from ...nn.posteriors import Latent, no_noise
-from ...text.symbols import BLANK, EOS, FIRST_WORD
+from ...subwords.symbols import BLANK, EOS, FIRST_WORD
 from ..check import CHOICES, check_pairs, summarise
 from ..shortlist import Shortlist
 

@@ -5,10 +5,10 @@ import onnx
 from onnx import TensorProto
 from torch import Tensor
 
-from ...arithmetic import round_up
+from ...base.arithmetic import round_up
 from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, TOKENS
 from ...nn.heads import MAX_LENGTH_OFFSET, CtcHead, Head, LengthHead
-from ...text.symbols import BLANK, EOS, FIRST_WORD
+from ...subwords.symbols import BLANK, EOS, FIRST_WORD
 from ..calibration import Ranges
 from ..shortlist import Shortlist
 from . import int8

@@ -8,10 +8,10 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...config import NatConfig
-from ...errors import UserError, require
-from ...presets import CRITERION_OF_HEAD
-from ...registry import Registry
+from ...base.errors import UserError, require
+from ...base.registry import Registry
+from ...config.model_options import NatConfig
+from ...config.presets import CRITERION_OF_HEAD
 from ..encoder import Sentences
 from ..fast import Linear
 from ..layers import LayerShape, Stack

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...errors import require
-from ...text.symbols import BLANK, EOS, FIRST_WORD, PAD
+from ...base.errors import require
+from ...subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
 from .. import ctc
 from ..encoder import Sentences
 from ..layers import add_positions, embed

@@ -6,9 +6,9 @@ from typing import cast
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...config import NatConfig
-from ...errors import require
-from ...text.symbols import FIRST_WORD, PAD
+from ...base.errors import require
+from ...config.model_options import NatConfig
+from ...subwords.symbols import FIRST_WORD, PAD
 from ..ctc import starts_run
 from ..encoder import Sentences
 from ..fast import Linear

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import regex
 
-from ....errors import require
-from ....text.decoding import BLOCK_CHARACTERS, MAX_TEXT_CHARACTERS, declared_codec, name_of, open_text, require_text
-from ....text.lines import is_on_disk
-from ....text.windows import LiveWindows, full_windows
+from ....base.errors import require
+from ....files.encoding import BLOCK_CHARACTERS, MAX_TEXT_CHARACTERS, declared_codec, name_of, open_text, require_text
+from ....files.lines import is_on_disk
+from ....files.windows import LiveWindows, full_windows
 from .templates import Templates
 from .tokens import BLOCKS, DECLARATION, RAW_TEXT, VERBATIM, VOID
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ....direction import Direction
-from ....text.languages import Language
+from ....base.direction import Direction
+from ....base.languages import Language
 from ...inline import Role, prose
 from ..markup.items import Attribute, Item, fold, fold_untranslated, names, nest, pair, set_attribute, spread_blocks
 from ..markup.passages import Spelling, escape, passages

@@ -10,7 +10,7 @@ from os.path import commonprefix
 
 from markdown_it.token import Token
 
-from ....direction import Direction
+from ....base.direction import Direction
 from ...document import Document, Malformed
 from .. import html
 from ..splicing import Composite, Slot, Spliced, embedded, line_at

@@ -12,7 +12,7 @@ from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
-from ....direction import Direction
+from ....base.direction import Direction
 from ..tags import ELEMENT
 
 MAX_NESTING = 64

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from ....direction import Direction
-from ....text.languages import Language, closest_code, is_one_language
+from ....base.direction import Direction
+from ....base.languages import Language, closest_code, is_one_language
 from ...inline import Role
 from ..splicing import Slot
 from .items import Item, set_attribute

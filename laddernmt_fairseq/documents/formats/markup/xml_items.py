@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.parsers import expat
 
-from ....direction import Direction
+from ....base.direction import Direction
 from ...document import Malformed
 from ...inline import Role
 from .. import html

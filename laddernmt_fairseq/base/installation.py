@@ -1,0 +1,46 @@
+"""What each distribution brings, and so why a module is missing. light/setup.py reads this file alone."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+# The light distribution keeps the package in a folder of this name: see light/setup.py.
+LIGHT_FOLDER = "laddernmt_light"
+# The extra that brings each module.
+EXTRAS = {
+    "aiohttp": "serve",
+    "ctranslate2": "ctranslate2",
+    "matplotlib": "plot",
+    "sklearn": "analyze",
+    "transformers": "hf",
+    "umap": "analyze",
+}
+# The same for the light distribution, which always has `serve`.
+LIGHT_EXTRAS = {"ctranslate2": "ctranslate2", "onnxruntime": "onnx"}
+# The dependencies that the light distribution leaves out.
+WHOLE_ONLY = {"fairseq", "fairseq-fixed", "onnx", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
+
+
+def is_light() -> bool:
+    return Path(__file__).parents[2].name == LIGHT_FOLDER
+
+
+def explain_missing(error: ModuleNotFoundError) -> str:
+    """Return the cause of a failed import, as a message for the user."""
+    if not error.name:
+        return str(error)
+    package = error.name.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return f"this needs Python's module {error.name}, which this Python on {sys.platform} lacks"
+    if package != error.name and find_spec(package):
+        return f"the installed {package} has no module {error.name}: it is damaged, or its version does not fit"
+    if is_light() and package in LIGHT_EXTRAS:
+        extra = LIGHT_EXTRAS[package]
+        return f"this needs {package}, from the light install's `{extra}` extra: pip install {package}"
+    if is_light() and (package in WHOLE_ONLY or EXTRAS.get(package, "serve") != "serve"):
+        return f"this needs {package}; a light install only runs exported models, so install the whole package"
+    if package in EXTRAS and not is_light():
+        return (
+            f'this needs {package}, from the `{EXTRAS[package]}` extra: pip install ".[{EXTRAS[package]}]" in a clone'
+        )
+    return f"this needs {package}, which is not installed: install this package again, with its dependencies"

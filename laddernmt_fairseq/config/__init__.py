@@ -1,0 +1,1 @@
+"""The models' options and architectures, as plain data that needs no torch."""

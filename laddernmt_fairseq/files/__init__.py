@@ -1,0 +1,1 @@
+"""Reading users' files as lines and tables, and writing files safely."""

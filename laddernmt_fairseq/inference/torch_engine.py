@@ -1,0 +1,202 @@
+"""Run a model in torch, with every way of decoding that it has."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from ..base import machine
+from ..base.direction import Direction
+from ..base.errors import UserError, require
+from ..base.exits import delaying_exit
+from ..checkpoints.runs import Run, task_for
+from ..decoding.beam import beam_search
+from ..decoding.generator import CtcSearch, RefinementGenerator
+from ..decoding.option_errors import OptionError, require_option
+from ..decoding.options import DEFAULT_BEAM, DecodingOptions
+from ..decoding.static import GraphRunner, History, StaticDecoder
+from ..decoding.teacher import FairseqTeacher, Teacher
+from ..models.dual import DualModel
+from ..models.nat import NatModel
+from ..store import folders
+from ..subwords.batching import batch_by_length
+from ..subwords.symbols import PAD
+from .ctranslate_engine import CTranslateModel
+from .cuda import CudaGraphs, gpu_turn
+from .forks import inherited_torch
+from .teacher import load_teachers
+
+BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
+
+Model = TypeVar("Model", bound=nn.Module)
+# A reranker for each source language.
+Teachers = dict[str, Teacher]
+# Gives the search with a language model, from a source language.
+LmSearches = Callable[[NatModel, str], CtcSearch]
+
+
+def set_threads(threads: int | None = None) -> None:
+    """Set torch's threads. A forked child gets one, since OpenMP would wait for the threads of the parent."""
+    if threads := 1 if inherited_torch() else threads:
+        torch.set_num_threads(threads)
+
+
+def torch_engine(
+    run: Run, reranker: Path | None, threads: int | None, device: str, fp32: bool = False
+) -> "RefinementEngine | BeamEngine":
+    set_threads(threads)
+    require_option(reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model")
+    paths = dict.fromkeys(run.model.langs, reranker) if reranker else {}
+    teachers = load_teachers(paths, run.text_folder, threads or machine.core_count()) if paths else {}
+    data = run.stored_data and run.stored_data.absolute()
+    lm_searches = cache(partial(_learn_lm_search, run, data, _data_state(data)))
+    return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=lm_searches)
+
+
+def _data_state(data: Path | None) -> folders.Manifest | None:
+    """Return the data folder's manifest, which has the checksums of its files."""
+    try:
+        return folders.parse_manifest(data, "data") if data else None
+    except (UserError, OSError):
+        return None
+
+
+def _learn_lm_search(
+    run: Run, data: Path | None, at_loading: folders.Manifest | None, model: NatModel, lang: str
+) -> CtcSearch:
+    """Learn the search from the training data. That is too large to hold, so it must be as it was at loading."""
+    with folders.unchanged(data.glob("[!.]*.*") if data else []):
+        try:
+            data = run.training_data(data)
+        except UserError as error:
+            raise OptionError(f"`lm` needs the run's training data. {error}: export the run with --data") from None
+        require(_data_state(data) == at_loading, f"{data} has changed since the model was loaded: load it again")
+        return task_for(data, lang, model.other(lang)).learn_lm_search(model)
+
+
+def model_engine(
+    model: DualModel,
+    device: str,
+    teachers: Teachers | None = None,
+    *,
+    fp32: bool = False,
+    graphs: bool = True,
+    lm_searches: LmSearches | None = None,
+) -> "RefinementEngine | BeamEngine":
+    """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
+    if device != "cpu" and (reason := machine.why_no_gpu()):
+        raise OptionError(f"`device` {device}: {reason}")
+    with _turn(device):
+        model = _place(model, device, fp32)
+        if not isinstance(model, NatModel):
+            return BeamEngine(model, device)
+        teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
+        static = CudaGraphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
+        return RefinementEngine(model, teachers, device, static, lm_searches)
+
+
+@contextmanager
+def _turn(device: str) -> Iterator[None]:
+    """Run a block in torch. It must free its tensors too, as that releases the GIL."""
+    with delaying_exit(), gpu_turn() if device == "cuda" else nullcontext():
+        set_threads()
+        yield
+
+
+def _checksum(model: Any) -> str:
+    """Return a checksum of the weights of a torch model, or of a teacher."""
+    if isinstance(model, CTranslateModel):
+        return model.checksum()
+    sha = hashlib.sha256()
+    with delaying_exit():
+        for weights in (model.model if isinstance(model, FairseqTeacher) else model).state_dict().values():
+            sha.update(weights.cpu().numpy().tobytes())
+    return sha.hexdigest()
+
+
+def _place(model: Model, device: str, fp32: bool) -> Model:
+    return (model if fp32 or device == "cpu" else in_half(model)).to(device).eval()
+
+
+def in_half(model: Model) -> Model:
+    if not isinstance(model, NatModel):
+        return model.half()
+    # Not the buffers: a rounded length scale would give other lengths.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.half()
+    return model
+
+
+def _padded(sources: list[list[int]], device: str) -> Tensor:
+    return pad_sequence(list(map(torch.tensor, sources)), batch_first=True, padding_value=PAD).to(device)
+
+
+class RefinementEngine:
+    def __init__(
+        self,
+        model: NatModel,
+        teachers: Teachers,
+        device: str,
+        static: GraphRunner | None = None,
+        lm_searches: LmSearches | None = None,
+    ) -> None:
+        """With `static`, that runs the passes whose shapes can be fixed."""
+        self._model, self._teachers, self._device, self._static = model, teachers, device, static
+        self._lm_searches = lm_searches
+
+    def checksum(self) -> str:
+        return " ".join(map(_checksum, [self._model, *self._teachers.values()]))
+
+    def check(self, options: DecodingOptions) -> None:
+        options.require_parallel()
+        require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
+        require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
+        options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
+
+    def translate(
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
+    ) -> Iterator[tuple[int, History]]:
+        max_tokens = BATCH_TOKENS[self._device] // options.candidates
+        for batch in batch_by_length(sources, batch_size, max_tokens, padding=True):
+            with _turn(self._device):
+                histories = self._decode([sources[row] for row in batch], direction.source, options)
+            yield from zip(batch, histories, strict=True)
+
+    def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
+        if self._static is not None and not options.draws and options.ctc_beam is None and not options.lm:
+            return StaticDecoder(self._model, lang, self._static).decode(sources, options)
+        source = self._model.read(lang, _padded(sources, self._device))
+        lm_search = self._lm_searches(self._model, lang) if options.lm and self._lm_searches else None
+        generator = RefinementGenerator(lang, options, lm_search=lm_search)
+        found = generator.search(self._model, source, self._teachers.get(lang))
+        return [[draft.tokens.tolist() for draft in best] for best, *_ in found]
+
+
+class BeamEngine:
+    def __init__(self, model: Any, device: str) -> None:
+        self._model, self._device = model, device
+
+    def checksum(self) -> str:
+        return _checksum(self._model)
+
+    def check(self, options: DecodingOptions) -> None:
+        options.require_autoregressive()
+
+    def translate(
+        self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
+    ) -> Iterator[tuple[int, History]]:
+        # fairseq limits the output by the padded length, so padding could change a line.
+        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
+            with _turn(self._device):
+                histories = self._decode([sources[row] for row in batch], direction.source, options)
+            yield from zip(batch, histories, strict=True)
+
+    def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
+        tokens, beam = _padded(sources, self._device), options.beam or DEFAULT_BEAM
+        return [[best.tolist()] for best in beam_search(self._model.direction(lang), tokens, beam, options.lenpen)]

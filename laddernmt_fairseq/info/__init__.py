@@ -1,0 +1,1 @@
+"""What a data folder, a run or an export is, and what made it."""

@@ -1,0 +1,1 @@
+"""The stored formats: the manifests and checksums of our folders, and checkpoint files."""

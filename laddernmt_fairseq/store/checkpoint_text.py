@@ -1,0 +1,43 @@
+"""Finding the dictionaries, the tokeniser and the data that belong to a checkpoint."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..base.errors import UserError
+from ..compat import shards_of
+from . import folders
+from .allow_list import stored_settings
+from .checkpoint_file import State
+
+# An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
+TEXT_FILES_KEY = "laddernmt_text_files"
+
+
+def pack_text_files(run: Path) -> dict[str, str]:
+    """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
+    names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
+    # A SentencePiece model is no text, and comes back whole with this error handler.
+    return {name: (run / name).read_bytes().decode(errors="surrogateescape") for name in names}
+
+
+@contextmanager
+def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
+    """Yield the folder of the checkpoint's text files: a temporary one if it carries them, or else its own."""
+    if TEXT_FILES_KEY not in state:
+        yield folders.folder_of(checkpoint)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            for name, text in state[TEXT_FILES_KEY].items():
+                Path(folder, Path(name).name).write_bytes(text.encode(errors="surrogateescape"))
+        except (AttributeError, TypeError, ValueError):
+            raise UserError(f"{checkpoint} is damaged: its dictionaries are not text") from None
+        yield Path(folder)
+
+
+def stored_data(state: State) -> Path | None:
+    """Return the folder that a checkpoint says it was trained on."""
+    data = stored_settings(state, "task").get("data")
+    return shards_of(data)[0] if data and isinstance(data, str) else None

@@ -1,0 +1,1 @@
+"""Tokenisers and vocabularies: from raw text to token ids, and back."""

@@ -1,1 +1,0 @@
-"""Reading files, tokenising, and language codes. Nothing here needs torch."""
