@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
-from ..subwords.codec import DEFAULT_TOKENIZER, TOKENIZERS
+from ..base.direction import Direction
+from ..base.errors import require
+from ..base.languages import require_language_pair
+from ..subwords.codec import DEFAULT_TOKENIZER, LEARNED_TOKENIZERS
 from .arguments import add_encoding, positive_int
 
 
@@ -31,13 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="a table's columns for -s and -t, by name or from 1 (default: by its heading, or else 1,2)",
     )
-    parser.add_argument("--tokenizer", choices=list(TOKENIZERS), help=f"default: {DEFAULT_TOKENIZER}")
+    parser.add_argument("--tokenizer", choices=list(LEARNED_TOKENIZERS), help=f"default: {DEFAULT_TOKENIZER}")
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument(
         "--bpe-merges", type=positive_int, metavar="N", help="default: grows with the corpus, to 32000"
     )
     subwords.add_argument(
-        "--vocabulary", type=Path, metavar="RUN|MODEL|DATA", help="reuse its subwords, to adapt a model"
+        "--vocabulary",
+        metavar="RUN|MODEL|DATA|hf:NAME",
+        help="reuse its subwords, to adapt a model or to start from it",
     )
     add_encoding(parser)
 
@@ -46,5 +51,14 @@ def run(args: argparse.Namespace) -> None:
     from ..corpus.prepare import prepare
 
     prefixes = {split: paths for split in ("train", "valid", "test") if (paths := getattr(args, split))}
-    options = dict(columns=args.columns, tokenizer=args.tokenizer, vocabulary=args.vocabulary)
-    prepare([args.source_lang, args.target_lang], prefixes, args.out, args.bpe_merges, args.encoding, **options)
+    langs, options = [args.source_lang, args.target_lang], dict(columns=args.columns, tokenizer=args.tokenizer)
+    if args.vocabulary and args.vocabulary.startswith("hf:"):
+        require(not args.tokenizer, f"{args.vocabulary} brings its own tokeniser: leave out --tokenizer")
+        require_language_pair(langs)
+        from ..distillation.hub import HubModel
+        from ..distillation.hub_vocabulary import read_tokenizers
+
+        options["teacher"] = read_tokenizers(HubModel(args.vocabulary.removeprefix("hf:")), Direction(*langs))
+    elif args.vocabulary:
+        options["vocabulary"] = Path(args.vocabulary)
+    prepare(langs, prefixes, args.out, args.bpe_merges, args.encoding, **options)

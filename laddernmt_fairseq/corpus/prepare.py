@@ -15,8 +15,9 @@ from ..base.errors import require
 from ..base.languages import require_language_pair
 from ..files.columns import Wanted
 from ..store import folders
-from ..subwords.codec import DEFAULT_TOKENIZER, TOKENIZERS, Codec
+from ..subwords.codec import DEFAULT_TOKENIZER, LEARNED_TOKENIZERS, TEACHER_TOKENIZER, Codec
 from ..subwords.symbols import FIRST_WORD, count_words
+from ..subwords.teacher_pieces import UNKNOWN, TeacherPieces, write_teacher_pieces
 from ..subwords.vocabulary import Vocabulary, dictionary_file
 from .binary import split_prefix, write_split
 from .coverage import MAX_UNKNOWN_SHARE, Coverage
@@ -50,8 +51,12 @@ def prepare(
     columns: Wanted = None,
     tokenizer: str | None = None,
     vocabulary: Path | None = None,
+    teacher: Mapping[str, TeacherPieces] | None = None,
 ) -> None:
-    """`prefixes` maps "train", and perhaps "valid" and "test", to one or several P that `find_corpus` knows."""
+    """`prefixes` maps "train", and perhaps "valid" and "test", to one or several P that `find_corpus` knows.
+
+    The subwords are learned, unless they are those of a stored `vocabulary` or of a `teacher`, by language.
+    """
     require_language_pair(langs)
 
     def find(prefix: Path) -> RawCorpus:
@@ -59,7 +64,7 @@ def prepare(
         return find_corpus(prefix, langs, "utf-8" if is_ours else encoding, columns)
 
     corpora = {name: list(map(find, [given] if isinstance(given, Path) else given)) for name, given in prefixes.items()}
-    details: dict[str, Any] = {"tokenizer": tokenizer or DEFAULT_TOKENIZER}
+    details: dict[str, Any] = {"tokenizer": TEACHER_TOKENIZER if teacher else tokenizer or DEFAULT_TOKENIZER}
     with folders.new_folder(out) as data, tempfile.TemporaryDirectory(dir=data) as scratch:
         if vocabulary:
             details = reuse_vocabulary(vocabulary, langs, tokenizer, data)
@@ -80,32 +85,41 @@ def prepare(
             require(train.is_whole[free].any(), f"{no_pair} once some are held out; give --valid")
 
         if vocabulary:
-            codec = Codec.load(data, langs[0])
+            codecs = [Codec.load(data, lang) for lang in langs]
+        elif teacher:
+            teacher[langs[1]].learn_words(pair[1] for pair in showing(compress(train, free), "finding whole words"))
+            write_teacher_pieces(teacher, data)
+            codecs = [Codec(teacher[lang]) for lang in langs]
         else:
             lines = chain.from_iterable(showing(compress(train, free), "learning subwords"))
-            codec = Codec(TOKENIZERS[details["tokenizer"]].learn(lines, merges or default_merges(free.sum()), data))
+            learned = LEARNED_TOKENIZERS[details["tokenizer"]].learn(lines, merges or default_merges(free.sum()), data)
+            codecs = [Codec(learned)] * 2
         segmented = Path(scratch, "segmented")
-        counts, kept = _segment(train, free, codec, segmented)
-        require(counts, no_pair)
+        counts, kept = _segment(train, free, codecs, segmented)
+        require(kept.any(), no_pair)
         if not kept.all():
             (data / DROPPED_FILE).write_text("".join(f"{row + 1}\n" for row in np.flatnonzero(~kept)))
         report_repeats(train.prints[kept])
-        if not vocabulary:
-            _write_dictionaries(counts, codec.tokenizer.fixed_subwords(), langs, data)
+        if teacher:
+            for lang, own_counts in zip(langs, counts, strict=True):
+                _write_dictionaries(own_counts, teacher[lang].fixed_subwords(), [lang], data)
+        elif not vocabulary:
+            _write_dictionaries(counts[0] + counts[1], codecs[0].tokenizer.fixed_subwords(), langs, data)
 
         for side, lang in enumerate(langs):
             with open(segmented, encoding="utf-8", newline="\n") as rows:
-                coverage = _binarize((row.split("\t")[side].split() for row in rows), data, "train", langs, lang)
-            if vocabulary:
-                _report_coverage(coverage, lang, vocabulary)
+                subwords = (row[:-1].split("\t")[side].split(" ") for row in rows)
+                coverage = _binarize(subwords, data, "train", langs, lang)
+            if vocabulary or (teacher and coverage.unknown):
+                _report_coverage(coverage, lang, vocabulary or "the teacher")
             codec = Codec.load(data, lang)
             for name, split in splits.items():
                 _binarize((codec.subwords(pair[side]) for pair in split), data, name, langs, lang)
         sizes = {"train": int(kept.sum())} | {name: len(split) for name, split in splits.items()}
         folders.write_manifest(folders.describe(data, "data", langs, pairs=sizes, **details), data)
-        subwords = count_words(Vocabulary.load(data, langs[0]).symbols) - FIRST_WORD
+        symbols = count_words(Vocabulary.load(data, langs[1]).symbols) - FIRST_WORD
     pairs = ", ".join(f"{size} {name} pairs" for name, size in sizes.items())
-    logger.info("Prepared %s: %s; %d subwords.", out, pairs, subwords)
+    logger.info("Prepared %s: %s; %d subwords.", out, pairs, symbols)
 
 
 def dropped_lines(data: Path) -> set[int]:
@@ -115,7 +129,7 @@ def dropped_lines(data: Path) -> set[int]:
     return set(map(int, numbers))
 
 
-def _report_coverage(coverage: Coverage, lang: str, vocabulary: Path) -> None:
+def _report_coverage(coverage: Coverage, lang: str, vocabulary: Path | str) -> None:
     logger.info("In the training text in %s, %s to %s.", lang, coverage, vocabulary)
     if coverage.share > MAX_UNKNOWN_SHARE:
         logger.warning("warning: a model can neither read nor write those, so a new vocabulary may do better")
@@ -129,18 +143,21 @@ def _held_out(train: Split, test: Split | None, langs: list[str], data: Path, sc
     return valid
 
 
-def _segment(train: Split, free: np.ndarray, codec: Codec, out: Path) -> tuple[Counter[str], np.ndarray]:
-    """Write the subwords of the `free` pairs that are fit for training. Return their counts, and the pairs' mask."""
-    counts, dropped, kept = Counter[str](), defaultdict(list), free.copy()
+def _segment(train: Split, free: np.ndarray, codecs: list[Codec], out: Path) -> tuple[list[Counter[str]], np.ndarray]:
+    """Write the subwords of the `free` pairs that are fit for training. Return each side's counts, and a mask."""
+    counts, dropped, kept = [Counter[str]() for _ in codecs], defaultdict(list), free.copy()
     with open(out, "w", encoding="utf-8", newline="\n") as file:
         for row, pair in compress(enumerate(showing(train, "segmenting")), free):
-            sides = list(map(codec.subwords, pair))
+            sides = [codec.subwords(line) for codec, line in zip(codecs, pair, strict=True)]
             if not all(sides):
                 dropped["an empty side"].append(row)
             elif max(map(len, sides)) > MAX_TRAINING_SUBWORDS:
                 dropped[f"more than {MAX_TRAINING_SUBWORDS} subwords"].append(row)
+            elif UNKNOWN in sides[1]:
+                dropped["a character that the teacher cannot write"].append(row)
             else:
-                counts.update(chain(*sides))
+                for own_counts, subwords in zip(counts, sides, strict=True):
+                    own_counts.update(subwords)
                 file.write("\t".join(map(" ".join, sides)) + "\n")
     for reason, rows in dropped.items():
         logger.info("Dropped %d training pairs with %s; the first is pair %d.", len(rows), reason, rows[0] + 1)

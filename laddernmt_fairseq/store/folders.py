@@ -26,7 +26,7 @@ TRAINING_DIGEST = "training_checksum"
 SETTINGS = "settings"
 # The languages that a model translates from, if not both.
 SOURCE_LANGS = "source_langs"
-FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
+FORMAT_VERSIONS = {"data": 4, "run": 4, "model": 5}
 # Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
 # Model formats 1 and 2 have the checksums of their graphs, if any, in this detail.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
 
-from .tokenizer import JOINER, count_tokens, detokenize, split_chunk
+from .tokenizer import JOINER, count_tokens, detokenize, normalize, split_chunk
 from .vocabulary import Vocabulary
 
 CODES_FILE = "bpe.codes"
@@ -68,10 +68,14 @@ class JoinerBpe:
         return []
 
     def split(self, line: str) -> list[str]:
-        return [subword for chunk in line.split() for subword in self._cache.get(chunk) or self._segment(chunk)]
+        chunks = normalize(line).split()
+        return [subword for chunk in chunks for subword in self._cache.get(chunk) or self._segment(chunk)]
 
     def join(self, text: str) -> str:
         return detokenize(f"{text} ".replace(f"{CONTINUES} ", "").removesuffix(" "))
+
+    def pieces_of(self, symbol: str) -> list[str]:
+        return [symbol]
 
     def has_space_between(self, before: str, after: str) -> bool:
         return not (before.endswith((CONTINUES, JOINER)) or after.startswith(JOINER))

@@ -1,24 +1,20 @@
 """Raw text to subwords and back, with any of the tokenisers."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Protocol
 
 from .bpe import CODES_FILE, CONTINUES, JoinerBpe, learn_codes
 from .pieces import SentencePieces
-from .tokenizer import normalize
+from .teacher_pieces import TeacherPieces
 
 __all__ = ["CODES_FILE", "CONTINUES", "DEFAULT_TOKENIZER", "TOKENIZERS", "Codec", "learn_codes", "segmenter"]
 
 
 class Tokenizer(Protocol):
-    """Cuts normalised text into subwords, and joins them again. It alone knows its file and its markers."""
+    """Cuts raw text into subwords, and joins them again. It alone knows its file and its markers."""
 
     file: str
-
-    @classmethod
-    def learn(cls, lines: Iterable[str], merges: int, folder: Path) -> "Tokenizer":
-        """Learn the subwords of both languages, and write the `file` into `folder`."""
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Tokenizer": ...
@@ -31,11 +27,16 @@ class Tokenizer(Protocol):
     def join(self, text: str) -> str:
         """Undo `" ".join(split(line))`."""
 
+    def pieces_of(self, symbol: str) -> list[str]:
+        """Return the teacher's pieces that a dictionary's symbol stands for. Only a whole word has several."""
+
     def has_space_between(self, before: str, after: str) -> bool: ...
 
 
 # By the names that `prepare --tokenizer` and the manifests use.
-TOKENIZERS: dict[str, type[Tokenizer]] = {"joiner": JoinerBpe, "sentencepiece": SentencePieces}
+LEARNED_TOKENIZERS: dict[str, type[JoinerBpe | SentencePieces]] = {"joiner": JoinerBpe, "sentencepiece": SentencePieces}
+TEACHER_TOKENIZER = "teacher"
+TOKENIZERS: dict[str, type[Tokenizer]] = {**LEARNED_TOKENIZERS, TEACHER_TOKENIZER: TeacherPieces}
 DEFAULT_TOKENIZER = "joiner"
 
 
@@ -61,7 +62,7 @@ class Codec:
         return cls(TOKENIZERS[stored_tokenizer(folder) or DEFAULT_TOKENIZER].load(folder, lang))
 
     def subwords(self, line: str) -> list[str]:
-        return self.tokenizer.split(normalize(line))
+        return self.tokenizer.split(line)
 
     def encode(self, line: str) -> str:
         return " ".join(self.subwords(line))

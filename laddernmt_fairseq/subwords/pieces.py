@@ -32,11 +32,16 @@ def are_pieces(symbols: Sequence[str]) -> bool:
     return 20 * sum(symbol.startswith(SPACE) for symbol in symbols) > len(symbols) or SPACE in symbols[:20]
 
 
+def open_model(model: bytes) -> Any:
+    """Return the processor of a serialised SentencePiece model."""
+    return _library().SentencePieceProcessor(model_proto=model)
+
+
 class SentencePieces:
     file = "pieces.model"
 
     def __init__(self, model: bytes) -> None:
-        self._processor = _library().SentencePieceProcessor(model_proto=model)
+        self._processor = open_model(model)
 
     @classmethod
     def learn(cls, lines: Iterable[str], merges: int, folder: Path) -> "SentencePieces":
@@ -74,11 +79,14 @@ class SentencePieces:
 
     @delaying_exit()
     def split(self, line: str) -> list[str]:
-        pieces: list[str] = self._processor.encode(line.replace(SPACE, _SPACE_LOOKALIKE), out_type=str)
+        pieces: list[str] = self._processor.encode(normalize(line).replace(SPACE, _SPACE_LOOKALIKE), out_type=str)
         return pieces
 
     def join(self, text: str) -> str:
         return pieces_to_text(text)
+
+    def pieces_of(self, symbol: str) -> list[str]:
+        return [symbol]
 
     def has_space_between(self, before: str, after: str) -> bool:
         return after.startswith(SPACE)

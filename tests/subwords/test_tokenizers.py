@@ -38,7 +38,7 @@ def test_sentencepiece_spells_any_text_and_no_control_symbol(tmp_path):
 
 
 def test_a_folder_has_the_newest_format_with_either_tokeniser(data):
-    assert folders.read_manifest(data, "data").version == 3
+    assert folders.read_manifest(data, "data").version == 4
     for name, kind, version in ("pieces_data", "data", 3), ("pieces_run", "run", 3), ("pieces_model", "model", 4):
         manifest = folders.read_manifest(STORED / name, kind)
         assert (manifest.version, manifest.tokenizer) == (version, "sentencepiece")
@@ -53,7 +53,7 @@ def test_a_stored_model_with_sentencepiece_gives_its_exact_output(name):
 def test_a_run_with_sentencepiece_exports(tmp_path, engine):
     main(["export", f"{STORED}/pieces_run", f"--data={STORED}/pieces_data", f"--out={tmp_path}", "--engine", engine])
     assert_exact_output(tmp_path)
-    assert folders.read_manifest(tmp_path, "model").version == 4
+    assert folders.read_manifest(tmp_path, "model").version == 5
 
 
 def test_the_stock_tools_write_text_from_sentencepiece():
