@@ -24,7 +24,8 @@ from laddernmt_fairseq.files.lines import read_lines
 from laddernmt_fairseq.files.table import read_pairs
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.batching import MAX_SUBWORDS, split_line
-from laddernmt_fairseq.subwords.codec import Codec, learn_codes
+from laddernmt_fairseq.subwords.bpe import JoinerBpe, learn_codes
+from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.symbols import CONTROL_SYMBOLS
 from laddernmt_fairseq.subwords.tokenizer import normalize, tokenize
 from laddernmt_fairseq.training.flags import parse_flags, spell_flags
@@ -69,7 +70,7 @@ def saved(content, name="file"):
 
 
 def codec_for(text):
-    return Codec(learn_codes(Counter(word for line in text for word in tokenize(line)), 30))
+    return Codec(JoinerBpe(learn_codes(Counter(word for line in text for word in tokenize(line)), 30)))
 
 
 @cache

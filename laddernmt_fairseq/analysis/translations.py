@@ -11,7 +11,8 @@ from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.posteriors import no_noise
-from ..subwords.codec import CONTINUES, Codec, stored_tokenizer
+from ..subwords.bpe import CONTINUES
+from ..subwords.codec import Codec, stored_tokenizer
 from ..subwords.pieces import are_pieces, pieces_to_text
 from ..subwords.symbols import EOS, PAD, UNK
 from ..subwords.vocabulary import Vocabulary

@@ -15,7 +15,8 @@ from ..corpus.synthetic import random_pair
 from ..files.lines import read_lines, read_parallel
 from ..store import folders
 from ..subwords.batching import MAX_SUBWORDS
-from ..subwords.codec import CODES_FILE, Codec, learn_codes
+from ..subwords.bpe import CODES_FILE, JoinerBpe, learn_codes
+from ..subwords.codec import Codec
 from ..subwords.symbols import FIRST_WORD
 from ..subwords.tokenizer import tokenize
 from ..subwords.vocabulary import Vocabulary, dictionary_file
@@ -77,7 +78,7 @@ class Corpus:
         self.name, self.folder, self.codes = text.name, folder, codes
         folder.mkdir()
         (folder / CODES_FILE).write_text(codes, encoding="utf-8")
-        codec = Codec(codes)
+        codec = Codec(JoinerBpe(codes))
         segmented = [list(map(codec.subwords, pair)) for pair in text.pairs]
         words = [
             word for word, _ in Counter(word for pair in segmented for side in pair for word in side).most_common()

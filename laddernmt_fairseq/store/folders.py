@@ -18,20 +18,22 @@ from ..subwords.vocabulary import dictionary_file
 MANIFEST_FILE = "laddernmt.json"
 # The folder in which `distill` keeps its progress.
 UNFINISHED = "unfinished"
-# A random detail of a run, which its checkpoints repeat. Not every run has it.
+# Keys of a manifest's details.
+# A run's random identifier, which its checkpoints repeat. Not every run has one.
 RUN_ID = "id"
 # The SHA-256 of a run's training set.
 TRAINING_DIGEST = "training_checksum"
-# The flags that a run was started with after tuning, as against the "flags" that its user gave.
+# The flags that a run was started with after tuning. The detail "flags" has those that its user gave.
 SETTINGS = "settings"
 # The languages that a model translates from, if not both.
 SOURCE_LANGS = "source_langs"
-FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
-# Details that hold the SHA-256 of each of the data's or the engine's files, and that of the manifest's rest.
+# The SHA-256 of each of the data's or the engine's files, and the SHA-256 of the rest of the manifest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
 # Model formats 1 and 2 have the checksums of their graphs, if any, in this detail.
 _GRAPH_DIGESTS = "graphs"
-# The version from which each kind must have those checksums.
+
+FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
+# The version from which each kind of folder must have `FILE_DIGESTS` and `OWN_DIGEST`.
 _CHECKSUMS_FROM = {"data": 2, "run": 2, "model": 3}
 _DATA_FILES = ("*.bin", "*.idx", "dropped.txt")
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
@@ -45,10 +47,12 @@ _DETAILS: dict[str, dict[str, type]] = {
 
 @dataclass(frozen=True)
 class Manifest:
+    """The contents of a folder's laddernmt.json."""
+
     kind: str
     version: int
     langs: list[str]
-    # SHA-256 of the dictionaries and the tokeniser's file: with other ones, a model writes nonsense.
+    # The SHA-256 of each dictionary and of the tokeniser's file, by name. With other files, a model writes nonsense.
     text_files: dict[str, str]
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -88,7 +92,7 @@ class Manifest:
         return json.dumps(asdict(stored), indent=2) + "\n"
 
     def is_same_work(self, wanted: "Manifest") -> bool:
-        """Return whether this stored folder was begun with the data and settings of `wanted`, so can be resumed."""
+        """Return whether this folder was begun with the data and settings of `wanted`, and so can be resumed."""
         ignored = [RUN_ID, SETTINGS, FILE_DIGESTS, OWN_DIGEST, *([TRAINING_DIGEST] if self.version == 1 else [])]
         return self.without(*ignored) == replace(wanted, version=self.version).without(*ignored)
 
@@ -111,7 +115,7 @@ class Manifest:
 
 
 def _is_safe_language(lang: object) -> bool:
-    """Return whether a stored code can be taken for no path, flag or interpolation, since fairseq is given it."""
+    """Return whether a stored language code is safe to give to fairseq: it is no path, flag or interpolation."""
     return isinstance(lang, str) and lang.isprintable() and not lang.startswith("-") and not {"/", "$"} & set(lang)
 
 
@@ -124,7 +128,7 @@ def digest(path: Path) -> str:
 
 
 def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manifest:
-    """The manifest that fits the text files in `folder`."""
+    """Return a new manifest, with the checksums of the dictionaries and the tokeniser's file in `folder`."""
     tokenizer = stored_tokenizer(folder) or DEFAULT_TOKENIZER
     names = [*map(dictionary_file, langs), TOKENIZERS[tokenizer].file]
     digests = {name: digest(folder / name) for name in names if (folder / name).exists()}
@@ -150,7 +154,7 @@ def export_file(folder: Path, name: str) -> Path:
 
 
 def require_digest(folder: Path, manifest: Manifest, name: str, found: str) -> None:
-    """Refuse one of an export's files, whose SHA-256 was `found`, if the manifest has another."""
+    """Raise `UserError` unless `found` is the SHA-256 that the manifest lists for the export's file `name`."""
     is_unchecked = manifest.version < _CHECKSUMS_FROM["model"] and not manifest.file_digests
     require(
         is_unchecked or found == manifest.file_digests.get(name),
@@ -160,7 +164,7 @@ def require_digest(folder: Path, manifest: Manifest, name: str, found: str) -> N
 
 @contextmanager
 def unchanged(paths: Iterable[Path]) -> Iterator[None]:
-    """Refuse the block's result, or replace its error, if any of these files is written or removed meanwhile."""
+    """Raise `UserError`, in place of any other error, if one of the files changes while the block runs."""
     before = {path: _last_change(path) for path in paths}
     try:
         yield
@@ -179,7 +183,7 @@ def _last_change(path: Path) -> tuple[int, ...] | None:
 
 @contextmanager
 def checked_text_files(folder: Path, manifest: Manifest) -> Iterator[None]:
-    """Make sure that the dictionaries and the tokeniser that the block reads are those of the manifest."""
+    """Check that the dictionaries and the tokeniser match the manifest, and stay unchanged while the block runs."""
     with unchanged(folder / name for name in [*manifest.text_files, *(each.file for each in TOKENIZERS.values())]):
         _require_text_files(folder, manifest)
         yield
@@ -200,12 +204,12 @@ def write_manifest(manifest: Manifest, folder: Path, text_files_from: Path | Non
 
 
 def new_folder(folder: Path) -> AbstractContextManager[Path]:
-    """The manifest comes last, so that the folder does not look whole before it is."""
+    """Write a folder atomically. The manifest is moved in last, so that a partial folder never looks complete."""
     return atomic.new_folder(folder, last=MANIFEST_FILE)
 
 
 def read_manifest(folder: Path, *kinds: str) -> Manifest:
-    """Open a folder of one of the `kinds`, and check that its text files are unchanged."""
+    """Read the manifest of a folder of one of the `kinds`, and check that its text files are unchanged."""
     manifest = parse_manifest(folder, *kinds)
     _require_text_files(folder, manifest)
     return manifest
@@ -241,7 +245,7 @@ def parse_manifest(folder: Path, *kinds: str) -> Manifest:
 
 
 def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
-    """The languages and the manifest's details. Data straight from fairseq-preprocess has no tokeniser."""
+    """Return a data folder's languages and details. Data straight from fairseq-preprocess has no tokeniser."""
     require(data.is_dir(), f"{data}: no such folder")
     if (data / MANIFEST_FILE).exists():
         manifest = read_manifest(data, "data")
@@ -250,7 +254,7 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     require(not (data / atomic.SCRATCH).is_dir(), f"{data} is unfinished: run `laddernmt prepare` again")
     indexes = sorted(data.glob("train.*-*.*.idx"))
     require(indexes, f"{data} holds no binarized training set: run `laddernmt prepare` first")
-    # A code such as pt-BR holds a hyphen too, so the pair divides where each part has its own file.
+    # A code such as pt-BR holds a hyphen too, so cut the pair at the hyphen where both parts have a file.
     pair = indexes[0].name.split(".")[1]
     cuts = [[pair[:at], pair[at + 1 :]] for at, char in enumerate(pair) if char == "-"]
     langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
@@ -265,7 +269,7 @@ def folder_of(file: Path) -> Path:
 
 
 def find_export(path: Path) -> Path | None:
-    """The export that `path` is, or holds a file of. None for a run or a checkpoint."""
+    """Return the export folder that `path` is or lies in, or None if `path` is a run or a checkpoint."""
     folder = folder_of(path) if path.is_file() else path
     if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
         return None
@@ -275,7 +279,7 @@ def find_export(path: Path) -> Path | None:
 
 
 def find_any_export(path: Path) -> Path | None:
-    """The same, but for a teacher, which may lie in any folder, such as a --save-dir of fairseq-train."""
+    """Return the export folder that `path` is or lies in, or None for any other path, even one without a manifest."""
     folder = folder_of(path) if path.is_file() else path
     if (path.is_file() and path.suffix == ".pt") or not (folder / MANIFEST_FILE).exists():
         return None
@@ -283,14 +287,14 @@ def find_any_export(path: Path) -> Path | None:
 
 
 def find_checkpoint(run: Path) -> Path:
-    """`run` itself if it is a file, or else the run's best checkpoint, or else its last."""
+    """Return `run` if it is a file, or else the best or last checkpoint of a folder that `laddernmt train` made."""
     if not run.is_file():
         read_manifest(run, "run")
     return find_any_checkpoint(run)
 
 
 def find_any_checkpoint(run: Path) -> Path:
-    """The same, but the folder may also be a --save-dir of fairseq-train."""
+    """Return `run` if it is a file, or else the best or last checkpoint in any folder, even without a manifest."""
     require(run.exists(), f"{run}: no such run or checkpoint")
     found = [path for path in (run, run / "checkpoint_best.pt", run / "checkpoint_last.pt") if path.is_file()]
     require(found, f"{run} holds no checkpoint yet")

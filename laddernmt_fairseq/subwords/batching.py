@@ -1,4 +1,4 @@
-"""Grouping sentences for an engine, and cutting the ones that are too long for it."""
+"""Batching sentences by length, and cutting those that are too long for a model."""
 
 from collections.abc import Iterator, Sequence, Sized
 
@@ -31,7 +31,7 @@ def batch_by_length(sources: Sequence[Sized], max_rows: int, max_tokens: int, pa
 
 
 def split_line(line: str, codec: Codec) -> list[list[str]]:
-    """Return a line's subwords, in pieces that fit.
+    """Return a line's subwords, in pieces of at most `MAX_SUBWORDS`.
 
     Text without spaces is cut before it is encoded, so that each piece ends as a training sentence does.
     """
@@ -44,7 +44,7 @@ def split_line(line: str, codec: Codec) -> list[list[str]]:
 
 
 def split_long(subwords: list[str], codec: Codec) -> list[list[str]]:
-    """Return the subwords in pieces that fit. A long line is cut into sentences, and a long sentence between words."""
+    """Cut more than `MAX_SUBWORDS` subwords into sentences, and a sentence that is still too long between words."""
     if len(subwords) <= MAX_SUBWORDS:
         return [subwords] if subwords else []
     pieces, start, last_space = [], 0, 0

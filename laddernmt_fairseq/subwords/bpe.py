@@ -22,7 +22,7 @@ _CACHED_CHUNKS, _LONGEST_CACHED = 200_000, 40
 
 
 def learn_codes(word_counts: Counter[str], merges: int) -> str:
-    """Return the text of a subword-nmt codes file."""
+    """Learn BPE merges, and return them as the text of a subword-nmt codes file."""
     from subword_nmt.learn_bpe import learn_bpe
 
     codes = io.StringIO()
@@ -38,17 +38,18 @@ def learn_codes(word_counts: Counter[str], merges: int) -> str:
 
 
 def _commonest(word_counts: Counter[str]) -> list[str]:
-    """Among words of one count, a checksum takes an even sample."""
+    """Return the commonest words, up to `MAX_LEARNED_CHARACTERS`. A hash breaks ties, to sample them evenly."""
     words = sorted(word_counts, key=lambda word: zlib.crc32(word.encode()) - (word_counts[word] << 32))
     sizes = accumulate(map(len, words))
     return [word for word, size in zip(words, sizes, strict=True) if size <= MAX_LEARNED_CHARACTERS]
 
 
 class JoinerBpe:
+    """The default `Tokenizer`. If `known` is given, a subword that it lacks is split further."""
+
     file = CODES_FILE
 
     def __init__(self, codes: str, known: Container[str] | None = None) -> None:
-        """A subword that is not `known` is split further."""
         self._codes, self._known = codes, known
         self._cache: dict[str, list[str]] = {}
         # Built at its first use, since decoding needs none. The lock of a `cached_property` could hang a forked child.
@@ -79,7 +80,7 @@ class JoinerBpe:
     def _segment(self, chunk: str) -> list[str]:
         self._bpe = self._bpe or BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
         subwords = self._bpe.segment_tokens(split_chunk(chunk))
-        self._bpe.cache = {}  # Ours saves the tokenising too, and has a limit.
+        self._bpe.cache = {}  # subword-nmt's cache has no limit, and `_cache` does its job.
         if len(self._cache) >= _CACHED_CHUNKS:
             self._cache = {}
         if len(chunk) <= _LONGEST_CACHED:

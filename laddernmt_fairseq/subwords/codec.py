@@ -1,18 +1,16 @@
 """Raw text to subwords and back, with any of the tokenisers."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
-from .bpe import CODES_FILE, CONTINUES, JoinerBpe, learn_codes
+from .bpe import JoinerBpe
 from .pieces import SentencePieces
 from .tokenizer import normalize
 
-__all__ = ["CODES_FILE", "CONTINUES", "DEFAULT_TOKENIZER", "TOKENIZERS", "Codec", "learn_codes", "segmenter"]
-
 
 class Tokenizer(Protocol):
-    """Cuts normalised text into subwords, and joins them again. It alone knows its file and its markers."""
+    """A tokeniser cuts normalised text into subwords and joins them again. Only it knows its file and markers."""
 
     file: str
 
@@ -34,7 +32,7 @@ class Tokenizer(Protocol):
     def has_space_between(self, before: str, after: str) -> bool: ...
 
 
-# By the names that `prepare --tokenizer` and the manifests use.
+# The keys are the names that `prepare --tokenizer` and the manifests use.
 TOKENIZERS: dict[str, type[Tokenizer]] = {"joiner": JoinerBpe, "sentencepiece": SentencePieces}
 DEFAULT_TOKENIZER = "joiner"
 
@@ -45,16 +43,15 @@ def stored_tokenizer(folder: Path) -> str | None:
 
 
 def segmenter(folder: Path, lang: str) -> Callable[[str], list[str]]:
-    """For a folder without a tokeniser, text must be cut into subwords already."""
+    """Return a function that cuts a line into subwords. If the folder has no tokeniser, it splits at spaces."""
     return Codec.load(folder, lang).subwords if stored_tokenizer(folder) else str.split
 
 
 class Codec:
-    """Has the `encode` and `decode` that fairseq expects of a BPE."""
+    """A tokeniser for raw text, with the `encode` and `decode` that fairseq expects of a BPE."""
 
-    def __init__(self, tokenizer: Tokenizer | str, known: Container[str] | None = None) -> None:
-        """In place of a tokeniser, this takes BPE codes and the subwords that are `known`."""
-        self.tokenizer = JoinerBpe(tokenizer, known) if isinstance(tokenizer, str) else tokenizer
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
 
     @classmethod
     def load(cls, folder: Path, lang: str) -> "Codec":

@@ -19,7 +19,7 @@ _BYTES = re.compile(r"(?:(?<!\S)<0x[0-9A-F]{2}>(?: |$))+")
 
 
 def pieces_to_text(text: str) -> str:
-    """Turn pieces with spaces between them into text. Bytes that spell no printable character are left out."""
+    """Join space-separated pieces into text. Byte pieces that spell no printable character are dropped."""
 
     def spelt(run: re.Match[str]) -> str:
         return bytes(int(piece[3:5], 16) for piece in run[0].split()).decode(errors="ignore").replace(" ", SPACE)
@@ -28,7 +28,7 @@ def pieces_to_text(text: str) -> str:
 
 
 def are_pieces(symbols: Sequence[str]) -> bool:
-    """Tell whether a dictionary's text was cut by SentencePiece, in which each word begins with its marker."""
+    """Return whether a dictionary's symbols are SentencePiece's, which marks the start of each word."""
     return 20 * sum(symbol.startswith(SPACE) for symbol in symbols) > len(symbols) or SPACE in symbols[:20]
 
 
@@ -46,7 +46,7 @@ class SentencePieces:
             sentence_iterator=iter(sample),
             model_writer=model,
             model_type="bpe",
-            vocab_size=merges + len(set("".join(sample))) + 256 + 2,  # With <unk> and the marker.
+            vocab_size=merges + len(set("".join(sample))) + 256 + 2,  # Bytes, <unk> and `SPACE`.
             hard_vocab_limit=False,
             byte_fallback=True,
             # So that a model also learns to read and write bytes, the rarest characters get no piece.

@@ -1,4 +1,4 @@
-"""One language of a model."""
+"""The source or target side of a model."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from .vocabulary import Vocabulary
 
 
 class Side(NamedTuple):
-    """A language's code, with what turns its text into tokens and back."""
+    """A language's code, tokeniser and vocabulary."""
 
     code: str
     codec: Codec
@@ -20,10 +20,11 @@ class Side(NamedTuple):
         return cls(code, Codec.load(folder, code), Vocabulary.load(folder, code))
 
     def ids(self, text: str) -> list[int]:
-        """Return the text's tokens, without EOS."""
+        """Return the text's token ids, without EOS."""
         return self.vocabulary.to_ids(self.codec.subwords(text))[:-1]
 
     def is_token(self, word: str) -> bool:
+        """Return whether the vocabulary has the word as a single token."""
         return len(ids := self.ids(word)) == 1 and self.text(ids) == word
 
     def text(self, ids: Iterable[int]) -> str:

@@ -10,7 +10,7 @@ FILLER_PREFIX = "madeupword"
 
 
 def count_words(symbols: list[str]) -> int:
-    """The size of a dictionary without its filler."""
+    """Return the size of a dictionary without its filler entries."""
     size = len(symbols)
     while symbols[size - 1].startswith(FILLER_PREFIX):
         size -= 1

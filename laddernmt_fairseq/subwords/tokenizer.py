@@ -27,7 +27,7 @@ _MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{64}(?=[^\P{M}\u034f])")
 
 
 def normalize(line: str) -> str:
-    """Composed Unicode with single plain spaces, without invisible or control characters."""
+    """Return the line in NFC, with single plain spaces and no invisible or control characters."""
     if not line.isprintable():
         line = _CONTROL.sub(" ", _INVISIBLE.sub("", line))
     line = line.replace(JOINER, _JOINER_LOOKALIKE)
@@ -41,7 +41,7 @@ def tokenize(line: str) -> list[str]:
 
 
 def split_chunk(chunk: str) -> list[str]:
-    """The tokens of normalized text that holds no space."""
+    """Return the tokens of a chunk, which is normalised text without a space."""
     if chunk.isalnum() and len(chunk) <= MAX_WORD_CHARACTERS:
         return [chunk]
     tokens = []
@@ -57,7 +57,7 @@ def split_chunk(chunk: str) -> list[str]:
 
 
 def count_tokens(lines: Iterable[str]) -> Counter[str]:
-    """As if each line were tokenized, but a chunk is split once in a block of lines."""
+    """Count the tokens of the lines. For speed, each distinct chunk is split only once in a block of lines."""
     counts, lines = Counter[str](), iter(lines)
     while block := list(islice(lines, _BLOCK_LINES)):
         for chunk, count in Counter(chain.from_iterable(normalize(line).split() for line in block)).items():

@@ -28,7 +28,7 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.beam import beam_search
 from laddernmt_fairseq.export.ctranslate_writer import convert, is_convertible
 from laddernmt_fairseq.nn.length import shift_right
-from laddernmt_fairseq.subwords.codec import learn_codes
+from laddernmt_fairseq.subwords.bpe import learn_codes
 from laddernmt_fairseq.subwords.symbols import FIRST_WORD
 from laddernmt_fairseq.subwords.tokenizer import tokenize
 from tests.support.helpers import SMALL, dictionary, lines_of, random_batch, small_model, write_lines

@@ -10,7 +10,8 @@ from laddernmt_fairseq.base.languages import default_tokenizer
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.documents.sentences import join_pieces
 from laddernmt_fairseq.subwords.batching import MAX_SUBWORDS, split_line, split_long
-from laddernmt_fairseq.subwords.codec import Codec, learn_codes
+from laddernmt_fairseq.subwords.bpe import JoinerBpe, learn_codes
+from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.symbols import UNK
 from laddernmt_fairseq.subwords.tokenizer import tokenize
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
@@ -22,7 +23,7 @@ SENTENCES = ["我们看见大狗。", "他说：“今天有3.5个！”", "真�
 
 @pytest.fixture(scope="module")
 def codec():
-    return Codec(learn_codes(Counter(token for line in SENTENCES * 2 for token in tokenize(line)), 8))
+    return Codec(JoinerBpe(learn_codes(Counter(token for line in SENTENCES * 2 for token in tokenize(line)), 8)))
 
 
 def test_prepared_text_comes_back_and_a_new_character_costs_only_itself(tmp_path):

@@ -9,7 +9,8 @@ from laddernmt_fairseq import UserError
 from laddernmt_fairseq.corpus.synthetic import write_corpus
 from laddernmt_fairseq.files.lines import read_lines
 from laddernmt_fairseq.subwords.batching import MAX_SUBWORDS, batch_by_length, split_long
-from laddernmt_fairseq.subwords.codec import Codec, learn_codes
+from laddernmt_fairseq.subwords.bpe import JoinerBpe, learn_codes
+from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.tokenizer import normalize, tokenize
 
 LINES = ["Größe zählt.", "", "Café öffnet"]
@@ -52,14 +53,14 @@ def test_punctuation_carries_the_joiners():
 
 @pytest.mark.parametrize("words", [{"a": 5}, {"xy": 1}])
 def test_a_corpus_with_nothing_to_merge_still_gives_codes(words):
-    assert Codec(learn_codes(Counter(words), 10)).encode("a xy") == "a x@@ y"
+    assert Codec(JoinerBpe(learn_codes(Counter(words), 10))).encode("a xy") == "a x@@ y"
 
 
 @pytest.mark.parametrize(
     ("unit", "longest"), [(["a", "b", "￭."], 3), (["a@@", "b@@", "c"], 198), (["a@@"], MAX_SUBWORDS)]
 )
 def test_long_lines_are_cut_at_the_best_places_and_nothing_is_lost(unit, longest):
-    pieces = split_long(unit * 500, Codec(""))
+    pieces = split_long(unit * 500, Codec(JoinerBpe("")))
     assert sum(pieces, []) == unit * 500 and max(map(len, pieces)) == longest
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from laddernmt_fairseq import Translator
-from laddernmt_fairseq.subwords.codec import CODES_FILE, Codec, learn_codes
+from laddernmt_fairseq.subwords.bpe import CODES_FILE, JoinerBpe, learn_codes
+from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.symbols import EOS
 from laddernmt_fairseq.subwords.tokenizer import count_tokens
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
@@ -54,7 +55,7 @@ def mock(garble="faithful"):
     marks = ['a "a" a-a a\'s a, a. a? a! a: (a) 5. "a."', "a 'a' a & a a&a"]
     lines = [*WORDS, *WORDS.values(), *"3456789", *marks] * 2
     codes = learn_codes(count_tokens(lines), 1000)
-    symbols = list(dict.fromkeys(subword for line in lines for subword in Codec(codes).subwords(line)))
+    symbols = list(dict.fromkeys(subword for line in lines for subword in Codec(JoinerBpe(codes)).subwords(line)))
     with TemporaryDirectory() as name:
         (Path(name) / CODES_FILE).write_text(codes, encoding="utf-8")
         for lang in "en", "de":
