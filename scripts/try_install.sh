@@ -61,7 +61,7 @@ echo "The light environment has $size MB."
 for env in full light; do $env/bin/laddernmt translate demo/model -s en --input demo/corpus/test.en >$env.de; done
 cmp full.de light.de
 light/bin/laddernmt info demo/model | grep '^engine *native'
-light/bin/python "$root/scripts/serve_load.py" demo/model -s en --input demo/corpus/test.en --requests 20
+light/bin/python "$root/research/serve_load.py" demo/model -s en --input demo/corpus/test.en --requests 20
 
 # refuses TEXT COMMAND...
 refuses() { ! "${@:2}" </dev/null 2>refusal && grep -e "$1" refusal; }

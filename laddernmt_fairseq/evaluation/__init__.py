@@ -1,1 +1,1 @@
-"""Scores and timings."""
+"""Scores of translations: BLEU and its kin, significance, adequacy, and the capsules' heatmap."""

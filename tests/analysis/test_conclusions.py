@@ -3,10 +3,10 @@
 import pytest
 
 from laddernmt_fairseq.analysis.conclusions import conclusion
-from laddernmt_fairseq.analysis.study import read_result
+from results.comparisons import read_result
 from tests.support.paths import ROOT
 
-RECORDS = ROOT / "records" / "study" / "multi30k"
+RECORDS = ROOT / "research" / "records" / "study" / "multi30k"
 
 
 def direction(bleu=30, gain=5, cost=5, active=4, from_target=2, variances=(1, 1, 1, 1)):

@@ -1,25 +1,19 @@
 """The study's script."""
 
 import json
-import math
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import pytest
 
+import study
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.analysis import adequacy
-from laddernmt_fairseq.analysis.study import gains_table
-from laddernmt_fairseq.evaluation.records import read_record
 from laddernmt_fairseq.evaluation.scores import Settings
-from tests.support.helpers import SMALL_FLAGS, write_lines
-from tests.support.paths import ROOT
-
-sys.path.append(str(ROOT / "examples"))
-import study  # noqa: E402
-import tune_length  # noqa: E402
+from results import adequacy
+from results.comparisons import gains_table
+from results.records import read_record
+from tests.support.helpers import SMALL_FLAGS
 
 MORE_FLAGS = [*SMALL_FLAGS, "--max-tokens=1024", "--cpu"]
 
@@ -159,21 +153,3 @@ def test_a_gain_has_welchs_interval_given_several_seeds():
         ("ctc_ladder", "-1.00", "", "not settled"),
         ("ctc_no_latent", "-3.00", "-5.27 to -0.73", "does not hold"),
     ]
-
-
-def test_a_length_scale_is_chosen_on_valid_and_only_that_one_scores_test(tmp_path):
-    class Stub:
-        """Writes the reference at one scale for each split, and its first words at the others."""
-
-        asked = []
-
-        def translate(self, sources, _source_lang, length_scale, **_):
-            split = sources[0].split()[0]
-            self.asked.append((split, length_scale))
-            return [line if length_scale == {"valid": 1.35, "test": 1.7}[split] else line[:-4] for line in sources]
-
-    for split, lang in product(("valid", "test"), ("en", "de")):
-        write_lines(tmp_path / f"{split}.{lang}", [f"{split} a b c d e f"])
-    tuned = tune_length.tune(Stub(), tmp_path, "en", "de")
-    assert [scale for split, scale in Stub.asked if split == "test"] == [tuned["scale"]] == [1.35]
-    assert tuned["test_bleu"] == pytest.approx(100 * math.exp(1 - 7 / 5))  # The brevity penalty alone.

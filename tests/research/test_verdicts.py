@@ -1,15 +1,10 @@
 """The verdicts on the papers' claims."""
 
-import sys
-
 import pytest
 
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.analysis.study import Setting
-from tests.support.paths import ROOT
-
-sys.path.append(str(ROOT / "scripts"))
-import verdicts  # noqa: E402
+from pages import verdicts
+from results.comparisons import Setting
 
 
 def runs_with_sensitivity(*ratios):

@@ -22,7 +22,7 @@ from laddernmt_fairseq import UserError
 from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.corpus.synthetic import write_corpus
-from laddernmt_fairseq.evaluation.records import current_commit, write_record
+from results.records import current_commit, write_record
 
 ROOT = Path(__file__).resolve().parent.parent
 SECONDS, SEED = 570, 1
@@ -135,7 +135,7 @@ def attempt(step: Callable[[Trial], Result], trial: Trial) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("record", type=Path, help="the file to write, such as records/gpu/h100.json")
+    parser.add_argument("record", type=Path, help="the file to write, such as research/records/gpu/h100.json")
     parser.add_argument("--small", action="store_true", help="run a little of each step on the CPU, to try the script")
     args = parser.parse_args()
     count = 0 if args.small else torch.cuda.device_count()
@@ -143,7 +143,7 @@ def main() -> None:
         sys.exit(f"try_gpu.py: no GPU is usable: {reason}. --small tries the script on the CPU")
     gpus = [torch.cuda.get_device_name(number) for number in range(count)]
     steps = [tests, latency, training_and_resuming, *([training_on_two] if args.small or len(gpus) > 1 else [])]
-    command, commit = shlex.join(["scripts/try_gpu.py", *sys.argv[1:]]), current_commit()
+    command, commit = shlex.join(["research/try_gpu.py", *sys.argv[1:]]), current_commit()
     done: dict[str, Result] = {}
     with tempfile.TemporaryDirectory() as folder:
         end = time.monotonic() + SECONDS

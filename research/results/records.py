@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..base import machine
-from ..base.errors import UserError, require
-from ..files import atomic
+from laddernmt_fairseq.base import machine
+from laddernmt_fairseq.base.errors import UserError, require
+from laddernmt_fairseq.files import atomic
 
 VERSION = 1
 DECIMALS = 4

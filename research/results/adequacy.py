@@ -1,18 +1,19 @@
-"""Measure an autoregressive run for the study: BLEU and the proxies for adequacy, by sentence length."""
+"""Measuring an autoregressive run for the study: BLEU and the proxies for adequacy, by sentence length."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..base.languages import default_tokenizer
-from ..checkpoints.runs import open_run
-from ..evaluation.adequacy import proxies
-from ..evaluation.scores import Settings
-from ..inference.translator import Translator
-from .pairs import has_split, read_pairs
-from .study import THIRDS, Measures
-from .translations import Detokenizer
+from laddernmt_fairseq.analysis.pairs import has_split, read_pairs
+from laddernmt_fairseq.analysis.translations import Detokenizer
+from laddernmt_fairseq.base.languages import default_tokenizer
+from laddernmt_fairseq.checkpoints.runs import open_run
+from laddernmt_fairseq.evaluation.adequacy import proxies
+from laddernmt_fairseq.evaluation.scores import Settings
+from laddernmt_fairseq.inference.translator import Translator
+
+from .comparisons import THIRDS, Measures
 
 SENTENCES = 1000
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Write the docs' tables and the README's plot from records/.
+"""Write the docs' tables and the README's plot from the records.
 
-A page marks the place of each table with <!-- table: NAME --> and <!-- end -->. table_contents.py and study_tables.py
+A page marks the place of each table with <!-- table: NAME --> and <!-- end -->. The functions in pages/
 say what they hold.
 """
 
@@ -11,17 +11,18 @@ import re
 import sys
 from pathlib import Path
 
-import quality_plot
-import study_tables  # noqa: F401  # It registers its tables.
-from table_contents import plotted_systems
-from table_registry import TABLES
-
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.files import atomic
+from pages import (
+    quality_plot,
+    study_tables,  # noqa: F401  # It registers its tables.
+)
+from pages.recipe_tables import plotted_systems
+from pages.registry import TABLES
 
 ROOT = Path(__file__).resolve().parent.parent
-PLOT = Path("docs", "quality_and_speed.svg")
+RECORDS, PLOT = Path("research", "records"), Path("docs", "quality_and_speed.svg")
 START = "<!-- table:"
 BLOCK = re.compile(r"(?P<start><!-- table: (?P<name>\S+) -->\n)(?:(?!<!-- ).)*(?P<end><!-- end -->)", re.DOTALL)
 
@@ -42,7 +43,7 @@ def update(root: Path, check: bool) -> bool:
     """Write the tables or, with `check`, show what would change. Return whether they were up to date."""
     texts = {page: page.read_text(encoding="utf-8") for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]}
     placed = {match["name"] for text in texts.values() for match in BLOCK.finditer(text)}
-    written = {page: with_tables(page, text, root / "records") for page, text in texts.items()}
+    written = {page: with_tables(page, text, root / RECORDS) for page, text in texts.items()}
     require(TABLES.keys() <= placed, f"no page has the table {', '.join(TABLES.keys() - placed)}")
     stale = [page for page in texts if written[page] != texts[page]]
     for page in stale:
@@ -57,7 +58,7 @@ def update(root: Path, check: bool) -> bool:
 
 def update_plot(root: Path, check: bool) -> bool:
     """Draw the plot, unless it is up to date or `check` is set. Return whether it was up to date."""
-    path, points = root / PLOT, plotted_systems(root / "records")
+    path, points = root / PLOT, plotted_systems(root / RECORDS)
     if quality_plot.shows(path, points):
         return True
     if check:
@@ -72,7 +73,7 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if a table would change")
     args = parser.parse_args()
     if not all([update(ROOT, args.check), update_plot(ROOT, args.check)]) and args.check:
-        sys.exit("tables.py: the docs differ from the records; run scripts/tables.py")
+        sys.exit("tables.py: the docs differ from the records; run research/tables.py")
 
 
 if __name__ == "__main__":

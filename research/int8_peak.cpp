@@ -1,6 +1,6 @@
 // Prints one x86 core's peak rate of int8 multiply-adds for each instruction set that it has, with no memory traffic.
 //
-//   c++ -O2 scripts/int8_peak.cpp laddernmt_fairseq/native/{kernels,rows,kernels/*}.cpp -o peak && ./peak
+//   c++ -O2 research/int8_peak.cpp laddernmt_fairseq/native/{kernels,rows,kernels/*}.cpp -o peak && ./peak
 #include <algorithm>
 #include <chrono>
 #include <cstdio>

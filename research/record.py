@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a shell command that prints one JSON value, and keep that as a record for scripts/tables.py."""
+"""Run a shell command that prints one JSON value, and keep that as a record for research/tables.py."""
 
 import argparse
 import json
@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from laddernmt_fairseq.evaluation.records import current_commit, write_record
+from results.records import current_commit, write_record
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("record", type=Path, help="the file to write, such as records/speed.json")
+    parser.add_argument("record", type=Path, help="the file to write, such as research/records/speed.json")
     parser.add_argument("command", help="one argument, for bash")
     parser.add_argument("--seed", type=int, help="the random seed that the command trains with")
     args = parser.parse_args()

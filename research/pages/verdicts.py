@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from laddernmt_fairseq.analysis import study
 from laddernmt_fairseq.base.errors import require
-from laddernmt_fairseq.evaluation.tables import Gain, markdown
+from results import comparisons
+from results.seeds import Gain, markdown
 
 
 class Setting(NamedTuple):
@@ -25,19 +25,19 @@ MAIN = Setting("multi30k", 1000)
 
 class Measure(NamedTuple):
     name: str
-    value_for: Callable[[str], study.Value]  # From a system's name, since BLEU depends on its head.
+    value_for: Callable[[str], comparisons.Value]  # From a system's name, since BLEU depends on its head.
     lower_is_better: bool = False
 
 
 def sharing(name: str, column: str, lower_is_better: bool = False) -> Measure:
-    return Measure(name, lambda system: study.sharing_columns(system)[column].value, lower_is_better)
+    return Measure(name, lambda system: comparisons.sharing_columns(system)[column].value, lower_is_better)
 
 
 def adequacy(column: str, lower_is_better: bool = False) -> Measure:
-    return Measure(column, lambda _: study.adequacy_columns("all")[column].value, lower_is_better)
+    return Measure(column, lambda _: comparisons.adequacy_columns("all")[column].value, lower_is_better)
 
 
-def accuracy_on_shared_means(measures: study.Measures) -> float:
+def accuracy_on_shared_means(measures: comparisons.Measures) -> float:
     """Return how often the classifier names the language, in percent. A baseline's latent is taken whole."""
     views = measures["sharing"]
     return 100 * views.get("shared_means", views["means"])["language_accuracy"]["linear"]
@@ -48,12 +48,12 @@ def one_sidedness(direction: dict[str, Any]) -> float:
     return abs(math.log(direction["sensitivity"]["inferred"]["ratio"]))
 
 
-BLEU = Measure("BLEU", lambda system: study.quality_columns(system)["mean"].value)
+BLEU = Measure("BLEU", lambda system: comparisons.quality_columns(system)["mean"].value)
 CCA = sharing("CCA of samples", "CCA of samples")
 CCA_OF_MEANS = sharing("CCA of means", "of means")
 LANGUAGE_NAMED = sharing("% named", "language named from samples, %", lower_is_better=True)
 LANGUAGE_NAMED_IF_SHARED = Measure("% named, from means", lambda _: accuracy_on_shared_means, lower_is_better=True)
-ONE_SIDEDNESS = Measure("size of ln sensitivity", lambda _: study.both_ways(one_sidedness), lower_is_better=True)
+ONE_SIDEDNESS = Measure("size of ln sensitivity", lambda _: comparisons.both_ways(one_sidedness), lower_is_better=True)
 
 
 class Claim(NamedTuple):
@@ -65,14 +65,14 @@ class Claim(NamedTuple):
     rival: str
     measure: Measure = BLEU
 
-    def scores(self, results: study.Results, setting: Setting) -> list[list[float]]:
+    def scores(self, results: comparisons.Results, setting: Setting) -> list[list[float]]:
         """Return the measure of each seed, for the system and then for its rival."""
         return [
-            [*map(self.measure.value_for(system), results.get(study.Setting(*setting, system), []))]
+            [*map(self.measure.value_for(system), results.get(comparisons.Setting(*setting, system), []))]
             for system in (self.system, self.rival)
         ]
 
-    def repeats(self, results: study.Results) -> dict[Setting, list[list[float]]]:
+    def repeats(self, results: comparisons.Results) -> dict[Setting, list[list[float]]]:
         """Return the scores in each setting but the main one in which both systems ran."""
         others = {Setting(run.data, run.updates) for run in results} - {MAIN}
         return {setting: sides for setting in sorted(others) if all(sides := self.scores(results, setting))}
@@ -81,7 +81,7 @@ class Claim(NamedTuple):
         """Return the difference of the two systems' scores, which is positive if it favours the claim."""
         return Gain.of(*(sides[::-1] if self.measure.lower_is_better else sides))
 
-    def cells(self, results: study.Results, other_settings: list[Setting]) -> list[str]:
+    def cells(self, results: comparisons.Results, other_settings: list[Setting]) -> list[str]:
         main, repeats = self.scores(results, MAIN), self.repeats(results)
         compared = f"`{self.system}` − `{self.rival}`"
         require(all(main), f"{compared} lacks records of {MAIN.updates} updates on {MAIN.data}")
@@ -131,7 +131,7 @@ CAPSULE_CLAIMS = [
 ]
 
 
-def claims_table(claims: list[Claim], results: study.Results) -> str:
+def claims_table(claims: list[Claim], results: comparisons.Results) -> str:
     others = sorted({setting for claim in claims for setting in claim.repeats(results)})
     head = ["claim", "verdict", "Multi30k, with the 95% interval", *map(str, others), "in the paper", "systems"]
     return markdown(head, (claim.cells(results, others) for claim in claims))

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Measure how a model treats ordinary text. docs/text.md has the method and the figures.
 
 A prefix P names the files P.en and P.de, which may be gzipped. Each part runs if its corpora are given.

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import verdicts
-from table_registry import origin, table
+from results import comparisons
+from results.records import read_record
+from results.seeds import markdown
 
-from laddernmt_fairseq.analysis import study
-from laddernmt_fairseq.evaluation.records import read_record
-from laddernmt_fairseq.evaluation.tables import markdown
+from . import verdicts
+from .registry import origin, table
 
 # Each group of runs is a pattern for DATA/SYSTEM-UPDATES.
 PARALLEL = r"multi30k/(length|ctc)_\w+-1000"
@@ -18,8 +18,8 @@ OTHER_CORPORA = r"tatoeba.*"
 CAPSULES = r"multi30k/(capsule|warm)_.*"
 
 
-def results_of(records: Path, group: str) -> study.Results:
-    results = study.read_results(records / "study")
+def results_of(records: Path, group: str) -> comparisons.Results:
+    results = comparisons.read_results(records / "study")
     return {
         run: seeds for run, seeds in results.items() if re.fullmatch(group, f"{run.data}/{run.system}-{run.updates}")
     }
@@ -30,22 +30,24 @@ def origin_of(records: Path, group: str) -> str:
     return origin(path for path in paths if re.fullmatch(rf"{group}-\d+", f"{path.parent.name}/{path.stem}"))
 
 
-def size_columns(runs: list[study.Measures]) -> list[str]:
+def size_columns(runs: list[comparisons.Measures]) -> list[str]:
     return [str(len(runs)), f"{runs[0]['parameters'] / 1e6:.2f}M"]
 
 
-def cells(columns: Callable[[str], dict[str, study.Column]], system: str, runs: list[study.Measures]) -> list[str]:
+def cells(
+    columns: Callable[[str], dict[str, comparisons.Column]], system: str, runs: list[comparisons.Measures]
+) -> list[str]:
     return [column.cell(runs) for column in columns(system).values()]
 
 
 @table
 def study_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.LADDER_CLAIMS, study.read_results(records / "study"))
+    return verdicts.claims_table(verdicts.LADDER_CLAIMS, comparisons.read_results(records / "study"))
 
 
 @table
 def capsule_verdicts(records: Path) -> str:
-    return verdicts.claims_table(verdicts.CAPSULE_CLAIMS, study.read_results(records / "study"))
+    return verdicts.claims_table(verdicts.CAPSULE_CLAIMS, comparisons.read_results(records / "study"))
 
 
 @table
@@ -58,25 +60,26 @@ def speed_verdicts(records: Path) -> str:
 @table
 def study_quality(records: Path) -> str:
     rows = [
-        [system, *size_columns(runs), *cells(study.quality_columns, system, runs)]
+        [system, *size_columns(runs), *cells(comparisons.quality_columns, system, runs)]
         for (_, _, system), runs in results_of(records, PARALLEL).items()
     ]
-    return markdown(["system", "seeds", "parameters", *study.quality_columns("")], rows) + origin_of(records, PARALLEL)
+    head = ["system", "seeds", "parameters", *comparisons.quality_columns("")]
+    return markdown(head, rows) + origin_of(records, PARALLEL)
 
 
 @table
 def study_sharing(records: Path) -> str:
     rows = [
-        [system, *cells(study.sharing_columns, system, runs)]
+        [system, *cells(comparisons.sharing_columns, system, runs)]
         for (_, _, system), runs in results_of(records, PARALLEL).items()
     ]
-    return markdown(["system", *study.sharing_columns("")], rows)
+    return markdown(["system", *comparisons.sharing_columns("")], rows)
 
 
 @table
 def study_curves(records: Path) -> str:
-    columns = {updates: study.curve_column(updates) for updates in ("1000", "2000", "3000", "4000")}
-    columns |= {name: study.quality_columns("length")[name] for name in ("mean", "posterior − prior")}
+    columns = {updates: comparisons.curve_column(updates) for updates in ("1000", "2000", "3000", "4000")}
+    columns |= {name: comparisons.quality_columns("length")[name] for name in ("mean", "posterior − prior")}
     rows = [
         [system, *(column.cell(runs) for column in columns.values())]
         for (_, _, system), runs in results_of(records, LONGER).items()
@@ -86,16 +89,17 @@ def study_curves(records: Path) -> str:
 
 @table
 def study_corpora(records: Path) -> str:
-    results, mean_bleu = results_of(records, OTHER_CORPORA), study.quality_columns("length")["mean"]
+    results, mean_bleu = results_of(records, OTHER_CORPORA), comparisons.quality_columns("length")["mean"]
     rows = [
-        [setting.data, *(mean_bleu.cell(side) for side in sides)] for setting, _, *sides in study.rival_pairs(results)
+        [setting.data, *(mean_bleu.cell(side) for side in sides)]
+        for setting, _, *sides in comparisons.rival_pairs(results)
     ]
     return markdown(["data", "ladder", "baseline"], rows) + origin_of(records, OTHER_CORPORA)
 
 
 @table
 def capsule_scores(records: Path) -> str:
-    columns = study.adequacy_columns("all")
+    columns = comparisons.adequacy_columns("all")
     rows = [
         [system, *size_columns(runs), *(column.cell(runs) for column in columns.values())]
         for (_, _, system), runs in results_of(records, CAPSULES).items()
@@ -107,16 +111,16 @@ def capsule_scores(records: Path) -> str:
 def capsule_gains(records: Path) -> str:
     rows = [
         [setting.system, sentences, *map(str, gains)]
-        for setting, rival, sentences, gains in study.adequacy_gains(results_of(records, CAPSULES))
+        for setting, rival, sentences, gains in comparisons.adequacy_gains(results_of(records, CAPSULES))
         if rival == "warm_plain"
     ]
-    return markdown(["system", "sentences", *study.ADEQUACY_LABELS.values()], rows)
+    return markdown(["system", "sentences", *comparisons.ADEQUACY_LABELS.values()], rows)
 
 
 @table
 def study_trials(records: Path) -> str:
-    paths, rows = sorted(records.glob(f"study/*/{study.TRIALS_FOLDER}/*.json")), []
+    paths, rows = sorted(records.glob(f"study/*/{comparisons.TRIALS_FOLDER}/*.json")), []
     for trial in (read_record(path).result for path in paths):
-        columns = study.quality_columns(trial["system"])
+        columns = comparisons.quality_columns(trial["system"])
         rows.append([f"`{trial['flags']}`", *(columns[name].cell([trial["measures"]]) for name in ("mean", "KL"))])
     return markdown(["--arch", "BLEU", "KL"], rows) + origin(paths)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from laddernmt_fairseq.evaluation.records import read_record
+from results.records import read_record
 
 TABLES: dict[str, Callable[[Path], str]] = {}
 

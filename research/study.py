@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.analysis import study as tables
 from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.cli.arguments import positive_int
-from laddernmt_fairseq.evaluation.records import current_commit, write_record
 from laddernmt_fairseq.files import atomic
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.training.ranks import LOG_FILE
+from results import comparisons
+from results.records import current_commit, write_record
 
 # One more layer in each stack costs about what the baseline's posterior networks do.
 MORE_LAYERS = "--encoder-layers 4 --decoder-layers 3"
@@ -111,7 +111,7 @@ class Job(NamedTuple):
     @property
     def name(self) -> Path:
         """The path of the run within --out, and of its record within --records."""
-        folder = Path(self.data.resolve().name, tables.TRIALS_FOLDER if self.trial else "")
+        folder = Path(self.data.resolve().name, comparisons.TRIALS_FOLDER if self.trial else "")
         return folder / f"{self.system}-{self.updates}-{self.trial or self.seed}"
 
 
@@ -136,7 +136,8 @@ def learning_curve(run: Path) -> dict[int, float]:
 def finish(job: Job, out: Path, records: Path) -> None:
     """Train a run, measure it and write its record, on one core."""
     logging.getLogger("fairseq").setLevel(logging.WARNING)  # Before the import, which logs.
-    from laddernmt_fairseq.analysis import adequacy, measures
+    from laddernmt_fairseq.analysis import measures
+    from results import adequacy
 
     run, commit = out / job.name, current_commit()
     command = ["train", str(job.data), "--out", str(run), f"--seed={job.seed}"]
@@ -173,7 +174,7 @@ def plan(args: argparse.Namespace, more_flags: list[str]) -> list[Job]:
 def is_done(job: Job, records: Path) -> bool:
     if not (path := records / f"{job.name}.json").exists():
         return False
-    flags = tables.read_result(path).get("flags", job.flags)
+    flags = comparisons.read_result(path).get("flags", job.flags)
     require(flags == job.flags, f"{path} is from `{flags}`, and not `{job.flags}`: move it, or give another folder")
     return True
 
@@ -189,16 +190,16 @@ def stages(jobs: list[Job], out: Path, records: Path) -> list[list[Job]]:
 
 def report(records: Path, tuning: bool) -> str:
     if tuning:
-        return tables.trials_table(records)
-    results = tables.read_results(records)
+        return comparisons.trials_table(records)
+    results = comparisons.read_results(records)
     capsules = {setting: runs for setting, runs in results.items() if is_autoregressive(setting.system)}
     parallel = {setting: runs for setting, runs in results.items() if setting not in capsules}
     parts = []
     if parallel:
-        sharing = tables.systems_table(parallel, tables.sharing_columns)
-        parts += [tables.systems_table(parallel), sharing, tables.gains_table(parallel)]
+        sharing = comparisons.systems_table(parallel, comparisons.sharing_columns)
+        parts += [comparisons.systems_table(parallel), sharing, comparisons.gains_table(parallel)]
     if capsules:
-        parts += [tables.adequacy_table(capsules), tables.adequacy_gains_table(capsules)]
+        parts += [comparisons.adequacy_table(capsules), comparisons.adequacy_gains_table(capsules)]
     return "\n".join(parts)
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
-from quality_plot import Point
-from table_registry import origin, table
-
 from laddernmt_fairseq.benchmark.report import number
-from laddernmt_fairseq.evaluation.records import read_record
-from laddernmt_fairseq.evaluation.tables import markdown, mean_and_spread
+from results.records import read_record
+from results.seeds import markdown, mean_and_spread
+
+from .quality_plot import Point
+from .registry import origin, table
 
 WAYS = "en-de", "de-en"
 # The exports that the benchmark of Multi30k times, by their folders.

@@ -1,4 +1,4 @@
-"""The tables of examples/study.py, from its records."""
+"""The study's results: reading them from its records, and comparing its systems in tables."""
 
 import json
 import statistics
@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..base.errors import require
-from ..evaluation.records import read_record
-from ..evaluation.tables import Gain, markdown, mean_and_spread
+from laddernmt_fairseq.base.errors import require
+
+from .records import read_record
+from .seeds import Gain, markdown, mean_and_spread
 
 TRIALS_FOLDER = "trials"
 UNKNOWN_FLAGS = " (flags unknown)"

@@ -1,0 +1,1 @@
+"""What the docs show of the records: the tables, the verdicts and the plot."""

@@ -1,0 +1,1 @@
+"""Results: storing them as records, and summing up the study's over its seeds."""
