@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 
+import laddernmt_fairseq.checkpoints.runs
+import laddernmt_fairseq.tasks.bidirectional_kd  # noqa: F401  (registers the plugin)
 from laddernmt_fairseq.cli import main
 from tests.support import warm
-from tests.support.helpers import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, run, write_toy_corpus
+from tests.support.commands import run
+from tests.support.toy import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, write_toy_corpus
 
 # The toy models gain nothing from threads, and idle threads would spin on the cores of the other tests.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -38,9 +38,11 @@ from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.symbols import EOS, PAD, UNK
 from tests.support.browser import LAPTOP, PHONE, needs_browser, open_browser, set_width
-from tests.support.helpers import SMALL, SYSTEMS, build, random_batch, small_model, write_lines
-from tests.support.helpers import run as run_command
+from tests.support.commands import run as run_command
+from tests.support.files import write_lines
+from tests.support.models import SYSTEMS, build, random_batch, small_model
 from tests.support.paths import STORED
+from tests.support.toy import SMALL
 
 LANGS = ["en", "de"]
 MARKUP = '<script>alert("$x$")</script> &amp; {{ 1 }}'

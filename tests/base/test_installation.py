@@ -9,7 +9,7 @@ import pytest
 
 from laddernmt_fairseq.base import installation
 from laddernmt_fairseq.cli import info
-from tests.support.helpers import run
+from tests.support.commands import run
 from tests.support.paths import ROOT, STORED
 
 LIGHT = run_path(str(ROOT / "light" / "setup.py"))

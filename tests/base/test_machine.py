@@ -10,7 +10,7 @@ import torch
 from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training import ranks
-from tests.support.helpers import run
+from tests.support.commands import run
 from tests.support.paths import STORED
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040)."

@@ -31,8 +31,10 @@ from laddernmt_fairseq.nn.length import shift_right
 from laddernmt_fairseq.subwords.bpe import learn_codes
 from laddernmt_fairseq.subwords.symbols import FIRST_WORD
 from laddernmt_fairseq.subwords.tokenizer import tokenize
-from tests.support.helpers import SMALL, dictionary, lines_of, random_batch, small_model, write_lines
+from tests.support.files import lines_of, write_lines
+from tests.support.models import dictionary, random_batch, small_model
 from tests.support.paths import STORED
+from tests.support.toy import SMALL
 
 ctranslate2 = pytest.importorskip("ctranslate2")
 

@@ -7,7 +7,8 @@ import pytest
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from tests.support.helpers import best, lines_of, plugin, run, share_equal
+from tests.support.commands import best, plugin, run
+from tests.support.files import lines_of, share_equal
 
 
 @pytest.fixture(scope="module")

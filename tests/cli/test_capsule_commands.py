@@ -13,7 +13,9 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of, split_prefix, write_split
 from laddernmt_fairseq.evaluation.heatmap import routing_shares
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
-from tests.support.helpers import TOY_FLAGS, UNTIL_LEARNED, best, lines_of, plugin, share_equal
+from tests.support.commands import best, plugin
+from tests.support.files import lines_of, share_equal
+from tests.support.toy import TOY_FLAGS, UNTIL_LEARNED
 
 TRAINING = [*TOY_FLAGS, "--arch=dual_capsule_transformer_tiny", "--capsule-dim=16", "--distributed-world-size=1"]
 

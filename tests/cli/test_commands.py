@@ -10,7 +10,9 @@ import torch
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training.ranks import open_log
-from tests.support.helpers import SMALL_FLAGS, TOY_TRAINING, contents, lines_of, run, share_equal, tagged, write_lines
+from tests.support.commands import run, tagged
+from tests.support.files import contents, lines_of, share_equal, write_lines
+from tests.support.toy import SMALL_FLAGS, TOY_TRAINING
 
 
 @pytest.fixture(params=["trained_run", "exported"])

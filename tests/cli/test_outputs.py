@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from laddernmt_fairseq.cli import main
-from tests.support.helpers import PYTHON, contents, lines_of, write_lines
+from tests.support.commands import PYTHON
+from tests.support.files import contents, lines_of, write_lines
 from tests.support.paths import STORED
 
 TRANSLATE = ["translate", str(STORED / "native_model"), "-s=en", f"--input={STORED / 'text.en'}", "--output"]

@@ -19,7 +19,9 @@ from laddernmt_fairseq.files import windows
 from laddernmt_fairseq.files.lines import read_windows
 from laddernmt_fairseq.files.windows import WINDOW_CHARACTERS, WINDOW_LINES, LiveWindows, full_windows
 from laddernmt_fairseq.inference.torch_engine import model_engine
-from tests.support.helpers import PYTHON, lines_of, small_model
+from tests.support.commands import PYTHON
+from tests.support.files import lines_of
+from tests.support.models import small_model
 from tests.support.paths import STORED
 
 ENGLISH, GERMAN = (lines_of(STORED / f"text.{lang}") for lang in ("en", "de"))

@@ -12,8 +12,9 @@ from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from laddernmt_fairseq.training.flags import choose_flags
 from tests.support.data import prepare, text_of
-from tests.support.helpers import SMALL_FLAGS, contents, lines_of, write_lines
+from tests.support.files import contents, lines_of, write_lines
 from tests.support.paths import STORED
+from tests.support.toy import SMALL_FLAGS
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from laddernmt_fairseq.files.lines import read_lines
 from laddernmt_fairseq.subwords import bpe
 from laddernmt_fairseq.subwords.tokenizer import normalize
 from tests.support.data import distill, prepare, text_of
-from tests.support.helpers import contents, lines_of, write_lines
+from tests.support.files import contents, lines_of, write_lines
 
 PAIRS = [('"Hi," she said; twice.', "„Hallo“, sagte sie; zweimal."), ("Tom & Mary < 3", "Tom & Jörg < 3"), ("A", "Ein")]
 

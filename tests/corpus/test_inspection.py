@@ -10,7 +10,7 @@ import pytest
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.inspection import find_shift
 from laddernmt_fairseq.corpus.synthetic import write_corpus
-from tests.support.helpers import lines_of, write_lines
+from tests.support.files import lines_of, write_lines
 
 
 @pytest.fixture(scope="module")

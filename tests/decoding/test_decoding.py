@@ -20,18 +20,10 @@ from laddernmt_fairseq.nn.gaussian import Gaussian
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
 from laddernmt_fairseq.tasks.validation import candidate_outputs
-from tests.support.helpers import (
-    NUMBERS,
-    SMALL,
-    SYSTEMS,
-    build,
-    dictionary,
-    lines_of,
-    random_batch,
-    small_model,
-    write_lines,
-)
+from tests.support.files import lines_of, write_lines
+from tests.support.models import SYSTEMS, build, dictionary, random_batch, small_model
 from tests.support.paths import STORED
+from tests.support.toy import NUMBERS, SMALL
 
 SOURCES = random_batch([7, 1, 12, 4, 4, 0, 9])
 WAYS = [{}, {"refinements": 2}, {"candidates": 3}, {"sample": True, "refinements": 1}]

@@ -7,7 +7,9 @@ import pytest
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of
-from tests.support.helpers import TOY_FLAGS, lines_of, run, write_lines
+from tests.support.commands import run
+from tests.support.files import lines_of, write_lines
+from tests.support.toy import TOY_FLAGS
 
 LANGS = ["en", "de"]
 

@@ -17,22 +17,11 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.corpus.binary import read_split, write_split
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from laddernmt_fairseq.tasks.bidirectional_kd import BidirectionalKdConfig, BidirectionalKdTask
+from tests.support.commands import best, plugin, run
 from tests.support.data import distill, text_of
-from tests.support.helpers import (
-    SYSTEMS,
-    TOY_FLAGS,
-    TOY_TRAINING,
-    UNTIL_LEARNED,
-    best,
-    contents,
-    lines_of,
-    plugin,
-    random_batch,
-    run,
-    share_equal,
-    small_model,
-    write_lines,
-)
+from tests.support.files import contents, lines_of, share_equal, write_lines
+from tests.support.models import SYSTEMS, random_batch, small_model
+from tests.support.toy import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED
 
 LANGS = ["en", "de"]
 

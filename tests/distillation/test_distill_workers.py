@@ -16,7 +16,7 @@ import torch
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.decoding.teacher import FairseqTeacher
 from laddernmt_fairseq.distillation import teaching, workers
-from tests.support.helpers import contents
+from tests.support.files import contents
 from tests.support.paths import STORED
 
 CHUNK_LINES = 10

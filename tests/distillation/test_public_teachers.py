@@ -18,7 +18,8 @@ from laddernmt_fairseq.distillation.usable import Unusable
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from tests.support.data import distill, text_of
-from tests.support.helpers import NUMBERS, contents, lines_of, share_equal, write_lines
+from tests.support.files import contents, lines_of, share_equal, write_lines
+from tests.support.toy import NUMBERS
 
 WORDS = [f"▁{word}" for word in (*NUMBERS, *NUMBERS.values(), "ja")]
 STEPS = 100

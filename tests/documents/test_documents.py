@@ -7,7 +7,7 @@ import pytest
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.cli import main
-from tests.support.helpers import run
+from tests.support.commands import run
 from tests.support.mock_model import STORED, mock, one
 
 MODEL = STORED / "native_model"

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.documents.spans import find_tokens
-from tests.support.helpers import NUMBERS, run
+from tests.support.commands import run
 from tests.support.mock_model import ENGINES, GARBLES, STORED, WORDS, mock, one, sentences, stored
+from tests.support.toy import NUMBERS
 
 ROUNDS = int(os.environ.get("FUZZ", 0))
 tried = settings(max_examples=ROUNDS or 60, derandomize=not ROUNDS, deadline=None, database=None)

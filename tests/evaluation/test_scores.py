@@ -11,7 +11,8 @@ import sacrebleu
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.evaluation.adequacy import proxies
 from laddernmt_fairseq.evaluation.scores import QuickTER, Settings, score
-from tests.support.helpers import run, write_lines
+from tests.support.commands import run
+from tests.support.files import write_lines
 
 WORDS = [f"w{number}" for number in range(300)]
 

@@ -8,8 +8,10 @@ import torch
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.extend import PRESETS, Head, register_head
-from tests.support.helpers import SMALL_FLAGS, lines_of, run, share_equal
+from tests.support.commands import run
+from tests.support.files import lines_of, share_equal
 from tests.support.paths import ROOT
+from tests.support.toy import SMALL_FLAGS
 
 EXTENSION = ["--user-dir", ROOT / "examples" / "extension"]
 TRAINING = [*SMALL_FLAGS, "--cpu", "--distributed-world-size=1", "--max-tokens=192", "--lr=1e-2"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import lines_of, write_lines
+from tests.support.files import lines_of, write_lines
 from tests.support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"

@@ -24,8 +24,10 @@ from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
-from tests.support.helpers import TOY_TRAINING, best, contents, lines_of, plugin, share_equal, write_lines
+from tests.support.commands import best, plugin
+from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.paths import STORED
+from tests.support.toy import TOY_TRAINING
 
 LANGS = ["en", "de"]
 TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in LANGS}

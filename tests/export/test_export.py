@@ -23,7 +23,7 @@ from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.inference.onnx_engine import OnnxEngine
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.symbols import EOS, FIRST_WORD
-from tests.support.helpers import SYSTEMS, dictionary, random_batch, small_model
+from tests.support.models import SYSTEMS, dictionary, random_batch, small_model
 from tests.support.paths import STORED
 
 SOURCES = [row for length in (0, 1, 5, 9) for row in random_batch([length] * 12, seed=length).tolist()]

@@ -15,7 +15,8 @@ from laddernmt_fairseq.files.lines import read_lines, read_parallel
 from laddernmt_fairseq.files.table import read_pairs
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.tokenizer import MAX_WORD_CHARACTERS, detokenize, tokenize
-from tests.support.helpers import contents, lines_of, run, write_lines
+from tests.support.commands import run
+from tests.support.files import contents, lines_of, write_lines
 
 PAIRS = [('"Hi," she said.', "„Hallo“, sagte sie."), ("Tom & Mary < 3", "Tom & Maria < 3"), ('A 5" nail', "Ein Nagel")]
 SIDES = dict(zip(["en", "de"], zip(*PAIRS, strict=True), strict=True))

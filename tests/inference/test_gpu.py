@@ -23,8 +23,10 @@ from laddernmt_fairseq.decoding.static import StaticDecoder, column_bucket, row_
 from laddernmt_fairseq.inference.torch_engine import RefinementEngine, in_half, model_engine
 from laddernmt_fairseq.subwords.symbols import PAD
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
-from tests.support.helpers import SMALL_FLAGS, SYSTEMS, lines_of, random_batch, share_equal, small_model
+from tests.support.files import lines_of, share_equal
+from tests.support.models import SYSTEMS, random_batch, small_model
 from tests.support.paths import STORED
+from tests.support.toy import SMALL_FLAGS
 
 GPU = "cuda"
 

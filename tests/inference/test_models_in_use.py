@@ -20,7 +20,8 @@ from laddernmt_fairseq.inference.one_way import Side
 from laddernmt_fairseq.inference.workers import run_batches
 from laddernmt_fairseq.serving.lanes import Lane
 from laddernmt_fairseq.store import folders
-from tests.support.helpers import PYTHON, lines_of
+from tests.support.commands import PYTHON
+from tests.support.files import lines_of
 from tests.support.paths import STORED
 
 TEXT = {lang: lines_of(STORED / f"text.{lang}")[:8] for lang in ("en", "de")}

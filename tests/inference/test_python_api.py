@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from laddernmt_fairseq import Translator, UserError
-from tests.support.helpers import PYTHON
+from tests.support.commands import PYTHON
 from tests.support.paths import STORED
 
 EXPORTS = ["native_model", "ctc_model", "ctranslate2_model"]

@@ -10,7 +10,8 @@ import torch
 
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.store import folders
-from tests.support.helpers import contents, run
+from tests.support.commands import run
+from tests.support.files import contents
 from tests.support.paths import STORED
 
 

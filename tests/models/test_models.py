@@ -23,7 +23,8 @@ from laddernmt_fairseq.nn.layers import embed
 from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
-from tests.support.helpers import SMALL, SYSTEMS, build, dictionary, random_batch, small_model
+from tests.support.models import SYSTEMS, build, dictionary, random_batch, small_model
+from tests.support.toy import SMALL
 
 LADDERS = SYSTEMS[:2]
 close = torch.testing.assert_close

@@ -17,7 +17,9 @@ from laddernmt_fairseq.decoding.teacher import FairseqTeacher
 from laddernmt_fairseq.subwords.symbols import EOS, PAD
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from laddernmt_fairseq.tasks.samples import oriented
-from tests.support.helpers import best, dictionary, lines_of, plugin, random_batch, share_equal, small_model, tagged
+from tests.support.commands import best, plugin, tagged
+from tests.support.files import lines_of, share_equal
+from tests.support.models import dictionary, random_batch, small_model
 
 close = torch.testing.assert_close
 

@@ -24,7 +24,7 @@ from laddernmt_fairseq.native.tensors import serialise
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD
-from tests.support.helpers import dictionary, small_model
+from tests.support.models import dictionary, small_model
 
 LANGS = ["de", "en"]
 # More than one piece of logits, and no multiple of a block.

@@ -17,7 +17,9 @@ from laddernmt_fairseq.export.native_weights import direction_tensors
 from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.native._engine import Engine, LanguageModel, Model, Search, usable_kernels
 from laddernmt_fairseq.native.tensors import serialise
-from tests.support.helpers import PYTHON, dictionary, random_batch, share_equal, small_model
+from tests.support.commands import PYTHON
+from tests.support.files import share_equal
+from tests.support.models import dictionary, random_batch, small_model
 from tests.support.paths import STORED
 
 NATIVE = Path(native.__file__).parent

@@ -12,7 +12,7 @@ from laddernmt_fairseq.nn.agreement import agreement
 from laddernmt_fairseq.nn.routing import CapsuleShape, GuidedRouting, squash
 from laddernmt_fairseq.subwords.symbols import PAD
 from laddernmt_fairseq.tasks.samples import oriented
-from tests.support.helpers import dictionary, random_batch, small_model
+from tests.support.models import dictionary, random_batch, small_model
 
 close = torch.testing.assert_close
 SHAPE = CapsuleShape(past=2, future=2, redundant=1, dim=4, rounds=3)

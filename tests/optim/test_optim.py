@@ -13,7 +13,7 @@ from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.optim import clock, muon, schedule
 from laddernmt_fairseq.optim.fused_adam import FusedAdam
 from laddernmt_fairseq.optim.muon import Muon, orthogonalize
-from tests.support.helpers import SYSTEMS, small_model
+from tests.support.models import SYSTEMS, small_model
 
 ADAM = FairseqAdamConfig(adam_betas="(0.9, 0.98)", weight_decay=0.1, lr=[0.01])
 

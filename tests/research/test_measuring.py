@@ -12,7 +12,7 @@ from sacrebleu import corpus_bleu
 
 from laddernmt_fairseq import Translator
 from measure_model import tune_length
-from tests.support.helpers import lines_of, write_lines
+from tests.support.files import lines_of, write_lines
 from tests.support.paths import ROOT, STORED
 from try_gpu import outcomes
 

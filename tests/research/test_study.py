@@ -13,7 +13,7 @@ from laddernmt_fairseq.evaluation.scores import Settings
 from results import adequacy
 from results.comparisons import gains_table
 from results.records import read_record
-from tests.support.helpers import SMALL_FLAGS
+from tests.support.toy import SMALL_FLAGS
 
 MORE_FLAGS = [*SMALL_FLAGS, "--max-tokens=1024", "--cpu"]
 

@@ -22,7 +22,7 @@ from laddernmt_fairseq.serving.limits import Limits
 from laddernmt_fairseq.serving.models import Models
 from laddernmt_fairseq.serving.parameters import Query
 from laddernmt_fairseq.serving.service import Service
-from tests.support.helpers import lines_of
+from tests.support.files import lines_of
 from tests.support.servers import FORM, JSON, MODEL, receive, renamed, serving
 
 STORED = MODEL.parent

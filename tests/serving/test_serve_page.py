@@ -16,7 +16,7 @@ from laddernmt_fairseq.serving.api import Api
 from laddernmt_fairseq.serving.limits import Limits
 from laddernmt_fairseq.serving.service import Service
 from tests.support.browser import LAPTOP, PHONE, needs_browser, open_browser, set_width
-from tests.support.helpers import lines_of
+from tests.support.files import lines_of
 from tests.support.servers import MODEL, renamed
 
 EN, DE = (lines_of(MODEL.parent / f"text.{lang}") for lang in ("en", "de"))

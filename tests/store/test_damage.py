@@ -14,8 +14,9 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import require_whole
 from laddernmt_fairseq.store.checkpoint_file import read_state
 from laddernmt_fairseq.training import launch
-from tests.support.helpers import TOY_TRAINING, contents, lines_of
+from tests.support.files import contents, lines_of
 from tests.support.paths import STORED
+from tests.support.toy import TOY_TRAINING
 
 
 def damaged_versions(whole, flips, rng):

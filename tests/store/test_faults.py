@@ -17,8 +17,10 @@ from fairseq import checkpoint_utils
 
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.tasks.trainer_patches import patch_fairseq_for_training
-from tests.support.helpers import PYTHON, SMALL_FLAGS, TOY_TRAINING, contents, lines_of, plugin, write_lines
+from tests.support.commands import PYTHON, plugin
+from tests.support.files import contents, lines_of, write_lines
 from tests.support.paths import STORED
+from tests.support.toy import SMALL_FLAGS, TOY_TRAINING
 
 TRAINING = [*TOY_TRAINING, "--distributed-world-size=1", "--max-update=12", "--save-interval-updates=4"]
 

@@ -13,7 +13,7 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.corpus.binary import read_split
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.training.flags import spell_flags
-from tests.support.helpers import PYTHON, best, plugin, run
+from tests.support.commands import PYTHON, best, plugin, run
 from tests.support.paths import STORED
 from tests.support.stored import TEXT, assert_exact_output
 

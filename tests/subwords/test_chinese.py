@@ -15,7 +15,7 @@ from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.symbols import UNK
 from laddernmt_fairseq.subwords.tokenizer import tokenize
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
-from tests.support.helpers import write_lines
+from tests.support.files import write_lines
 
 WORDS = dict(we="我们", see="看见", big="大", dog="狗", cat="貓", today="今天", car="汽车", Tom="Tom", ten="10")
 SENTENCES = ["我们看见大狗。", "他说：“今天有3.5个！”", "真的吗？！", "你好吗?", "（汽车来了。）"]

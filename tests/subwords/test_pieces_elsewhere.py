@@ -8,7 +8,7 @@ from laddernmt_fairseq.corpus.binary import read_lines_of
 from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.subwords.batching import split_line
 from laddernmt_fairseq.subwords.codec import Codec
-from tests.support.helpers import lines_of
+from tests.support.files import lines_of
 from tests.support.paths import STORED
 
 LANGS = ["en", "de"]

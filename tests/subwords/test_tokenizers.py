@@ -15,10 +15,12 @@ from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.symbols import FIRST_WORD
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
+from tests.support.commands import best, plugin
 from tests.support.data import prepare, text_of
-from tests.support.helpers import TOY_TRAINING, best, lines_of, plugin, write_lines
+from tests.support.files import lines_of, write_lines
 from tests.support.paths import STORED
 from tests.support.stored import TEXT, assert_exact_output
+from tests.support.toy import TOY_TRAINING
 
 THAI = ["แมวสีดำนอนอยู่บนเก้าอี้ในครัว", "แมวสีขาวนอนอยู่บนเก้าอี้ในครัว"]
 

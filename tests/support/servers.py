@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from laddernmt_fairseq.base.installation import LIGHT_EXTRAS, WHOLE_ONLY
 from laddernmt_fairseq.store import folders
-from tests.support.helpers import PYTHON
+from tests.support.commands import PYTHON
 from tests.support.paths import STORED
 
 MODEL = STORED / "native_model"

@@ -1,7 +1,7 @@
 """The text that every stored example translates exactly."""
 
 from laddernmt_fairseq import Translator
-from tests.support.helpers import lines_of
+from tests.support.files import lines_of
 from tests.support.paths import STORED
 
 TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in ("en", "de")}

@@ -15,8 +15,11 @@ from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.decoding.scorer import ReferenceScorer
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
-from tests.support.helpers import SMALL, SMALL_FLAGS, SYSTEMS, best, lines_of, plugin, random_batch, run, small_model
+from tests.support.commands import best, plugin, run
+from tests.support.files import lines_of
+from tests.support.models import SYSTEMS, random_batch, small_model
 from tests.support.paths import ROOT, STORED
+from tests.support.toy import SMALL, SMALL_FLAGS
 
 HYDRA = ["--config-dir", ROOT / "examples" / "hydra"]
 TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in ("en", "de")}

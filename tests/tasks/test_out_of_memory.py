@@ -12,8 +12,9 @@ from fairseq.trainer import Trainer
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.tasks import memory
-from tests.support.helpers import SMALL_FLAGS, run
+from tests.support.commands import run
 from tests.support.paths import STORED
+from tests.support.toy import SMALL_FLAGS
 
 CUDA = "CUDA out of memory. Tried to allocate 2.00 GiB."
 ERRORS = [

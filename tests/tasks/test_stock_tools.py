@@ -18,8 +18,11 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.bleu import BleuCounter
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from laddernmt_fairseq.tasks.validation import log_bleu
-from tests.support.helpers import SMALL_FLAGS, SYSTEMS, best, lines_of, plugin, run, share_equal, tagged
+from tests.support.commands import best, plugin, run, tagged
+from tests.support.files import lines_of, share_equal
+from tests.support.models import SYSTEMS
 from tests.support.paths import ROOT, STORED
+from tests.support.toy import SMALL_FLAGS
 
 TRAINING = [*SMALL_FLAGS, "--optimizer=adam", "--lr=1e-2", "--max-tokens=384", "--num-workers=0", "--log-format=json"]
 TRAINING += ["--no-epoch-checkpoints", "--validate-interval=99", "--save-interval=99", "--clip-norm=1"]

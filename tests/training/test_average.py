@@ -8,7 +8,9 @@ import torch
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training.average import mean_weights
-from tests.support.helpers import TOY_FLAGS, best, lines_of, plugin, share_equal
+from tests.support.commands import best, plugin
+from tests.support.files import lines_of, share_equal
+from tests.support.toy import TOY_FLAGS
 
 
 @pytest.fixture

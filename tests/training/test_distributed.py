@@ -23,7 +23,9 @@ from laddernmt_fairseq.training import ranks
 from laddernmt_fairseq.training.flags import parse_flags
 from laddernmt_fairseq.training.jobs import Job, find_job
 from laddernmt_fairseq.training.rendezvous import Rendezvous
-from tests.support.helpers import SMALL_FLAGS, SYSTEMS, run
+from tests.support.commands import run
+from tests.support.models import SYSTEMS
+from tests.support.toy import SMALL_FLAGS
 
 MODELS = [*(f"{system}_tiny" for system in SYSTEMS), "dual_transformer_tiny", "dual_capsule_transformer_tiny"]
 # Plain SGD, since Adam, Muon and clipping would hide a wrong scale of the gradient.

@@ -20,8 +20,10 @@ from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.training import launch
 from laddernmt_fairseq.training.flags import choose_flags, parse_flags, spell_flags
 from laddernmt_fairseq.training.recipes import RECIPES
-from tests.support.helpers import SMALL_FLAGS, TOY_FLAGS, TOY_TRAINING, lines_of, run, write_lines
+from tests.support.commands import run
+from tests.support.files import lines_of, write_lines
 from tests.support.paths import STORED
+from tests.support.toy import SMALL_FLAGS, TOY_FLAGS, TOY_TRAINING
 
 TRAINING = [*TOY_FLAGS, "--distributed-world-size=1", "--max-update=2"]
 

@@ -10,7 +10,7 @@ from fairseq_cli.train import main as fairseq_train
 from torch.multiprocessing import ProcessRaisedException
 
 from laddernmt_fairseq import UserError, compat
-from tests.support.helpers import plugin, run
+from tests.support.commands import plugin, run
 from tests.support.paths import STORED
 
 CTC, CAPSULES = STORED / "run" / "checkpoint_last.pt", STORED / "capsule_average.pt"
