@@ -3,7 +3,6 @@
 import re
 from argparse import Namespace
 
-import helpers  # noqa: F401  (registers the plugin)
 import pytest
 import torch
 from fairseq import options
