@@ -18,7 +18,7 @@ from ..documents.glossary import Glossary
 from ..documents.pipeline import Translation
 from ..files import atomic
 from ..files.encoding import STDIN
-from ..inference.one_way import DEFAULT_BATCH_SIZE
+from ..inference.text_model import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
 from .arguments import add_encoding, add_lenpen, add_threads, positive_int
 

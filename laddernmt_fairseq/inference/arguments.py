@@ -16,7 +16,7 @@ from ..decoding.options import DecodingOptions
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
 from ..documents.request import Request
-from .one_way import DEFAULT_BATCH_SIZE, Decoding
+from .text_model import DEFAULT_BATCH_SIZE, Decoding
 
 # The types that each decoding option may have, the main one first.
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}

@@ -24,7 +24,7 @@ from .arguments import as_count, as_format, as_lines, as_path, as_request, refus
 from .engine import Engine
 from .exports import open_export
 from .forks import ProcessLocal
-from .one_way import OneWay
+from .text_model import TextModel
 
 StrPath = str | os.PathLike[str]
 
@@ -54,7 +54,7 @@ class Translator:
         self.languages = tuple(langs)
         self.source_languages = self.languages[:1] if one_way else self.languages
         first, second = (Side.load(folder, lang) for lang in langs)
-        there, back = OneWay(engine, first, second), None if one_way else OneWay(engine, second, first)
+        there, back = TextModel(engine, first, second), None if one_way else TextModel(engine, second, first)
         pipelines = {first.code: Pipeline(there, back)} | ({second.code: Pipeline(back, there)} if back else {})
         # By the source language.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines

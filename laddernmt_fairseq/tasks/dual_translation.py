@@ -196,7 +196,7 @@ class DualTranslationTask(TranslationTask):
             return 0.0
         return min(1.0, (batches.epoch - 1 + batches.iterations_in_epoch / len(batches)) / self.cfg.max_epoch)
 
-    def holds_patience(self) -> bool:
+    def delays_early_stopping(self) -> bool:
         """Return whether the KL budget has yet to fall. Until it has, the prior is untrained, and no score is final."""
         is_limited = self.cfg.max_update or self.cfg.max_epoch or self.cfg.stop_time_hours
         if not (is_limited and isinstance(self._model, NatModel)):

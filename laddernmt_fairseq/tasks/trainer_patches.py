@@ -10,8 +10,8 @@ from .restoring import read_for_trainer
 
 @cache
 def patch_fairseq_for_training() -> None:
-    compat.save_checkpoints_whole(sign)
+    compat.save_checkpoints_atomically(sign)
     compat.restore_with(read_for_trainer)
-    compat.let_task_hold_patience()
+    compat.let_task_delay_early_stopping()
     compat.allow_colons_in_folders()
     guard_trainer()

@@ -1,4 +1,4 @@
-"""One direction of a model, from a sentence's text to the text of each draft."""
+"""One direction of a model as the pipeline sees it: text goes in, and the text of each draft comes out."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -15,12 +15,14 @@ DEFAULT_BATCH_SIZE = 64
 
 
 class Decoding(NamedTuple):
+    """The settings of one call to an engine."""
+
     options: DecodingOptions = DecodingOptions()
     batch_size: int = DEFAULT_BATCH_SIZE
 
 
-class OneWay:
-    """An engine as the pipeline's `Model`."""
+class TextModel:
+    """The pipeline's `Model`: an engine, with the tokenisers and vocabularies of one direction."""
 
     def __init__(self, engine: Engine, source: Side, target: Side) -> None:
         self.engine, self.source, self.target = engine, source, target
@@ -51,7 +53,7 @@ class OneWay:
         return [drafts[-1] for drafts in self.drafts(list(map(self.encode, texts)), Decoding())]
 
     def _pins(self, stand_ins: Collection[str], encoded: Encoded) -> Pins:
-        """Return the token that each stand-in must become. A sentence in several pieces gets none."""
+        """Return each stand-in's target token and source position. A sentence in several pieces gets no pins."""
         if len(encoded) != 1:
             return []
         pairs = ((self.source.ids(number), self.target.ids(number)) for number in stand_ins)
