@@ -1,1 +1,1 @@
-"""Measure how a trained model uses its latent variable, and write the report of `laddernmt analyze`."""
+"""Measuring how a trained model uses its latent variable, for the report of `laddernmt analyze`."""

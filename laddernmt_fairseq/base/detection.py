@@ -1,4 +1,4 @@
-"""Which language a text is in, by py3langid's byte n-grams. Its model takes about a second and 100 MB to load."""
+"""Language identification with py3langid, whose model takes about a second and 100 MB to load."""
 
 import re
 import unicodedata
@@ -15,16 +15,16 @@ SAMPLE_CHARACTERS = 2_000
 CLEAR_ODDS = 100
 # The identifier's label for numbers, markup and identifiers.
 NO_LANGUAGE = "zxx"
-# The identifier often takes a language's ordinary text for one of these close relatives.
+# The identifier often mistakes a language's ordinary text for a close relative. This maps the relative back.
 _COUNTED_AS = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en", "ext": "es", "nn": "no", "hbo": "he"}
-# It takes all languages as equally likely, which misleads it on short text. These are the most written ones.
+# The identifier's uniform prior misleads it on short text, so we favour these widely written languages.
 _COMMON = {
     *("ar", "bg", "bn", "ca", "cs", "da", "de", "el", "en", "es", "et", "fa", "fi", "fr", "he", "hi", "hr", "hu", "id"),
     *("it", "ja", "ko", "lt", "lv", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "th", "tr", "uk", "vi", "zh"),
     NO_LANGUAGE,
 }
 _UNCOMMON_PRIOR = 0.2
-# It knows these in two scripts, and any other language only in its usual one.
+# The identifier knows these languages in two scripts, and any other only in its usual one.
 _IN_TWO_SCRIPTS = {"sr", "uz", "zh", "yue"}
 
 
@@ -52,7 +52,7 @@ def label_of(code: str) -> str | None:
 
 
 def probabilities(text: str, expected: Collection[str] = ()) -> Counter[str]:
-    """Return each label's probability among all languages. It is empty for a text without letters.
+    """Return the probability of each language's label, or an empty counter for a text without letters.
 
     A close relative, such as Wu, counts as its language, unless its label is among the `expected`.
     """
@@ -71,7 +71,7 @@ def probabilities(text: str, expected: Collection[str] = ()) -> Counter[str]:
 
 
 def clearly_other(found: Counter[str], expected: Collection[str], odds: float = CLEAR_ODDS) -> str | None:
-    """Return the most probable label in `probabilities`' answer, if it leaves the `expected` labels no chance."""
+    """Return the likeliest label in `found` if it is `odds` times as probable as all the `expected` ones together."""
     for label, probability in found.most_common(1):
         if label != NO_LANGUAGE and probability > odds * sum(found[other] for other in expected):
             return label
@@ -81,7 +81,7 @@ def clearly_other(found: Counter[str], expected: Collection[str], odds: float = 
 def other_language(text: str, codes: Sequence[str]) -> str | None:
     """Return the code of the text's language if that is clearly none of `codes`.
 
-    Return None in doubt, and if the identifier does not know one of them: its text would pass for another's.
+    Return None in doubt, or if the identifier does not know one of the `codes` and so would mislabel its text.
     """
     if not all(map(label_of, codes)):
         return None

@@ -1,18 +1,18 @@
-"""The way that a translation goes."""
+"""The direction of a translation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class Direction(NamedTuple):
-    """From one language to another, by their codes."""
+    """The codes of a source and a target language."""
 
     source: str
     target: str
 
     @classmethod
     def both(cls, langs: Sequence[str]) -> list["Direction"]:
-        """Return the two directions of a language pair, the one from its first language first."""
+        """Return the two directions of a language pair, starting with `langs[0]` to `langs[1]`."""
         return [cls(*langs), cls(*langs).reverse]
 
     @property
@@ -21,10 +21,10 @@ class Direction(NamedTuple):
 
     @property
     def file_stem(self) -> str:
-        """Its name in stored files, such as en-de."""
+        """The direction's name in stored files, such as en-de."""
         return f"{self.source}-{self.target}"
 
     @property
     def log_key(self) -> str:
-        """Its name in fairseq's log, such as en_de."""
+        """The direction's name in fairseq's log, such as en_de."""
         return f"{self.source}_{self.target}"

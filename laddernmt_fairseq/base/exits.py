@@ -1,4 +1,4 @@
-"""Exiting while a daemon thread translates.
+"""Exiting safely while a daemon thread translates.
 
 Python ends such a thread when it next asks for the GIL. If C++ is on its stack then, the whole process aborts.
 """
@@ -17,7 +17,7 @@ _exiting: set[int] = set()
 class delaying_exit(ContextDecorator):
     """Make the program's exit wait for a block, which may call C++. Enter it before taking any lock.
 
-    Once the exit has begun, any other thread stops here for good.
+    Once the exit has begun, any other thread that enters blocks forever.
     """
 
     def __enter__(self) -> None:
@@ -36,7 +36,7 @@ class delaying_exit(ContextDecorator):
 
 
 class _LastExitHandler:
-    """Waits for the busy threads. It does so when `atexit` frees it, as other handlers may need those threads."""
+    """Waits for the busy threads when `atexit` frees it, which is after all handlers that may need them have run."""
 
     _called = False
 

@@ -1,4 +1,4 @@
-"""What a language's code, or its text, says about how to find it in a file and how to score it."""
+"""Language codes: parsing and matching them, and choosing a language's sacreBLEU tokeniser."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -49,12 +49,12 @@ def subtags(lang: str) -> list[str]:
 
 
 def bare_language(lang: str) -> str:
-    """A language code without its script or region: `zh` for `zh_Hans`."""
+    """Return a language code without its script or region: `zh` for `zh_Hans`."""
     return subtags(lang)[0]
 
 
 class Language(NamedTuple):
-    """A code's parts in their usual spelling. Those that it leaves open are empty."""
+    """The parts of a language code, in their usual spelling. A part that the code omits is empty."""
 
     language: str
     script: str
@@ -62,7 +62,7 @@ class Language(NamedTuple):
 
     @classmethod
     def of(cls, code: str) -> "Language":
-        """Read a code of ISO 639, with any script and region: `deu_Latn` gives de and Latn."""
+        """Parse a code of ISO 639, with any script and region: `deu_Latn` gives de and Latn."""
         from babel.core import get_global
 
         language, *rest = subtags(code)
@@ -87,9 +87,9 @@ class Language(NamedTuple):
 
 @lru_cache(1024)
 def matching_codes(lang: str, codes: tuple[str, ...]) -> list[str]:
-    """Return those of a file's `codes` that stand for `lang`: itself, or else all that do not contradict it.
+    """Return the `codes` that stand for `lang`: the exact matches, or else all that do not contradict it.
 
-    So `en` takes `EN-us` and `eng`, and `pt-BR` takes `pt` but not `pt-PT`.
+    So `en` matches `EN-us` and `eng`, and `pt-BR` matches `pt` but not `pt-PT`.
     """
     codes = tuple(dict.fromkeys(codes))
     if same := [code for code in codes if subtags(code) == subtags(lang)]:
@@ -132,12 +132,12 @@ def closest_code(lang: str, codes: Iterable[str]) -> str | None:
 
 
 def is_member(lang: str, macrolanguage: str) -> bool:
-    """Tell whether a language is one of those that a wider code stands for, as `yue` is of `zho`."""
+    """Return whether a language belongs to a macrolanguage, as `yue` belongs to `zho`."""
     return Language.of(lang).language in _MEMBERS.get(Language.of(macrolanguage).language, ())
 
 
 def is_one_language(code: str) -> bool:
-    """Tell the code of a language from that of a group, such as `roa`, `mul` or `ROMANCE`, and from other words."""
+    """Return whether a code names a single language, and not a group such as `roa`, `mul` or `ROMANCE`."""
     return bool(re.fullmatch(r"[a-zA-Z]{2,3}([-_]\w{2,4}){0,2}", code) and Language.of(code).likely())
 
 
@@ -167,7 +167,7 @@ def default_tokenizer(lang: str, lines: Sequence[str] = ()) -> str:
 
 
 def _tokenizer_for_script(text: str) -> str:
-    """Compare the characters of unspaced scripts with the words of all others. Japanese mixes Han and kana."""
+    """Return 13a if spaced words outnumber unspaced characters. Else return zh for mostly Han text, or char."""
     han, unspaced = (len(regex.findall(f"[{letters}]", text)) for letters in (r"\p{Han}", _UNSPACED_LETTER))
     if han + unspaced <= len(regex.findall(rf"[^\P{{L}}\p{{Han}}{_UNSPACED_LETTER}]+", text)):
         return "13a"

@@ -1,4 +1,4 @@
-"""What this machine offers."""
+"""This machine's cores, instruction sets and GPUs."""
 
 import logging
 import os
@@ -75,7 +75,7 @@ def _fast_mac_cores() -> int:
 def why_no_gpu(gpus: int = 1) -> str | None:
     """Return why torch cannot compute on the first `gpus` GPUs, or None if it can.
 
-    This runs nothing on them, which would hold their memory for as long as this process lives.
+    This runs no trial on a GPU, since that would hold GPU memory until the process ends.
     """
     import torch
 
@@ -93,7 +93,7 @@ def why_no_gpu(gpus: int = 1) -> str | None:
 
 
 def _why_no_kernels(number: int) -> str | None:
-    """Say so if torch is not built for this GPU. Its binaries fit one generation, and its PTX all later ones too."""
+    """Return a message if torch is not built for this GPU. A binary fits one generation, and PTX later ones too."""
     import torch
 
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))

@@ -1,4 +1,4 @@
-"""Progress through a long job: a bar on a terminal, and a line now and then in a log."""
+"""Reporting a long job's progress: a bar on a terminal, or else an occasional line in the log."""
 
 import logging
 import threading

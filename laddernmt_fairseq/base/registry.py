@@ -1,4 +1,4 @@
-"""Named parts that an extension can add to."""
+"""A registry of named parts, such as heads, to which an extension can add."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar

@@ -1,1 +1,1 @@
-"""`laddernmt benchmark`. A timed system imports only what it needs, so this file imports nothing."""
+"""Timing translation and training. A timed system must import only what it needs, so this file imports nothing."""

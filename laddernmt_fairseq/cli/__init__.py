@@ -76,7 +76,7 @@ def _log_to_stderr() -> None:
 
 
 def _drop_output() -> None:
-    """Or else Python's last flush complains."""
+    """Point standard output at the null device, so that Python's flush at exit raises no second error."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

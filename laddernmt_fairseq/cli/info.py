@@ -24,18 +24,18 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(facts, indent=2))
         return
     for name, value in facts.items():
-        label, text = ("size", _spell_size(value)) if name == "bytes" else (name, _spell(value))
+        label, text = ("size", _format_size(value)) if name == "bytes" else (name, _format(value))
         lines = textwrap.wrap(text, _TEXT_WIDTH, break_long_words=False, break_on_hyphens=False)
         print(label.ljust(_LABEL_WIDTH) + ("\n" + " " * _LABEL_WIDTH).join(lines).replace(_GLUE, " "))
 
 
-def _spell(value: Any) -> str:
-    """Return a fact in words. Control characters in a stranger's manifest are escaped."""
+def _format(value: Any) -> str:
+    """Format a value for display. Control characters are escaped, since the manifest may be hostile."""
     if isinstance(value, dict):
-        entries = (f"{_spell(name)} {_spell_entry(entry)}".strip() for name, entry in value.items())
+        entries = (f"{_format(name)} {_format_entry(entry)}".strip() for name, entry in value.items())
         return ", ".join(entry.replace(" ", _GLUE) for entry in entries) or "none"
     if isinstance(value, list):
-        return " ".join(map(_spell, value))
+        return " ".join(map(_format, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -45,9 +45,9 @@ def _spell(value: Any) -> str:
     return str(value) if str(value).isprintable() else ascii(value)
 
 
-def _spell_entry(value: Any) -> str:
-    return f"({_spell(value)})" if isinstance(value, dict) else _spell(value)
+def _format_entry(value: Any) -> str:
+    return f"({_format(value)})" if isinstance(value, dict) else _format(value)
 
 
-def _spell_size(size: int) -> str:
+def _format_size(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -1,4 +1,4 @@
-"""The one rule for every command's outputs: none replaces an input, or a part of a stored folder."""
+"""Checking that no command's output overwrites an input, or a file of a stored folder."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ from ..store import folders
 # The arguments that name an output. Every other path is an input.
 OUTPUT_ARGUMENTS = ("out", "output", "plot")
 _STANDARD_INPUT = 0
-# The names of the parts of data, runs and exports, also of those that are yet to be written.
+# Matches the name of any file that a data folder, a run or an export holds, or may hold later.
 _PART = re.compile(
     r"laddernmt\.json|dict\..+\.txt|bpe\.codes|dropped\.txt|train\.log|.+\.(bin|idx|onnx|weights|ngrams)"
     r"|checkpoint(\d+|_\d+_\d+|\.best_.+|_last|_best)\.pt"
@@ -27,7 +27,7 @@ def require_harmless_outputs(args: argparse.Namespace) -> None:
     inputs = [path for name, value in vars(args).items() if name not in OUTPUT_ARGUMENTS for path in _paths_in(value)]
     for name in OUTPUT_ARGUMENTS:
         out = getattr(args, name, None)
-        # Folders must be vacant, or hold the same work; their writers see to that. Streams are only added to.
+        # A folder is checked by the code that writes it, and a stream is only appended to.
         if out is None or (out.exists() and not out.is_file()):
             continue
         require(not _is_an_input(out, inputs), f"--{name} {out} would overwrite an input: choose another name")

@@ -20,7 +20,7 @@ Lines = tuple[str, ...]
 
 TOKENIZERS = ["13a", "intl", "zh", "char", "none", "moses"]
 METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
-# Each one's label, and what it stands in for.
+# Each proxy's label, and the error that it estimates.
 PROXIES = {
     "otem": ("OTEM-2", "over-translation"),
     "utem": ("UTEM-4", "under-translation"),

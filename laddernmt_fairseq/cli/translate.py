@@ -124,7 +124,7 @@ def _translate(args: argparse.Namespace) -> None:
             else:
                 output.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
             output.flush()
-            # The window comes first, or zip would use up a number at its end.
+            # `outcomes` comes first, or else zip would skip a number after each window.
             for outcome, number in zip(outcomes, numbers, strict=False):
                 _log_refinement(args, number, list(map(source.without_line_end, outcome.drafts)))
             texts += sum(len(outcome.evidence) for outcome in outcomes)
@@ -143,7 +143,7 @@ def _as_json(result: Translation, source: Source) -> bytes:
 
 
 def _log_refinement(args: argparse.Namespace, number: int, drafts: list[str]) -> None:
-    """In fairseq-generate's form, but on standard error, so the output keeps one line for each input line."""
+    """Log a line's refinements as fairseq-generate does, but to standard error, so the output stays aligned."""
     if args.print_step:
         print(f"I-{number}\t{len(drafts) - 1}", file=sys.stderr)
     if args.retain_iter_history:

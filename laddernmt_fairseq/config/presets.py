@@ -7,7 +7,7 @@ from typing import Any
 from ..base.errors import require
 from .model_options import CONFIG_OF_MODEL, ModelConfig, has_right_type, options_of
 
-# Registering a head adds to this. The launcher reads it without importing torch.
+# `register_head` adds to this. Our own heads are listed here, so that the launcher need not import torch.
 CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
 CROSS_ENTROPY = "label_smoothed_cross_entropy"
 _CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transformer": "dual_past_future"}
@@ -39,7 +39,7 @@ class Preset:
         return Preset(self.model, self.options | options, recipe or self.recipe)
 
     def deeper(self, layers: int) -> "Preset":
-        """Return the paper's "+Layers" form, with this many more layers in each stack."""
+        """Return the paper's "+Layers" variant, with this many more layers in the encoder and in the decoder."""
         return self.but(encoder_layers=6 + layers, decoder_layers=6 + layers)
 
     @property
@@ -47,7 +47,7 @@ class Preset:
         return self.criterion_with(self.options.get("head", "ctc"))
 
     def criterion_with(self, head: str) -> str:
-        """Return the criterion that trains this model with a `head`. An unknown one is refused when it is built."""
+        """Return the criterion that trains this model with a `head`. Building the model refuses an unknown head."""
         return _CRITERION_OF_MODEL.get(self.model) or CRITERION_OF_HEAD.get(head, "dual_elbo")
 
 
@@ -105,7 +105,7 @@ PRESETS = {
     ),
     "ladder_fullynat_small": _ladder_ctc.but(**_TINY_CTC | _SMALL),
     "dual_transformer_small": _transformer.but(**_TINY | _SMALL),
-    # Table 1.
+    # Table 1 of the LadderNMT paper.
     "dual_transformer_wmt_en_de": _transformer,  # Also in Table 2.
     "dual_transformer_wmt_en_fi": _transformer.but("wmt_en_fi"),
     "dual_transformer_wmt_en_tr": _transformer.but("wmt_en_tr", **_EN_TR),
@@ -118,10 +118,10 @@ PRESETS = {
     "ladder_lanmt_wmt_en_de_plus_layers": _ladder_length.deeper(5),
     "ladder_lanmt_wmt_en_fi_plus_layers": _ladder_en_fi.deeper(3),
     "ladder_lanmt_wmt_en_tr_plus_layers": _ladder_en_tr.deeper(4),
-    # Table 2.
+    # Table 2 of the LadderNMT paper.
     "vnmt_nat_fullynat_wmt_en_de": _vnmt_ctc,
     "ladder_fullynat_wmt_en_de": _ladder_ctc,
-    # Dual Past and Future.
+    # The paper "Dual Past and Future".
     "dual_transformer_nist_zh_en": _transformer.but(dropout=0.4),
     "dual_capsule_transformer_nist_zh_en": _capsules.but(dropout=0.4),
     "dual_capsule_transformer_wmt_en_de": _capsules,

@@ -18,7 +18,7 @@ _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 @contextmanager
 def locked(folder: Path, name: Path) -> Iterator[None]:
-    """Refuse a second writer of `name`. The system frees the lock on `folder` when its holder dies."""
+    """Lock `folder` against a second writer of the output `name`. The system frees the lock when its holder dies."""
     if sys.platform == "win32":
         yield
         return
@@ -65,7 +65,7 @@ def require_vacant(folder: Path) -> None:
 
 @contextmanager
 def new_folder(folder: Path, last: str) -> Iterator[Path]:
-    """Yield a scratch folder whose files move into `folder` only if the block succeeds, the file `last` at the end."""
+    """Yield a scratch folder whose files move into `folder` if the block succeeds. The file `last` moves last."""
     require_vacant(folder)
     existed = folder.exists()
     try:
@@ -78,7 +78,7 @@ def new_folder(folder: Path, last: str) -> Iterator[Path]:
                 path.rename(folder / path.name)
     finally:
         if not existed:
-            with suppress(OSError):  # It stays if it was filled.
+            with suppress(OSError):  # This fails, as it should, if the folder was filled.
                 folder.rmdir()
 
 
@@ -86,7 +86,7 @@ def new_folder(folder: Path, last: str) -> Iterator[Path]:
 def new_file(path: Path) -> Iterator[Path]:
     """Yield a scratch file that replaces `path`, and takes its mode, only if the block succeeds.
 
-    A stream such as /dev/stdout is added to, and never replaced.
+    A stream such as /dev/stdout is appended to, and never replaced.
     """
     if path.exists() and not path.is_file():
         with naming_a_full_disk(path):
@@ -118,7 +118,7 @@ def link_chain(path: Path) -> Iterator[Path]:
 
 
 def descriptor_of(path: Path) -> int | None:
-    """Return the number of this process's open stream that `path` names, as /dev/stdout names 1."""
+    """Return the file descriptor that `path` names, such as 1 for /dev/stdout, or None for an ordinary path."""
     streams = {Path("/dev/fd").resolve(), Path("/proc/self/fd").resolve()}
     named = (link.name for link in link_chain(path) if link.name.isdecimal() and link.parent.resolve() in streams)
     return next(map(int, named), None)
@@ -152,7 +152,7 @@ def _scratch_folder(scratch: Path, name: Path, private: bool = False) -> Iterato
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """Give `new` the mode of `old`, if that exists, and its owner and group as far as the system allows."""
+    """Yield `new` the mode of `old`, if that exists, and its owner and group as far as the system allows."""
     if not old.exists():
         return
     if hasattr(os, "chown"):

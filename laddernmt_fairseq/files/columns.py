@@ -16,7 +16,7 @@ from ..base.languages import code_of_name, is_one_language, matching_codes
 
 logger = logging.getLogger(__name__)
 
-# What --columns gives: for each language, a name or a number that counts from 1.
+# The value of --columns: for each language, a name or a number that counts from 1.
 Wanted = Sequence[str] | None
 
 HOW_TO_PICK = "pick the two languages' columns by name or number, as in --columns 2,3"
@@ -30,17 +30,17 @@ _TEXT_WORDS |= {"source", "src", "target", "tgt", "trg", "original"}
 _NOTE_WORDS = {"context", "note", "notes", "comment", "comments", "description", "key", "id", "location", "status"}
 _MAX_NAME_CHARACTERS = 50
 _WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{M}]+")
-# A sentence's end, or a row that was split at the wrong separator.
+# Matches a cell that is no heading: it ends a sentence, or its row was split at the wrong separator.
 _PROSE = re.compile(r"\w{4}[.!?]\Z|\t")
 _REMARK, _MARKS = re.compile(r"\(.*\)\s*$"), " _-:/()[]"
-# With a script or a region. `en_id` is none.
+# Matches a language code, perhaps with a script or a region, but not `en_id`.
 _CODE = re.compile(r"[a-zA-Z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:(?!_id)[-_][a-zA-Z]{2}|[-_]\d{3})?")
 _CHECKED_ROWS, _MIN_COMPARED_ROWS, _MAX_COMPARED_COLUMNS = 1000, 20, 12
 _ADDRESS_OR_ID = re.compile(r"(?=.*(?:[\d_/@]|\w\.\w))[!-~]+|true|false|nan|null", re.IGNORECASE)
 
 
 def find_columns(names: Sequence[str], langs: list[str], wanted: Wanted, path: Path) -> list[int] | None:
-    """Return the places of the `wanted` columns if the heading has them, or else of those that it names by language."""
+    """Return the indices of the `wanted` columns, or else of those that the heading names by language, or None."""
     plain = [name.strip().casefold() for name in names]
     if wanted:
         places = [_place(column, plain) for column in wanted]
@@ -55,10 +55,10 @@ def find_columns(names: Sequence[str], langs: list[str], wanted: Wanted, path: P
 
 
 def named_columns(names: Sequence[str], langs: list[str]) -> list[list[int]]:
-    """Return each language's places if these names are a heading, or else nothing.
+    """Return each language's column indices if the `names` are a heading, or else an empty list.
 
-    The surest way to name both counts: by language, as source and target, by a language's name among other words, by
-    its code in names that are otherwise the same, or one by language where only one column is left for the other.
+    The first rule that finds both languages wins. The names may be the languages themselves; "source" and "target";
+    phrases that mention a language; equal but for a language code; or one language and one other column of text.
     """
     codes = [_code(name, langs) for name in names]
     by_language = _places(codes, langs)
@@ -72,8 +72,8 @@ def named_columns(names: Sequence[str], langs: list[str]) -> list[list[int]]:
     return next((places for places in ways if all(places) and places[0] != places[1]), [])
 
 
-def require_no_doubt(rows: list[list[str]], langs: list[str], path: Path) -> None:
-    """Refuse to take the first two columns if a table's first `rows` speak against them."""
+def require_default_columns(rows: list[list[str]], langs: list[str], path: Path) -> None:
+    """Raise `UserError` if a table's first `rows` suggest that its first two columns are not the sentence pairs."""
     names, shown = rows[0], ", ".join(name[:30] for name in rows[0][:8])
     codes = [code if is_one_language(code := _code(name, langs)) and code != "id" else "" for name in names]
     places = _places(codes, langs)
@@ -91,7 +91,7 @@ def require_no_doubt(rows: list[list[str]], langs: list[str], path: Path) -> Non
 
 
 def _other_columns_agree(rows: list[list[str]]) -> bool:
-    """Tell whether the lengths of two columns agree as those of translations do, while the first two's do not."""
+    """Return whether cell lengths correlate, as in translations, for some two columns but not for the first two."""
 
     def agreement(first: int, second: int) -> float:
         pairs = [(row[first], row[second]) for row in rows[1:] if len(row) > second and row[first] and row[second]]
@@ -118,14 +118,14 @@ def _places(codes: list[str], langs: list[str]) -> list[list[int]]:
 
 
 def _places_by_affix(names: Sequence[str], langs: list[str]) -> list[list[int]]:
-    """Return each language's places among names that differ only in its code, as `title_de` and `title_en`."""
+    """Return each language's column indices among names that differ only in its code, as `title_de` and `title_en`."""
     stems = [[_stem(name, lang) for name in names] for lang in langs]
     shared = {stem for stem in stems[0] if stem and stem in stems[1] and _NOTE_WORDS.isdisjoint(stem)}
     return [[place for place, stem in enumerate(side) if stem in shared] for side in stems]
 
 
 def _stem(name: str, lang: str) -> tuple[str, ...]:
-    """Return a name's other words if its first or last is the language's code, or else none."""
+    """Return the words of a name without the language's code at its start or end, or () if the code is not there."""
     words = tuple(_words(name))
     for affix, rest in (words[:1], words[1:]), (words[-1:], words[:-1]):
         if matching_codes(lang, affix):
@@ -168,7 +168,7 @@ def _mentioned_code(name: str, langs: list[str]) -> str:
 
 
 class ColumnCheck:
-    """Refuses a column of numbers, dates, addresses, identifiers or labels, by a table's first rows.
+    """Checks a table's first rows, and refuses a column of numbers, dates, addresses, identifiers or labels.
 
     It also logs which columns are read.
     """

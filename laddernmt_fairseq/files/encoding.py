@@ -1,4 +1,4 @@
-"""From a plain or gzipped file, or standard input, to its text."""
+"""Decoding a plain or gzipped file, or standard input, into text."""
 
 import codecs
 import gzip
@@ -17,10 +17,10 @@ from ..base.errors import UserError, require
 
 STDIN = 0
 BLOCK_CHARACTERS = 2**16
-# For a document that is held in memory whole.
+# The limit for a document that is held in memory whole.
 MAX_TEXT_CHARACTERS = 100_000_000
 
-# Its first group finds the encoding in the header of a format.
+# A pattern whose first group finds the encoding that a file's header declares.
 Declaration = re.Pattern[str] | None
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -47,7 +47,7 @@ def read_text(path: Path | None, encoding: str | None, declaration: Declaration 
 
 
 def read_blocks(path: Path | None, encoding: str | None, declaration: Declaration = None) -> Iterator[str]:
-    """Give a file's text in blocks, for a format whose lines mean nothing and may have any length."""
+    """Yield a file's text in blocks, for a format whose lines mean nothing and may have any length."""
     with open_text(path, encoding, declaration) as file:
         number = 1
         for block in iter(partial(file.read, BLOCK_CHARACTERS), ""):
@@ -57,7 +57,7 @@ def read_blocks(path: Path | None, encoding: str | None, declaration: Declaratio
 
 
 def read_start(path: Path, encoding: str | None) -> str:
-    """Return a file's first block, unchecked, to tell its format by."""
+    """Return a file's first block, for detecting its format. Undecodable bytes are not reported."""
     with open_text(path, encoding) as file:
         return file.read(BLOCK_CHARACTERS).removeprefix("\ufeff")
 
@@ -66,7 +66,7 @@ def read_start(path: Path, encoding: str | None) -> str:
 def open_text(path: Path | None, encoding: str | None, declaration: Declaration = None) -> Iterator[io.TextIOWrapper]:
     """Open a file, or standard input. Pass what is read to `require_text`.
 
-    It is decoded by its byte order mark, or else by `encoding`, or else by its `declaration`, or else as UTF-8.
+    The codec comes from the byte order mark, or else `encoding`, or else the `declaration`, and by default is UTF-8.
     """
     name = name_of(path)
     try:
@@ -91,7 +91,7 @@ def open_text(path: Path | None, encoding: str | None, declaration: Declaration 
 
 
 def require_text(text: str, codec: str, path: Path | None, first_line: int, named: str | None) -> None:
-    """Refuse text that did not decode, and name the line of the fault. `named` is what `open_text` was given."""
+    """Refuse text that did not decode, and name the line of the fault. `named` is the `encoding` of `open_text`."""
     if _BAD_BYTE not in text and "\0" not in text:
         return
     if "\0" in text:
@@ -108,7 +108,7 @@ def name_of(path: Path | None) -> str:
 
 
 def _codec(start: bytes, encoding: str) -> str:
-    """Return the codec for a file that begins so, by WHATWG's rule: a byte order mark overrules `encoding`."""
+    """Return the codec for a file with this `start`, by WHATWG's rule: a byte order mark overrules `encoding`."""
     codec = codecs.lookup(encoding)
     if codec.name.startswith("utf-32"):  # WHATWG has no UTF-32, and would take its mark for that of UTF-16.
         return codec.name

@@ -1,4 +1,4 @@
-"""The one reader of users' text files."""
+"""Reading users' text files line by line."""
 
 import os
 import stat
@@ -17,9 +17,9 @@ MAX_LINE_CHARACTERS = 1_000_000
 
 
 def read_lines(path: Path | None, encoding: str | None = None, side: str = "src") -> Iterator[str]:
-    """Give the lines of a plain or gzipped file, or of standard input, without their ends.
+    """Yield the lines of a plain or gzipped file, or of standard input, without their ends.
 
-    Of a test set in SGML or XML, give the segments. Where that holds several sides, `side` is src, ref or hyp.
+    For a test set in SGML or XML, yield its segments. If it has several sides, `side` picks src, ref or hyp.
     """
     if not path or not (root := root_name(path, encoding)):
         return plain_lines(path, encoding)
@@ -32,7 +32,7 @@ def read_lines(path: Path | None, encoding: str | None = None, side: str = "src"
 
 
 def plain_lines(path: Path | None, encoding: str | None, declaration: Declaration = None) -> Iterator[str]:
-    """Give a file's lines, whatever they hold. Only a line feed ends one, as for `wc -l`."""
+    """Yield a file's lines without parsing any markup. Only a line feed ends a line, as for `wc -l`."""
     name = name_of(path)
     with open_text(path, encoding, declaration) as file:
         # Files that were joined have a byte order mark on later lines too.
@@ -49,18 +49,18 @@ def plain_lines(path: Path | None, encoding: str | None, declaration: Declaratio
 
 
 def read_windows(path: Path | None, encoding: str | None = None) -> Iterator[list[str]]:
-    """`read_lines` in groups of a bounded size. A line from a pipe or a terminal never waits long for later ones."""
+    """Yield a file's lines in groups of bounded size. A line from a pipe or terminal never waits long for others."""
     lines = read_lines(path, encoding)
     return full_windows(lines) if is_on_disk(path) else iter(LiveWindows(lines))
 
 
 def read_parallel(paths: list[Path], encoding: str | None = None) -> Iterator[tuple[str, ...]]:
-    """Give the lines of aligned files, side by side."""
+    """Yield the lines of aligned files, side by side."""
     return side_by_side(paths, [read_lines(path, encoding) for path in paths])
 
 
 def side_by_side(paths: list[Path], files: Iterable[Iterator[str]]) -> Iterator[tuple[str, ...]]:
-    """Join the lines that were read from `paths`. Unequal files are refused, unless all text ends together."""
+    """Zip the lines that were read from `paths`. The files may differ in length only by blank lines at the end."""
     counts, ends = [0] * len(paths), [0] * len(paths)
     for number, row in enumerate(zip_longest(*files), start=1):
         for side, line in enumerate(row):
@@ -76,4 +76,4 @@ def is_on_disk(path: Path | None) -> bool:
     try:
         return stat.S_ISREG(os.stat(path or STDIN).st_mode)
     except OSError:
-        return False  # Reading it gives the message.
+        return False  # Opening the file will report the error.

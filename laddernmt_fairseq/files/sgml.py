@@ -1,4 +1,4 @@
-"""The sentences in the SGML or XML of WMT's, IWSLT's and NIST's test sets. A segment may hold a bare & or <."""
+"""Reading the SGML or XML of WMT's, IWSLT's and NIST's test sets. A segment may hold a bare & or <."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 
 
 def segments(lines: Iterable[str], name: object, limit: int) -> Iterator[str]:
-    """Give each <seg>'s text in the file's order, and refuse one as soon as it has over `limit` characters."""
+    """Yield each <seg>'s text in the file's order, and refuse one as soon as it has over `limit` characters."""
     parts: list[str] | None = None
     opened = size = 0
 
@@ -46,7 +46,7 @@ def segments(lines: Iterable[str], name: object, limit: int) -> Iterator[str]:
 
 
 def _unescape(match: re.Match[str]) -> str:
-    """`html.unescape` would also change `&copy` in a URL, and the text of released scores."""
+    """Return an entity's or a CDATA section's text. `html.unescape` would also change `&copy` in a URL."""
     if match["name"] or match["literal"] is not None:
         return _ENTITIES.get(match["name"], match["literal"])
     code = int(match["decimal"]) if match["decimal"] else int(match["hex"], 16)

@@ -10,11 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..base.errors import UserError, require
-from .columns import HOW_TO_PICK, ColumnCheck, Wanted, find_columns, named_columns, require_no_doubt
+from .columns import HOW_TO_PICK, ColumnCheck, Wanted, find_columns, named_columns, require_default_columns
 from .encoding import ending
 from .lines import MAX_LINE_CHARACTERS, read_lines
 
-# The likeliest first, where several fit: sentences hold commas more often than the others.
+# Where several fit, the first wins. The comma is last, since sentences often hold one.
 _SEPARATORS = {"\t": "tab", "|": "bar", ";": "semicolon", ",": "comma"}
 # Excel's way to name the separator, on the first line.
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t|;,])"?[\t|;,]*')
@@ -30,7 +30,7 @@ Row = tuple[int, list[str]]  # Its line number and its cells.
 def read_pairs(
     path: Path, langs: list[str], encoding: str | None, wanted: Wanted = None, check: ColumnCheck | None = None
 ) -> Iterator[tuple[str, ...]]:
-    """Give the `wanted` columns, or else those that a heading names by language, or else the first two."""
+    """Yield the `wanted` columns, or else those that a heading names by language, or else the first two."""
     separator = _find_separator(path, langs, encoding, wanted)
     rows = _tab_rows(path, encoding) if separator == "\t" else _csv_rows(path, encoding, separator)
     top = [
@@ -71,7 +71,7 @@ def _filled(cells: list[str]) -> list[int]:
 
 
 def _find_heading(top: list[Row], langs: list[str], wanted: Wanted, path: Path) -> int | None:
-    """Return the place of the row that names the columns. Only a title or notes may stand above it."""
+    """Return the index of the row that names the columns. Only a title or notes may stand above it."""
     by_number = wanted and all(map(str.isdecimal, wanted))
     for place, (_, cells) in enumerate(top[:_MAX_TITLE_ROWS]):
         named = {cell.strip().casefold() for cell in cells}
@@ -87,13 +87,13 @@ def _find_heading(top: list[Row], langs: list[str], wanted: Wanted, path: Path) 
 def _choose_columns(
     top: list[Row], heading: int | None, langs: list[str], wanted: Wanted, path: Path
 ) -> tuple[list[int], list[str]]:
-    """Return the places of the two columns, and how a message names them."""
+    """Return the indices of the two columns, and their names for messages."""
     first = top[heading][1] if heading is not None else next((cells for _, cells in top if _filled(cells)), [])
     columns = find_columns(first, langs, wanted, path)
     if first and not columns:
         shown = ", ".join(cell[:30] for cell in first[:8])
         require(not wanted, f"{path} lacks --columns {','.join(wanted or ())}: its first row is {shown}; {HOW_TO_PICK}")
-        require_no_doubt([cells[: _filled(cells)[-1] + 1] for _, cells in top if _filled(cells)], langs, path)
+        require_default_columns([cells[: _filled(cells)[-1] + 1] for _, cells in top if _filled(cells)], langs, path)
     columns = columns or [0, 1]
     return columns, [
         f"column {column + 1}" + (f" ('{first[column][:30]}')" if column < len(first) else "") for column in columns
@@ -113,12 +113,12 @@ def _find_separator(path: Path, langs: list[str], encoding: str | None, wanted: 
         separator: max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
         for separator, rows in samples.items()
     }
-    # A mark within quotes is no separator, and to split there parts the two quotes.
-    parted = {
+    # Splitting at a mark within quotes leaves cells with an unpaired quote, which counts against that separator.
+    unpaired_quotes = {
         separator: sum(cell.count('"') % 2 for _, cells in rows for cell in cells)
         for separator, rows in samples.items()
     }
-    best = max(_SEPARATORS, key=lambda separator: (even_rows[separator], -parted[separator]))
+    best = max(_SEPARATORS, key=lambda separator: (even_rows[separator], -unpaired_quotes[separator]))
     if ending(path) == ".csv":
         return best if even_rows[best] else ","
     # Any other file must be regular throughout, or else the sentences of one language would be cut at their commas.
@@ -128,17 +128,19 @@ def _find_separator(path: Path, langs: list[str], encoding: str | None, wanted: 
 
 def _parse_leniently(lines: list[str], separator: str) -> Iterator[list[str]]:
     with suppress(csv.Error):
-        yield from csv.reader(_ended(lines), delimiter=separator, skipinitialspace=True)
+        yield from csv.reader(_with_line_feeds(lines), delimiter=separator, skipinitialspace=True)
 
 
-def _ended(lines: Iterable[str]) -> Iterator[str]:
-    """`csv` needs the line ends, for cells that span lines, and takes a lone carriage return for one."""
+def _with_line_feeds(lines: Iterable[str]) -> Iterator[str]:
+    """Add the line feeds that `csv` needs in cells that span lines, and blank out carriage returns."""
     return (line.replace("\r", " ") + "\n" for line in lines)
 
 
 def _csv_rows(path: Path, encoding: str | None, separator: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    reader = csv.reader(_ended(read_lines(path, encoding)), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        _with_line_feeds(read_lines(path, encoding)), delimiter=separator, skipinitialspace=True, strict=True
+    )
     start = 1
     try:
         for cells in reader:
@@ -150,14 +152,14 @@ def _csv_rows(path: Path, encoding: str | None, separator: str) -> Iterator[Row]
 
 
 def _tab_rows(path: Path, encoding: str | None) -> Iterator[Row]:
-    """Quotes are a spreadsheet's only if all in the file are. In other files, such as Tatoeba's, they are text."""
+    """Yield a TSV file's rows. Quotes are text, as in Tatoeba, unless the whole file quotes as a spreadsheet does."""
     if all(_quoted_rows(path, encoding)):
         return filter(None, _quoted_rows(path, encoding))
     return enumerate((line.split("\t") for line in read_lines(path, encoding)), start=1)
 
 
 def _quoted_rows(path: Path, encoding: str | None) -> Iterator[Row | None]:
-    """None where no spreadsheet would have written the file so."""
+    """Yield a TSV file's rows with a spreadsheet's quoting undone, and None for a row that breaks that quoting."""
     lines: list[str] = []
     quotes = width = 0
     for number, line in enumerate(read_lines(path, encoding), start=1):

@@ -1,4 +1,4 @@
-"""Grouping a stream of lines, so that a fast source gets large groups and a slow one never waits for its answer."""
+"""Grouping a stream of lines into windows: large ones for a fast source, and prompt ones for a slow source."""
 
 import threading
 import time
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 WINDOW_LINES = 2000
 WINDOW_CHARACTERS = 500_000
-# In seconds. Each line that has come buys the next one this long to arrive, so a lone line hardly waits.
+# In seconds. The wait for the next line grows with the number of lines in the window, so a lone line hardly waits.
 PAUSE_FOR_EACH_LINE, LONGEST_PAUSE = 0.001, 0.02
-# A steady trickle is answered after this long.
+# A window closes after this many seconds, even if lines keep arriving.
 LONGEST_WAIT = 0.2
 
 
@@ -30,7 +30,7 @@ class _Window:
 
 
 def full_windows(lines: Iterator[str]) -> Iterator[list[str]]:
-    """For a source that never has to wait."""
+    """Yield the lines in windows of full size. This suits a source that never blocks, such as a file on disk."""
     window = _Window()
     for line in lines:
         window.add(line)
@@ -41,9 +41,9 @@ def full_windows(lines: Iterator[str]) -> Iterator[list[str]]:
 
 
 class LiveWindows:
-    """For a pipe or a terminal: a window also ends where the lines pause.
+    """Yields the lines of a pipe or a terminal in windows, each of which ends when it is full or the input pauses.
 
-    A thread reads at most one window ahead. If it meets an error, that is raised after the lines before it.
+    A thread reads at most one window ahead. An error in reading is raised once the earlier lines are yielded.
     """
 
     def __init__(self, lines: Iterator[str]) -> None:
@@ -53,7 +53,7 @@ class LiveWindows:
         self._error: Exception | None = None
 
     def __iter__(self) -> Iterator[list[str]]:
-        # As a daemon, since nothing can wake a thread that waits for input.
+        # The thread is a daemon, since nothing can wake a thread that waits for input.
         threading.Thread(target=self._read, daemon=True).start()
         try:
             yield from iter(self._next_window, [])

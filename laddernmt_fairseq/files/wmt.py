@@ -16,7 +16,7 @@ ROOT = "dataset"
 
 
 def read_side(path: Path, encoding: str | None, side: str, limit: int) -> Iterator[str]:
-    """Give the segments of each document's <src>, or of its first <ref>, or of its one <hyp>."""
+    """Yield the segments of each document's <src>, or of its first <ref>, or of its one <hyp>."""
     found = most = 0
     for document in _documents(path, encoding):
         versions = document.findall(side)
@@ -46,7 +46,7 @@ def read_pairs(path: Path, langs: list[str], encoding: str | None, skipped: Coun
 
 
 def _documents(path: Path, encoding: str | None) -> Iterator[Element]:
-    """A test suite's documents have no reference, and are no part of the score."""
+    """Yield each <doc> but those of test suites, which have no reference and are not scored."""
     return (document for document in read_units(path, encoding, "doc") if "testsuite" not in document.attrib)
 
 

@@ -31,9 +31,9 @@ def root_name(path: Path, encoding: str | None) -> str | None:
 
 
 def read_units(path: Path, encoding: str | None, tag: str) -> Iterator[Element]:
-    """Give each element of this name, with no namespace in its tags, and then forget it.
+    """Yield each element called `tag`, with the namespaces stripped from its tags, and then free it.
 
-    The standard library's parser opens no outside entity or DTD, and limits how far inner entities may expand.
+    The standard library's parser opens no external entity or DTD, and limits how far internal entities may expand.
     """
     parser: Any = XMLPullParser(["start", "end"])
     ancestors: list[Element] = []
@@ -58,6 +58,7 @@ def read_units(path: Path, encoding: str | None, tag: str) -> Iterator[Element]:
 
 
 def _legal_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    """Yield the file's text in blocks, with a space for each character that XML forbids."""
     rest = ""
     for number, block in enumerate(read_blocks(path, encoding, DECLARATION)):
         text = rest + block if number else block.removeprefix("\ufeff").lstrip()

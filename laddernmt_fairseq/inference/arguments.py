@@ -52,7 +52,7 @@ def as_count(name: str, value: object) -> int:
 
 
 def as_type(name: str, value: Any, kind: type) -> Any:
-    """Return a flag or a number, which may be NumPy's, as Python's own `kind`."""
+    """Check that a value is a bool, an int or a float, as `kind` says, and convert it. NumPy's types count too."""
     fits = value in (False, True) if kind is bool else isinstance(value, Integral if kind is int else Real)
     if not fits:
         raise OptionError(f"`{name}` must be {_TYPE_NAMES[kind]}, not {_show(value)}")
@@ -66,6 +66,7 @@ def as_format(value: object) -> str:
 
 
 def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang: str) -> Request:
+    """Check the keyword arguments of a call to translate, and return them as a `Request`."""
     if not keywords:
         return _DEFAULT_REQUEST
     refuse_unknown(keywords, _KEYWORDS)
@@ -103,7 +104,7 @@ def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glo
 
 @lru_cache(_KEPT_GLOSSARIES)
 def _read_glossary(path: Path, langs: tuple[str, str], source_lang: str, version: object) -> Glossary:
-    """Read a file once for each `version` of it."""
+    """Read a glossary file. `version` is only part of the cache's key, so that a changed file is read again."""
     return Glossary.read(path, langs, source_lang)
 
 

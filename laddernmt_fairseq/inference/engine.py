@@ -1,4 +1,4 @@
-"""What `Translator` asks of an engine."""
+"""The interface between `Translator` and its engines."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -6,15 +6,18 @@ from typing import Protocol
 from ..base.direction import Direction
 from ..decoding.options import DecodingOptions
 
-# Tokens that an output must hold exactly once, each with the place of the source token that it translates.
+# Tokens that an output must hold exactly once, each with the position of the source token that it translates.
 Pins = list[tuple[int, int]]
 
 
 class Engine(Protocol):
-    """One whose search can keep to `Pins` also has `translate_pinned`, which takes those of each source last."""
+    """An engine translates token ids.
+
+    If its search can enforce `Pins`, it also has `translate_pinned`: `translate` with each source's pins added last.
+    """
 
     def check(self, options: DecodingOptions) -> None:
-        """Refuse the ways of decoding that this engine lacks."""
+        """Refuse the decoding options that this engine does not support."""
 
     def translate(
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int

@@ -1,4 +1,4 @@
-"""Reading an export's files into memory, so that nothing that later happens to them can change a loaded model."""
+"""Reading an export's files into memory, so that a later change to them cannot affect a loaded model."""
 
 import hashlib
 import mmap
@@ -14,7 +14,7 @@ from ..store import folders
 
 Content = TypeVar("Content")
 
-# By the file's checksum and its parser.
+# The parsed files that are in use, keyed by checksum and parser.
 _loaded: WeakValueDictionary[tuple[str, object], Any] = WeakValueDictionary()
 
 
@@ -35,7 +35,7 @@ def load_file(
 
 
 def _read(path: Path) -> mmap.mmap | bytes:
-    """Return a copy of the file. Unlike `bytes`, anonymous memory starts on a cache line, as the kernels like it."""
+    """Return a copy of the file. Unlike `bytes`, anonymous memory is aligned to a cache line, for the kernels."""
     with open(path, "rb") as file:
         if not (size := os.fstat(file.fileno()).st_size):
             return b""

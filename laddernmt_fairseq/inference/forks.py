@@ -1,4 +1,4 @@
-"""Surviving a fork. A child inherits a library's pool of threads without the threads, and would wait for them."""
+"""Making engines safe to fork. A child inherits a thread pool without its threads, and would wait for them forever."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ _inherited_torch = False
 
 
 class ProcessLocal(Generic[Value]):
-    """A value that each process makes for itself, when it first calls this. Threads share it."""
+    """A value that each process builds for itself at its first call. The threads of a process share it."""
 
     def __init__(self, make: Callable[[], Value]) -> None:
         self._make, self._made, self._lock = make, list[Value](), threading.Lock()

@@ -26,7 +26,7 @@ _STOCK_TASKS = (
     "online_backtranslation",
 )
 
-# A stack's own options may have this prefix, or stand in a nested config without it.
+# An option of the encoder or decoder has this prefix, unless it stands in a nested config.
 _STACK_PREFIX = re.compile("^(en|de)coder_")
 _NAMES_A_FILE = re.compile("path|pretrained")
 _WORD = re.compile(r"[\w,-]*")
@@ -51,9 +51,9 @@ def stored_settings(state: dict[str, Any], section: str) -> dict[str, Any]:
 
 
 def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str]) -> Namespace:
-    """Return the options to build a checkpoint's model from, if it is one of the `models`.
+    """Return the options from which to build a checkpoint's model, and refuse any model but the `models`.
 
-    Numbers and the listed strings are kept. The rest, such as the paths of training, is left out.
+    Numbers and the allowed strings are kept. The rest, such as the paths used in training, is dropped.
     """
     settings = stored_settings(state, "model")
     require(settings, f"{checkpoint} is damaged, or is not a fairseq checkpoint")
@@ -73,12 +73,12 @@ def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str
 
 
 def _own_options(settings: dict[Any, Any], config: type[ModelConfig], checkpoint: Path) -> dict[str, Any]:
-    """Return the stored values of the options that one of our models has. None of them is evaluated or opened."""
+    """Return the stored options of one of our models, which never evaluates an option or opens it as a path."""
     known = options_of(config)
     stored = {name: value for name, value in settings.items() if name in known and value is not None}
     for name, value in stored.items():
         require(has_right_type(value, known[name]), f"{checkpoint} is damaged: its option {name} has the wrong type")
-        # OmegaConf would resolve it.
+        # OmegaConf would resolve an interpolation.
         require("${" not in str(value), f"{checkpoint} is not safe to load: its option {name} is no plain value")
     return stored
 
@@ -93,6 +93,7 @@ def _require_translation_task(state: dict[str, Any], checkpoint: Path) -> None:
 
 
 def _safe_options(settings: dict[Any, Any], checkpoint: Path) -> dict[str, Any]:
+    """Return those options of a stock model that are numbers, lists of numbers or allowed strings."""
     safe: dict[str, Any] = {}
     for name, value in settings.items():
         if not isinstance(name, str) or name.startswith("_") or name == "arch" or _NAMES_A_FILE.search(name):

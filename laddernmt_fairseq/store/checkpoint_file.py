@@ -1,4 +1,4 @@
-"""The one way to read a checkpoint's file: its checksums are checked, and nothing in it runs."""
+"""Reading a checkpoint file safely: its checksums are checked, and no code in it runs."""
 
 import os
 import pickle
@@ -21,7 +21,7 @@ _DOS_FOLDER = 0x10
 
 
 def read_state(checkpoint: Path) -> State:
-    """Return a checkpoint's contents, on the CPU. Pass them to `allowed.model_options` before building anything."""
+    """Return a checkpoint's contents, on the CPU. Pass them to `allow_list.model_options` before building a model."""
     compat.allow_checkpoints()
     with _open_unchanged(checkpoint) as file:
         try:
@@ -30,8 +30,8 @@ def read_state(checkpoint: Path) -> State:
             state = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
         except UserError:
             raise
-        except Exception as error:  # Whatever the damaged byte leads to.
-            raise UserError(f"{checkpoint} {_fault_of(checkpoint, error)}") from error
+        except Exception as error:  # A damaged byte can cause any kind of error.
+            raise UserError(f"{checkpoint} {_explain_failure(checkpoint, error)}") from error
     is_fairseqs = isinstance(state, dict) and isinstance(state.get("model"), dict)
     require(is_fairseqs, f"{checkpoint} is not a fairseq checkpoint")
     return state
@@ -39,7 +39,7 @@ def read_state(checkpoint: Path) -> State:
 
 @contextmanager
 def _open_unchanged(path: Path) -> Iterator[BinaryIO]:
-    """Open a file, and refuse what was read if it was overwritten meanwhile. Training may replace it by another."""
+    """Open a file, and raise `UserError` if it is overwritten while open. Renaming another over it is harmless."""
     with open(path, "rb") as file:
         before = os.fstat(file.fileno())
         try:
@@ -64,7 +64,7 @@ def _require_checksums(checkpoint: Path, file: BinaryIO) -> None:
         require(is_whole, f"{checkpoint} is damaged: it does not match its own checksums")
 
 
-def _fault_of(checkpoint: Path, error: Exception) -> str:
+def _explain_failure(checkpoint: Path, error: Exception) -> str:
     if checkpoint.suffix in (".gz", ".bz2", ".xz", ".zst") or _is_tar(checkpoint):
         return "is an archive: unpack it, and name the folder or checkpoint in it"
     if isinstance(error, pickle.UnpicklingError):

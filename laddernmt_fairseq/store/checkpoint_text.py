@@ -11,20 +11,20 @@ from . import folders
 from .allow_list import stored_settings
 from .checkpoint_file import State
 
-# An average may be stored anywhere. So it carries its run's manifest and text files, under this key.
+# An averaged checkpoint may be stored anywhere, so it carries its run's manifest and text files under this key.
 TEXT_FILES_KEY = "laddernmt_text_files"
 
 
 def pack_text_files(run: Path) -> dict[str, str]:
     """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
     names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
-    # A SentencePiece model is no text, and comes back whole with this error handler.
+    # A SentencePiece model is binary, and this error handler preserves its bytes.
     return {name: (run / name).read_bytes().decode(errors="surrogateescape") for name in names}
 
 
 @contextmanager
 def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
-    """Yield the folder of the checkpoint's text files: a temporary one if it carries them, or else its own."""
+    """Yield the folder with the checkpoint's text files. If the checkpoint carries them, the folder is temporary."""
     if TEXT_FILES_KEY not in state:
         yield folders.folder_of(checkpoint)
         return

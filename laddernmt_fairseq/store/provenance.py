@@ -1,4 +1,4 @@
-"""How a manifest records what made a model."""
+"""A manifest's record of how its model was made."""
 
 from typing import Any
 

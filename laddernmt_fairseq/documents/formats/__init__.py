@@ -1,4 +1,4 @@
-"""One module for each kind of file. Each gives up its texts and takes the translations back: see document.py."""
+"""One module for each kind of file. Each parses a file into a `Document`: see ../document.py."""
 
 import re
 from collections.abc import Sequence
