@@ -15,7 +15,7 @@ cd "$work"
 
 if [ "$1" = makers ]; then
   scripts/demo.sh
-  scripts/test.sh tests/{tasks/test_stock_tools,store/test_stored,checkpoints/test_strangers,models/test_transformer,training/test_resuming,tasks/test_entry_points}.py
+  scripts/test.sh tests/{tasks/test_stock_tools,store/test_stored,checkpoints/test_strangers,models/test_transformer,training/test_resuming,tasks/test_hydra_and_hub}.py
 else
   # Each "name>=version" becomes name==version.
   grep -oE '"[A-Za-z0-9_.-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | sort -u >floors.txt

@@ -1,5 +1,6 @@
 """A checkpoint from a stranger runs no code and opens no file."""
 
+import os
 import re
 import shutil
 from argparse import Namespace
@@ -22,6 +23,7 @@ from laddernmt_fairseq.inference.teacher import load_autoregressive
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.store.checkpoint_file import read_state
 from laddernmt_fairseq.training.flags import spell_flags
+from tests.support.commands import plugin
 from tests.support.paths import STORED
 
 WIDTHS = "--encoder-embed-dim=16 --decoder-embed-dim=16"
@@ -194,3 +196,25 @@ def test_a_teacher_loads_with_or_without_the_copies_that_fairseq_0_12_2_adds(for
     batch = torch.tensor([[5, 6, 2]]), torch.tensor([3]), torch.tensor([[2, 7]])
     for weights in plain, plain | {f"encoder.layers.0.{name}": torch.zeros(3) for name in FUSED_COPIES}:
         assert as_teacher(forged("cfg", "transformer", weights, **options))(*batch)[0].equal(model(*batch)[0])
+
+
+def test_a_checkpoint_cannot_run_code(data, tmp_path, refused):
+    class Hostile:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    for name in "checkpoint_best.pt", "checkpoint_last.pt":
+        torch.save({"model": Hostile()}, folder / name)
+    out = ["--out", tmp_path / "out"]
+    for command in ["translate", "-s=en"], ["export", *out], ["average"], ["heatmap", "-s=en", "--text=one"]:
+        assert "not safe to load" in refused(*command, folder)
+    assert "not safe to load" in refused("distill", data, *out, "--teacher", folder)
+    assert plugin("fairseq-generate", data, "--path", folder / "checkpoint_best.pt", check=False).returncode
+    assert not (tmp_path / "ran").exists()
+    torch.load(folder / "checkpoint_best.pt", weights_only=False)
+    assert (tmp_path / "ran").exists()
+
+
+def test_an_export_holds_no_pickle(exported):
+    assert {path.suffix for path in exported.iterdir()} == {".weights", ".ngrams", ".txt", ".codes", ".json"}

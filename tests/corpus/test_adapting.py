@@ -7,13 +7,16 @@ import pytest
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.base.direction import Direction
 from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.corpus.binary import read_lines_of
 from laddernmt_fairseq.export.shortlist import learn_from_corpora
+from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from laddernmt_fairseq.training.flags import choose_flags
 from tests.support.data import prepare, text_of
 from tests.support.files import contents, lines_of, write_lines
 from tests.support.paths import STORED
+from tests.support.stored import assert_exact_output
 from tests.support.toy import SMALL_FLAGS
 
 
@@ -86,3 +89,21 @@ def test_a_shortlist_covers_each_corpus(data, new_text, tmp_path, monkeypatch):
     nine, neun = Vocabulary.load(data, "en").to_ids(Codec.load(data, "en").subwords("nine neun"))[:2]
     assert neun not in learn_from_corpora({new: "train"}, Direction("en", "de")).words([nine])
     assert neun in learn_from_corpora({new: "train", data: "train"}, Direction("en", "de")).words([nine])
+
+
+LANGS = ["en", "de"]
+
+
+def test_an_export_learns_from_each_data_folder(tmp_path, refused):
+    more = shutil.copytree(STORED / "pieces_data", tmp_path / "more")
+    for path in more.glob("test.*"):
+        shutil.copyfile(path, more / path.name.replace("test", "train"))
+    command = ["export", str(STORED / "pieces_run"), f"--data={STORED}/pieces_data"]
+    main([*command, f"--out={tmp_path}/one"])
+    main([*command, f"--data={more}", f"--out={tmp_path}/both"])
+    assert_exact_output(tmp_path / "both")
+    for lang in LANGS:
+        one, both = (LanguageModel((tmp_path / name / f"{lang}.ngrams").read_bytes()) for name in ("one", "both"))
+        new_lines = read_lines_of(more, "train", LANGS, lang)
+        assert sum(sum(both.score(line)) - sum(one.score(line)) for line in new_lines) > 1
+    assert "other dictionaries" in refused(*command, f"--data={STORED}/data", f"--out={tmp_path}/bad")

@@ -1,4 +1,4 @@
-"""Whole files through the command and through `Translator`. Each format's own tests are in test_format_*.py."""
+"""Whole files through the command and through `Translator`. Each format's own tests are in formats/."""
 
 import gzip
 from xml.etree import ElementTree

@@ -1,21 +1,27 @@
 """Every file of a newly written folder is damaged in every way. Each case is refused by name, or changes nothing."""
 
+import json
 import random
 import shutil
 import tarfile
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import require_whole
+from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.store.checkpoint_file import read_state
 from laddernmt_fairseq.training import launch
 from tests.support.files import contents, lines_of
 from tests.support.paths import STORED
+from tests.support.strategies import SCRATCH, tried
 from tests.support.toy import TOY_TRAINING
 
 
@@ -124,3 +130,23 @@ def test_an_archive_is_called_one(tmp_path, refused, name):
         with tarfile.open(tmp_path / name, "w:gz" if name.endswith("gz") else "w") as archive:
             archive.add(STORED / "run", "run")
     assert f"{name} is an archive: unpack it" in refused("translate", tmp_path / name, "-s=en")
+
+
+MODEL = STORED / "model"
+values = st.recursive(
+    st.none()
+    | st.integers(-1, 2)
+    | st.floats()
+    | st.sampled_from(["en", "de", "run", "model", "../x", "\0", "\ud800"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["dict.en.txt", "graphs", "/"]), inner),
+)
+
+
+@tried
+@given(st.sampled_from(["kind", "version", "langs", "text_files", "details", "other"]), values)
+def test_a_model_with_any_manifest_translates_or_is_refused(key, value):
+    folder = shutil.copytree(MODEL, Path(SCRATCH.name, "model"), dirs_exist_ok=True)
+    manifest = folder / folders.MANIFEST_FILE
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {key: value}))
+    with suppress(UserError):
+        assert Translator.load(folder, threads=1).translate(["one two six"], "en") == ["zwei eins sechs ja"]

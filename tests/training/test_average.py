@@ -10,6 +10,8 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.training.average import mean_weights
 from tests.support.commands import best, plugin
 from tests.support.files import lines_of, share_equal
+from tests.support.paths import STORED
+from tests.support.stored import assert_exact_output
 from tests.support.toy import TOY_FLAGS
 
 
@@ -106,3 +108,8 @@ def test_mistakes_are_refused_and_harm_no_checkpoint(saved, tmp_path, refused):
     (run / "checkpoint_9_999.pt").write_bytes(last[:1000])
     assert "checkpoint_9_999.pt is damaged" in refused("average", run)
     assert (run / "checkpoint_last.pt").read_bytes() == last and not (run / "checkpoint_average.pt").exists()
+
+
+def test_an_average_carries_its_sentencepiece_model(tmp_path):
+    main(["average", str(STORED / "pieces_run"), "--out", str(tmp_path / "average.pt")])
+    assert_exact_output(tmp_path / "average.pt")

@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from contextlib import suppress
 
 import pytest
 import torch
@@ -9,11 +10,14 @@ from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.optim import FP16Optimizer, build_optimizer
 from fairseq.optim.lr_scheduler import build_lr_scheduler
+from hypothesis import given
+from hypothesis import strategies as st
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.optim import clock
 from laddernmt_fairseq.training.flags import choose_flags, experiment_flags, parse_flags, spell_flags
+from tests.support.strategies import lines, tried
 
 TINY, BASE = "ladder_lanmt_tiny", "ladder_fullynat"
 
@@ -155,3 +159,11 @@ def test_the_gpu_flags_build_fairseqs_fp16_optimizer(monkeypatch, arch):
 def test_only_the_experiment_must_match_on_resume():
     first = parse_flags(["--seed", "2", "--kl-weight=-1", "--max-update", "5", "--log-interval", "1"])
     assert experiment_flags(first) == parse_flags(["--kl-weight", "-1", "--seed=2"])
+
+
+@tried
+@given(st.lists(st.sampled_from(["--lr", "--lr=1", "--cpu", "-s", "-1", "a=b", "--x=y=z", "", "--x=--y"]) | lines))
+def test_flags_are_refused_or_mean_the_same_when_spelt_out(words):
+    with suppress(UserError):
+        flags = parse_flags(words)
+        assert parse_flags(spell_flags(flags)) == flags

@@ -2,19 +2,15 @@
 
 import csv
 import gzip
-import json
 import lzma
-import zipfile
 
 import pytest
 
-from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq import UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.files import lines as reader
-from laddernmt_fairseq.files.lines import read_lines, read_parallel
+from laddernmt_fairseq.files.lines import read_parallel
 from laddernmt_fairseq.files.table import read_pairs
 from laddernmt_fairseq.subwords.codec import Codec
-from laddernmt_fairseq.subwords.tokenizer import MAX_WORD_CHARACTERS, detokenize, tokenize
 from tests.support.commands import run
 from tests.support.files import contents, lines_of, write_lines
 
@@ -93,12 +89,6 @@ def test_a_title_may_stand_above_the_heading(tmp_path):
     assert list(read_pairs(path, ["en", "de"], "utf-8")) == [("b", "a"), ("en", "de")]
 
 
-def test_score_warns_of_decomposed_accents(tmp_path, caplog):
-    hyp, ref = write_lines(tmp_path / "hyp", ["fu\u0308nf"]), write_lines(tmp_path / "ref", ["fünf"])
-    main(["score", f"--hyp={hyp}", f"--ref={ref}"])
-    assert "hyp is not all in Unicode's NFC" in caplog.text
-
-
 def test_prepare_writes_what_fairseq_preprocess_does(corpus, data, tmp_path):
     for lang in "en", "de":
         for split in "train", "valid":
@@ -131,61 +121,7 @@ def test_a_wrong_file_is_named_with_its_cause(tmp_path, refused, name, content, 
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_workbook_is_not_taken_for_text(tmp_path):
-    with zipfile.ZipFile(tmp_path / "p.xlsx", "w") as workbook:
-        workbook.writestr("sheet.xml", "a")
-    with pytest.raises(UserError, match="Excel"):
-        list(read_lines(tmp_path / "p.xlsx"))
-
-
 @pytest.mark.parametrize("other", [["x", "y"], ["x", "y", "", ""]])
 def test_blank_lines_do_not_hide_a_shift(tmp_path, other):
     with pytest.raises(UserError, match=f"a has 3, .*b has {len(other)}"):
         list(read_parallel([write_lines(tmp_path / "a", ["x", "", "y"]), write_lines(tmp_path / "b", other)]))
-
-
-@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16-le"])
-def test_a_named_encoding_works_in_commands_and_spares_our_translations(exported, tmp_path, capfd, refused, encoding):
-    (tmp_path / "old").write_bytes("zwei fünf sechs ja\n".encode(encoding))
-    command = ["translate", str(exported), "-s=de", f"--input={tmp_path}/old"]
-    assert "old, line 1" in (message := refused(*command)) and "--encoding" in message
-    main([*command, f"--encoding={encoding}"])
-    assert capfd.readouterr().out == "five two six\n"
-    new = write_lines(tmp_path / "new", ["zwei fünf sechs ja"])
-    main(["score", f"--hyp={new}", f"--ref={tmp_path}/old", f"--encoding={encoding}"])
-    assert "BLEU 100.00" in capfd.readouterr().out
-
-
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_the_line_limit(tmp_path, monkeypatch, end):
-    monkeypatch.setattr(reader, "MAX_LINE_CHARACTERS", 20)
-    lines = ["a" * 7, "b" * 20, "", "c" * 20] * 3
-    (tmp_path / "p").write_text(end.join(lines), newline="")
-    assert list(read_lines(tmp_path / "p")) == lines
-    for length in 21, 500:
-        (tmp_path / "p").write_text(end.join([*lines, "d" * length, "e"]), newline="")
-        with pytest.raises(UserError, match="p, line 13: over 20 characters"):
-            list(read_lines(tmp_path / "p"))
-
-
-def test_an_endless_word_is_cut_and_joined_again():
-    tokens = tokenize("ab" * 1000)
-    assert max(map(len, tokens)) == MAX_WORD_CHARACTERS + 1 and detokenize(" ".join(tokens)) == "ab" * 1000
-
-
-def test_translate_and_score_read_sgml(exported, tmp_path, capsys):
-    (tmp_path / "in.sgm").write_bytes(sgml(["one two six", "", "four five six"]))
-    (tmp_path / "ref.sgm").write_bytes(sgml(["zwei eins sechs ja", "", "fünf vier sechs ja"]))
-    main(["translate", str(exported), "-s=en", f"--input={tmp_path}/in.sgm", f"--output={tmp_path}/out.sgm"])
-    assert lines_of(tmp_path / "out.sgm") == Translator.load(exported).translate(
-        ["one two six", "", "four five six"], "en"
-    )
-    main(["score", f"--hyp={tmp_path}/out.sgm", f"--ref={tmp_path}/ref.sgm", "--json"])
-    assert json.loads(capsys.readouterr().out)["bleu"] == pytest.approx(100)
-
-
-def test_documents_are_scored_without_ter(tmp_path, capsys, caplog):
-    path = str(write_lines(tmp_path / "doc", [" ".join(map(str, range(1001)))]))
-    main(["score", "--hyp", path, "--ref", path, "--baseline", path])
-    output = capsys.readouterr().out
-    assert "BLEU 100.00" in output and "TER" not in output and "TER is left out" in caplog.text
