@@ -1,4 +1,4 @@
-"""The sampled denominator of the softmax, against the whole one, and the gradients in fp16."""
+"""The denominator of the softmax, whole and sampled, and the gradients in fp16."""
 
 import math
 
@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from laddernmt_fairseq.nn.layers import embedding_table
-from laddernmt_fairseq.nn.output import OutputLayer, sample_words
+from laddernmt_fairseq.nn.output import CPU_BLOCK_ROWS, LogPartition, OutputLayer, sample_words
 from laddernmt_fairseq.subwords.symbols import BLANK
 
 MASK = torch.tensor([[True, True, False]])
@@ -104,3 +104,22 @@ def test_fp16_follows_the_weights_and_takes_a_batch_that_counts_for_nothing():
     assert loss_by_position(layer, states.half(), targets).item() == pytest.approx(1024 * math.log(200), rel=1e-3)
     (0 * before).backward()
     assert not layer.table.weight.grad.any()
+
+
+def test_log_partition_passes_gradcheck():
+    inputs = [torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in [(5, 3), (7, 3)]]
+    assert torch.autograd.gradcheck(lambda states, weight: LogPartition.apply(states, weight, False), inputs)
+
+
+def assert_same_function(ours, theirs, inputs, tolerance):
+    upstream = torch.randn_like(theirs)
+    results = [(out, *torch.autograd.grad(out, inputs, upstream)) for out in (ours, theirs)]
+    for a, b in zip(*results, strict=True):
+        assert (a - b).norm() <= tolerance * b.norm()
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 2e-2)])
+def test_log_partition_is_logsumexp_across_blocks(bf16, tolerance):
+    states, weight = torch.randn(2 * CPU_BLOCK_ROWS + 7, 8, requires_grad=True), torch.randn(50, 8, requires_grad=True)
+    ours = LogPartition.apply(states, weight, bf16)
+    assert_same_function(ours, (states @ weight.T).logsumexp(-1), [states, weight], tolerance)

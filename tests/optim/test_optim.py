@@ -13,6 +13,7 @@ from laddernmt_fairseq.base import machine
 from laddernmt_fairseq.optim import clock, muon, schedule
 from laddernmt_fairseq.optim.fused_adam import FusedAdam
 from laddernmt_fairseq.optim.muon import Muon, orthogonalize
+from laddernmt_fairseq.optim.schedule import hold_then_fall
 from tests.support.models import SYSTEMS, small_model
 
 ADAM = FairseqAdamConfig(adam_betas="(0.9, 0.98)", weight_decay=0.1, lr=[0.01])
@@ -130,3 +131,8 @@ def test_in_a_resumed_run_each_weight_stays_with_its_optimiser():
     by_shape.step()
     resumed, new = step_with_muon(model, stored=by_shape.state_dict()), step_with_muon(model)
     assert "encoders.from_en.prior.weight" in new - resumed and "encoders.from_en.table.weight" in resumed - new
+
+
+def test_hold_then_fall():
+    assert [hold_then_fall(done, 0.25, 0.75) for done in (0, 0.25, 0.5, 0.75, 1)] == [1, 1, 0.5, 0, 0]
+    assert [hold_then_fall(done, 0.5, 0.5) for done in (0.4, 0.5)] == [1, 0]
