@@ -44,13 +44,7 @@ def _build(folder: Path) -> None:
     logger.info("[1/3] Generating a synthetic English-German corpus from a small grammar.")
     prepare(["en", "de"], write_corpus(folder / "corpus", SIZES), folder / "data", merges=None)
     logger.info("[2/3] Training both directions.")
-    train(
-        folder / "data",
-        "ladder_fullynat_tiny",
-        folder / "run",
-        MINUTES,
-        ["--max-update", str(UPDATES)],
-    )
+    train(folder / "data", "ladder_fullynat_tiny", folder / "run", MINUTES, ["--max-update", str(UPDATES)])
     logger.info("[3/3] Exporting to int8.")
     export(folder / "run", folder / "model")
 

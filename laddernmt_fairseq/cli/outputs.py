@@ -10,11 +10,11 @@ from typing import Any
 
 from ..base.errors import UserError, require
 from ..files import atomic
+from ..files.encoding import STDIN
 from ..store import folders
 
 # The arguments that name an output. Every other path is an input.
 OUTPUT_ARGUMENTS = ("out", "output", "plot")
-_STANDARD_INPUT = 0
 # Matches the name of any file that a data folder, a run or an export holds, or may hold later.
 _PART = re.compile(
     r"laddernmt\.json|dict\..+\.txt|bpe\.codes|dropped\.txt|train\.log|.+\.(bin|idx|onnx|weights|ngrams)"
@@ -46,7 +46,7 @@ def _paths_in(value: Any) -> Iterator[Path]:
 
 def _is_an_input(out: Path, inputs: list[Path]) -> bool:
     """Return whether `out` is one of the `inputs` under any name, or the file that standard input comes from."""
-    sources: list[int | Path] = [_STANDARD_INPUT, *inputs]
+    sources: list[int | Path] = [STDIN, *inputs]
     for source in sources:
         with suppress(OSError):
             if os.path.samestat(out.stat(), os.stat(source)):

@@ -38,7 +38,7 @@ def read_pairs(
         for row in islice(rows, _SAMPLE_LINES)
         if row[0] > 1 or not _SEPARATOR_LINE.fullmatch(separator.join(row[1]))
     ]
-    heading = _find_heading(top, langs, wanted, path)
+    heading = _find_heading(top, langs, wanted)
     columns, names = _choose_columns(top, heading, langs, wanted, path)
     narrowest, fullest = (sys.maxsize, 0), (0, 0)  # Each is a number of cells, and its line.
     for number, cells in chain(top[heading or 0 :], rows):
@@ -70,7 +70,7 @@ def _filled(cells: list[str]) -> list[int]:
     return [column for column, cell in enumerate(cells) if cell.strip()]
 
 
-def _find_heading(top: list[Row], langs: list[str], wanted: Wanted, path: Path) -> int | None:
+def _find_heading(top: list[Row], langs: list[str], wanted: Wanted) -> int | None:
     """Return the index of the row that names the columns. Only a title or notes may stand above it."""
     by_number = wanted and all(map(str.isdecimal, wanted))
     for place, (_, cells) in enumerate(top[:_MAX_TITLE_ROWS]):
@@ -107,7 +107,7 @@ def _find_separator(path: Path, langs: list[str], encoding: str | None, wanted: 
         return stated[1]
     samples = {separator: list(enumerate(_parse_leniently(lines, separator))) for separator in _SEPARATORS}
     for separator, rows in samples.items():
-        if _find_heading([row for row in rows[:_MAX_TITLE_ROWS] if len(row[1]) > 1], langs, wanted, path) is not None:
+        if _find_heading([row for row in rows[:_MAX_TITLE_ROWS] if len(row[1]) > 1], langs, wanted) is not None:
             return separator
     even_rows = {
         separator: max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)

@@ -22,6 +22,7 @@ from .text_model import DEFAULT_BATCH_SIZE, Decoding
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}
 _KEYWORDS = ["format", "split", "protect", "glossary", "batch_size", *_OPTION_TYPES]
 _DEFAULT_REQUEST = Request(Decoding())
+_decoding_options = lru_cache(DecodingOptions)
 _KEPT_GLOSSARIES = 8
 _built_glossaries = deque[tuple[dict[str, str], Glossary]](maxlen=_KEPT_GLOSSARIES)
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
@@ -112,9 +113,6 @@ def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
     for name in keywords:
         if name not in known:
             raise UserError(f"there is no argument `{name}`; the options are {', '.join(known)}")
-
-
-_decoding_options = lru_cache(DecodingOptions)
 
 
 def _show(value: object) -> str:
