@@ -16,10 +16,11 @@ from ..checkpoints.runs import Run, open_run, task_for
 from ..models.nat import NatModel
 from ..nn.posteriors import LadderPosterior
 from ..store import folders
+from ..subwords.detokenizer import Detokenizer
 from .latents import inferred_dims, kl_and_active_dims, perturb, sensitivity, sentence_latents
 from .pairs import FITTING_SPLIT, Pairs, has_split, read_pairs, require_same_dictionaries
 from .sharing import PairedLatents, measure_sharing
-from .translations import Detokenizer, TranslatedSentence, bleu_scores, translate
+from .translations import TranslatedSentence, bleu_scores, translate
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def analyze(run: Run, data: Path, split: str | None, sentences: int, device: str
         machine.require_gpu()
     model, langs = run.model.to(device), run.manifest.langs
     scored, fit = (read_pairs(data, name, langs, sentences) for name in (split, FITTING_SPLIT[split]))
-    detokenizers = {lang: Detokenizer(run.text_folder, lang) for lang in langs}
+    detokenizers = {lang: Detokenizer.load(run.text_folder, lang) for lang in langs}
     changed = perturb(scored, seed)
 
     directions, translations = {}, {}

@@ -1,7 +1,5 @@
 """Translate from the prior, the posterior and a zeroed latent, to see how much the decoder uses the latent."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from sacrebleu.metrics import BLEU
@@ -11,37 +9,14 @@ from ..decoding.generator import RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..models.nat import NatModel
 from ..nn.posteriors import no_noise
-from ..subwords.bpe import CONTINUES
-from ..subwords.codec import Codec, stored_tokenizer
-from ..subwords.pieces import are_pieces, pieces_to_text
-from ..subwords.symbols import EOS, PAD, UNK
-from ..subwords.vocabulary import Vocabulary
+from ..subwords.detokenizer import Detokenizer
 from .pairs import Pairs
 
 DECODINGS = ("posterior", "prior", "zero", "refined")
 REFINEMENTS = 3
-# Stands for <unk>, which sacreBLEU would split into three tokens.
-UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
 # One sentence's "source" and "reference", its translation under each key of DECODINGS, and a list of "refinements".
 TranslatedSentence = dict[str, Any]
-
-
-class Detokenizer:
-    """Turns one language's token ids into text. Data straight from fairseq-preprocess stays tokenised."""
-
-    def __init__(self, folder: Path, lang: str) -> None:
-        self._symbols = Vocabulary.load(folder, lang).symbols
-        self._codec = Codec.load(folder, lang) if stored_tokenizer(folder) else None
-        self._pieces = are_pieces(self._symbols)
-
-    def __call__(self, tokens: Iterable[int]) -> str:
-        text = " ".join(
-            UNKNOWN if token == UNK else self._symbols[token] for token in tokens if token not in (PAD, EOS)
-        )
-        if self._codec:
-            return self._codec.decode(text)
-        return pieces_to_text(text) if self._pieces else f"{text} ".replace(f"{CONTINUES} ", "").rstrip()
 
 
 def translate(

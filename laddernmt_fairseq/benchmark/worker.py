@@ -5,41 +5,59 @@ process that holds more threads than there are cores.
 """
 
 import logging
+import multiprocessing
 import os
-import pickle
 import resource
 import signal
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from ..base.errors import UserError
+from ..base.children import exit_with_parent
+
+_function: Callable[..., Any]  # In a worker, what it has built.
 
 
 @contextmanager
 def in_worker(name: str, build: Callable[..., Callable[..., Any]], *args: Any) -> Iterator[Callable[..., Any]]:
     """Call `build(*args)` in a new process, and yield a function that calls its result there."""
-    worker: Any = subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(_set_up)
+        (worker,) = set(multiprocessing.active_children()) - others
 
-    def call(*message: Any) -> Any:
+        def run(function: Callable[..., Any], *args: Any) -> Any:
+            try:
+                return pool.submit(function, *args).result()
+            except BrokenProcessPool:
+                pool.shutdown()
+                raise ChildProcessError(f"the process of {name} ended with code {worker.exitcode}") from None
+
         try:
-            _send(message, worker.stdin)
-            reply = pickle.load(worker.stdout)
-        except (EOFError, BrokenPipeError):
-            raise ChildProcessError(f"the process of {name} ended with code {worker.wait()}") from None
-        if isinstance(reply, UserError):
-            raise reply
-        return reply
+            run(_build, build, *args)
+            yield partial(run, _call)
+        finally:
+            worker.kill()  # The pool would wait for a call that was interrupted.
 
-    try:
-        call(build, *args)
-        yield call
-    finally:
-        worker.kill()
-        worker.communicate()
+
+def _set_up() -> None:
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
+    logging.basicConfig(level=logging.ERROR)  # Or else fairseq logs every step of loading.
+    os.dup2(2, 1)  # What a library prints must not end up among the results.
+
+
+def _build(build: Callable[..., Callable[..., Any]], *args: Any) -> None:
+    global _function
+    _function = build(*args)
+
+
+def _call(*args: Any) -> Any:
+    return _function(*args)
 
 
 def peak_bytes() -> int:
@@ -47,28 +65,3 @@ def peak_bytes() -> int:
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def _send(message: Any, pipe: BinaryIO) -> None:
-    pickle.dump(message, pipe)
-    pipe.flush()
-
-
-def _serve() -> None:
-    """Answer the parent's calls until it closes the pipe."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
-    logging.basicConfig(level=logging.ERROR)  # Or else fairseq logs every step of loading.
-    with open(os.dup(1), "wb") as replies, suppress(EOFError):
-        os.dup2(2, 1)  # What a library prints must not end up among the replies.
-        try:
-            build, *args = pickle.load(sys.stdin.buffer)
-            function = build(*args)
-            _send(None, replies)
-            while True:
-                _send(function(*pickle.load(sys.stdin.buffer)), replies)
-        except UserError as error:
-            _send(error, replies)
-
-
-if __name__ == "__main__":
-    _serve()

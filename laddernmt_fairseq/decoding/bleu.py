@@ -7,14 +7,15 @@ from functools import cache
 
 import torch
 from fairseq.data import Dictionary, encoders
+from fairseq.data.data_utils import post_process
 from fairseq.tasks.translation import TranslationConfig
 from sacrebleu.metrics import BLEU
 from torch import Tensor
 
 from ..base.languages import default_tokenizer
 from ..subwords.codec import Codec
+from ..subwords.detokenizer import Detokenizer
 from ..subwords.pieces import are_pieces, pieces_to_text
-from ..subwords.symbols import PAD
 
 Sentences = Sequence[Sequence[int]]
 
@@ -23,20 +24,19 @@ def bleu_from_counts(counts: list[int]) -> float:
     return BLEU.compute_bleu(counts[2:6], counts[6:], counts[0], counts[1], smooth_method="exp").score
 
 
+def _stock_join(cfg: TranslationConfig, dictionary: Dictionary) -> Callable[[str], str]:
+    """Return the function that joins the subwords of stock data, as fairseq's --eval-bleu flags ask."""
+    marker, settings = cfg.eval_bleu_remove_bpe or "@@ ", json.loads(cfg.eval_bleu_detok_args or "{}")
+    tokenizer = encoders.build_tokenizer(Namespace(tokenizer=cfg.eval_bleu_detok, **settings))
+    # Stock data does not say how it was cut. The flag's bare form means "@@ ", which pieces never hold.
+    pieces = marker in ("@@ ", "sentencepiece") and are_pieces(dictionary.symbols)
+    return lambda text: tokenizer.decode(pieces_to_text(text) if pieces else post_process(text, marker))
+
+
 class BleuCounter:
     def __init__(self, cfg: TranslationConfig, lang: str, dictionary: Dictionary, codec: Codec | None) -> None:
-        self._dictionary, self._bpe = dictionary, None if codec else cfg.eval_bleu_remove_bpe or "@@ "
-        # Stock data does not say how it was cut. The flag's bare form means "@@ ", which pieces never hold.
-        self._pieces = self._bpe in ("@@ ", "sentencepiece") and are_pieces(dictionary.symbols)
         self._bleu = BLEU(tokenize="none" if cfg.eval_tokenized_bleu else default_tokenizer(lang), force=True)
-        settings = json.loads(cfg.eval_bleu_detok_args or "{}")
-        self._detokenizer = codec or encoders.build_tokenizer(Namespace(tokenizer=cfg.eval_bleu_detok, **settings))
-
-    def to_text(self, tokens: Sequence[int]) -> str:
-        # A plain word for <unk>, which sacreBLEU would cut into three tokens.
-        options = dict(unk_string="UNKNOWNTOKEN", extra_symbols_to_ignore=[PAD])
-        text = self._dictionary.string(tokens, None if self._pieces else self._bpe, **options)
-        return self._detokenizer.decode(pieces_to_text(text) if self._pieces else text)
+        self.to_text = Detokenizer(dictionary.symbols, codec.decode if codec else _stock_join(cfg, dictionary))
 
     def statistics(self, candidates: list[list[Tensor]], targets: Tensor) -> Tensor:
         """Return a row of summable counts for each candidate: the two lengths, the matches and the totals."""

@@ -2,17 +2,16 @@
 
 import logging
 import multiprocessing
-import os
 import pickle
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
+from ..base.children import exit_with_parent
 from ..base.errors import UserError
 from .usable import Output
 
@@ -130,7 +129,7 @@ def _holding_back_ctrl_c(forked: bool) -> Iterator[None]:
 
 def _serve(connection: Connection, start: Start | None, device: str) -> None:
     """Answer each chunk with its batches' sizes and then its translations, or with a `UserError`."""
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     logging.disable()
     with suppress(EOFError, OSError):  # The parent has gone.
         # Both are read first, since the parent hears of no failure while it is writing.
@@ -143,9 +142,3 @@ def _serve(connection: Connection, start: Start | None, device: str) -> None:
                 sources = connection.recv()
         except UserError as error:
             connection.send(error)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

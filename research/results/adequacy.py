@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from laddernmt_fairseq.analysis.pairs import has_split, read_pairs
-from laddernmt_fairseq.analysis.translations import Detokenizer
 from laddernmt_fairseq.base.languages import default_tokenizer
 from laddernmt_fairseq.checkpoints.runs import open_run
 from laddernmt_fairseq.evaluation.adequacy import proxies
 from laddernmt_fairseq.evaluation.scores import Settings
 from laddernmt_fairseq.inference.translator import Translator
+from laddernmt_fairseq.subwords.detokenizer import Detokenizer
 
 from .comparisons import THIRDS, Measures
 
@@ -37,7 +37,7 @@ def measure(run: Path, data: Path, split: str | None) -> Measures:
     with open_run(run) as opened:
         langs, parameters = opened.manifest.langs, sum(weights.numel() for weights in opened.model.parameters())
     pairs, translator = read_pairs(data, split, langs, SENTENCES), Translator.load(run)
-    texts = {lang: list(map(Detokenizer(data, lang), pairs.lines[lang])) for lang in langs}
+    texts = {lang: list(map(Detokenizer.load(data, lang), pairs.lines[lang])) for lang in langs}
     directions: dict[str, Any] = {}
     for source, target in langs, langs[::-1]:
         outputs = translator.translate(texts[source], source, split=False, protect=False)

@@ -36,6 +36,7 @@ from laddernmt_fairseq.corpus import binary
 from laddernmt_fairseq.nn.gaussian import KL_FLOORS, MIN_STD
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.store import folders
+from laddernmt_fairseq.subwords.detokenizer import UNKNOWN, Detokenizer
 from laddernmt_fairseq.subwords.symbols import EOS, PAD, UNK
 from tests.support.browser import LAPTOP, PHONE, needs_browser, open_browser, set_width
 from tests.support.commands import run as run_command
@@ -253,7 +254,7 @@ def test_bleu_is_that_of_translate_and_sacrebleu(tmp_path):
         binary.write_split(binary.split_prefix(data, split, LANGS, lang), lines[lang], words)
     found = measure(STORED / "run", data, sentences=30)
     translator = Translator.load(STORED / "run")
-    text = {lang: list(map(translations.Detokenizer(STORED / "run", lang), lines[lang])) for lang in LANGS}
+    text = {lang: list(map(Detokenizer.load(STORED / "run", lang), lines[lang])) for lang in LANGS}
     for lang, target in LANGS, LANGS[::-1]:
         for name, refinements in ("prior", 0), ("refined", 3):
             score = sacrebleu.corpus_bleu(
@@ -283,7 +284,7 @@ def test_the_untrained_control_keeps_the_shape_and_none_of_the_weights():
 
 def test_text_without_codes_stays_tokenised(tmp_path):
     write_lines(tmp_path / "dict.en.txt", ["do@@ 1", "g 1", ". 1"])
-    assert translations.Detokenizer(tmp_path, "en")([4, 5, UNK, 6, 4, EOS, PAD]) == f"dog {translations.UNKNOWN} . do"
+    assert Detokenizer.load(tmp_path, "en")([4, 5, UNK, 6, 4, EOS, PAD]) == f"dog {UNKNOWN} . do"
 
 
 def test_words_are_kept_new_or_dropped():

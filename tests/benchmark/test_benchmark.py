@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -209,6 +210,14 @@ def test_a_workers_refusal_and_its_death_reach_the_user():
         pass
     with pytest.raises(OSError, match="it ended with code 3"), in_worker("it", os._exit, 3):
         pass
+
+
+def test_a_worker_is_fresh_keeps_what_it_built_and_ends_with_its_context():
+    with in_worker("it", partial, eval) as evaluate:
+        assert evaluate("'torch' in __import__('sys').modules") is False
+        pid = evaluate("__import__('os').getpid()")
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
 
 
 def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
