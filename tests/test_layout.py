@@ -98,4 +98,6 @@ def test_the_tests_mirror_the_package():
 
 
 def test_no_test_imports_another():
-    assert [(module, other) for module in TESTS for other in imports(module) if re.search(r"\btest_", other)] == []
+    assert [
+        (module, other) for module in TESTS for other in imports(module) if re.match(r"tests\..*\btest_", other)
+    ] == []
