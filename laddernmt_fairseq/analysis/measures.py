@@ -59,6 +59,7 @@ def open_for_analysis(path: Path, data: Path) -> Iterator[Run]:
     with open_run(path) as run:
         arch = run.manifest.details["arch"]
         require(isinstance(run.model, NatModel), f"{path} holds a {arch}, which is autoregressive and has no latent")
+        require(not run.model.cfg.one_way, f"{path} is one-way, and the analysis compares a model's two directions")
         require(all(p.isfinite().all() for p in run.model.parameters()), f"{path} has NaN or infinite weights")
         require_same_dictionaries(data, run.manifest, path)
         yield run

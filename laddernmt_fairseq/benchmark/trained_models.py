@@ -80,8 +80,7 @@ class TrainedModels:
         ]
 
     def _direction(self, path: Path, manifest: folders.Manifest) -> Direction:
-        first, second = manifest.langs
-        require(
-            self.source_lang in manifest.langs, f"{path} translates from {first} or {second}, not '{self.source_lang}'"
-        )
-        return Direction(first, second) if self.source_lang == first else Direction(second, first)
+        by_source = {direction.source: direction for direction in manifest.directions}
+        sources = " or ".join(by_source)
+        require(self.source_lang in by_source, f"{path} translates from {sources}, not '{self.source_lang}'")
+        return by_source[self.source_lang]

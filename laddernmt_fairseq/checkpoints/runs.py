@@ -34,7 +34,7 @@ def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslatio
 
 @dataclass(frozen=True)
 class Run:
-    model: Any  # A `DualModel`, or the `OneWayModel` around a stock one.
+    model: Any  # A `DualModel`, or the `StockModel` around one of fairseq's.
     manifest: folders.Manifest
     text_folder: Path  # May vanish when the run is closed.
     stored_data: Path | None  # Where it was trained. Use `training_data`, which checks it.
@@ -62,7 +62,10 @@ def open_run(path: Path) -> Iterator[Run]:
     with text_folder(checkpoint, state) as folder:
         manifest = folders.read_manifest(folder, "run")
         origin.require_same_run(state, checkpoint, manifest)
-        yield Run(own_model(checkpoint, state, folder, manifest.langs), manifest, folder, stored_data(state))
+        model = own_model(checkpoint, state, folder, manifest.langs)
+        has_its_directions = set(map(model.direction_from, model.source_langs)) == set(manifest.directions)
+        require(has_its_directions, f"{checkpoint} is from another run than its folder")
+        yield Run(model, manifest, folder, stored_data(state))
 
 
 def own_model(checkpoint: Path, state: State, folder: Path, langs: list[str]) -> DualModel:

@@ -22,15 +22,15 @@ from .runs import Run, open_run, own_model
 logger = logging.getLogger(__name__)
 
 
-class OneWayModel(nn.Module):
-    """A stock model, with as much of a two-way Transformer's interface as translating and exporting need."""
+class StockModel(nn.Module):
+    """A stock model, with as much of a one-way `DualTransformer`'s interface as translating and exporting need."""
 
     def __init__(self, model: FairseqEncoderDecoderModel, langs: list[str], cfg: Any) -> None:
         super().__init__()
-        self.model, self.langs, self.cfg = model, langs, cfg
+        self.model, self.langs, self.source_langs, self.cfg = model, langs, langs[:1], cfg
 
     def direction(self, source_lang: str) -> FairseqEncoderDecoderModel:
-        assert source_lang == self.langs[0]
+        assert source_lang in self.source_langs
         return self.model
 
     def other(self, lang: str) -> str:
@@ -75,12 +75,14 @@ def _open_stock(path: Path, data: Path | None) -> Run | None:
     details: dict[str, Any] = dict(
         tokenizer=prepared.details["tokenizer"], arch=options.arch, flags={}, lr_scheduler=[]
     )
-    model: nn.Module
+    model: Any
     if is_ours:
         model = own_model(checkpoint, state, folder, langs)
     else:
-        model = OneWayModel(load_autoregressive(checkpoint, folder, langs[0], langs[1], alone=False), langs, options)
+        model = StockModel(load_autoregressive(checkpoint, folder, langs[0], langs[1], alone=False), langs, options)
         if not data:
             logger.warning("Taking the dictionaries of %s from %s. Only their size can be checked.", checkpoint, folder)
-        details[folders.SOURCE_LANGS] = langs[:1]
+    if len(model.source_langs) == 1:
+        langs = [*model.source_langs, model.other(*model.source_langs)]
+        details[folders.SOURCE_LANGS] = model.source_langs
     return Run(model, folders.describe(folder, "run", langs, **details), folder, folder)

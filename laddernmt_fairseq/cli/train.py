@@ -1,4 +1,4 @@
-"""Train both directions with tuned settings. Any other flag goes on to fairseq-train."""
+"""Train both directions, or one, with tuned settings. Any other flag goes on to fairseq-train."""
 
 import argparse
 from pathlib import Path
@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--minutes", type=float, metavar="N", help="the run's whole training time (default for a _tiny model: 10)"
     )
     parser.add_argument(
+        "--one-way", action="store_true", help="train only from -s to -t (default: the data's order), twice as fast"
+    )
+    parser.add_argument(
         "--precision",
         choices=["fp32", "fp16", "bf16"],
         help="default: fp16 on a GPU; on a CPU, bf16 if it has that, or else fp32",
@@ -28,4 +31,4 @@ def run(args: argparse.Namespace) -> None:
 
     ours = {"--precision": args.precision, "--user-dir": args.user_dir}
     flags = [*args.fairseq_flags, *(f"{name}={value}" for name, value in ours.items() if value)]
-    train(args.data, args.arch, args.out, args.minutes, flags)
+    train(args.data, args.arch, args.out, args.minutes, flags + ["--one-way"] * args.one_way)

@@ -29,6 +29,8 @@ class Architecture:
         "none: an input and an output matrix for each direction; direction: one for each direction; "
         "all: one for the model. With separate dictionaries, the last two give one for each language",
     )
+    one_way: bool = option(False, "build and train only the direction from -s to -t; a ladder then has no latent")
+    one_way_source: str = option("", "where a checkpoint stores the -s of --one-way; there is no need to give it")
 
 
 @dataclass

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import torch
 
+from ..base.direction import Direction
 from ..base.errors import require
 from ..corpus.binary import read_split
 from ..decoding.options import DEFAULT_LENPEN
 from ..decoding.teacher import FairseqTeacher, Teacher
-from ..inference.teacher import defining_file, load_autoregressive, load_teachers
+from ..inference.teacher import defining_file, load_teachers, one_way_source
 from ..store import folders
 from ..subwords.batching import batch_by_length
 from ..subwords.codec import Codec
@@ -42,36 +43,26 @@ class OpenTeacher:
 def open_teachers(
     teacher: str, reverse_teacher: str | None, data: Path, devices: list[str], beam: int, lenpen: float
 ) -> dict[Langs, OpenTeacher]:
-    """Return a teacher for each direction. A public `teacher` that stands alone may leave one out."""
+    """Return a teacher for each direction. A one-way `teacher` that stands alone leaves one out."""
     first, second = folders.describe_data(data)[0]
     names = {(first, second): teacher, (second, first): reverse_teacher or teacher}
     hub_names = {langs: name.removeprefix(HUB_PREFIX) for langs, name in names.items() if name.startswith(HUB_PREFIX)}
     require(not hub_names or lenpen == DEFAULT_LENPEN, "--lenpen does not apply to a public teacher")
-    paths = {langs: Path(name) for langs, name in names.items() if langs not in hub_names}
-    teachers = {
+    paths = {Direction(*langs): Path(name) for langs, name in names.items() if langs not in hub_names}
+    if paths and not reverse_teacher and (source := one_way_source(Path(teacher))) in (first, second):
+        paths = {langs: path for langs, path in paths.items() if langs.source == source}
+    teachers: dict[Langs, OpenTeacher] = {
         langs: OpenTeacher(
             names[langs],
             folders.digest(defining_file(paths[langs])),
             partial(_start_own, model, beam, lenpen),
             threaded=not isinstance(model, FairseqTeacher),
         )
-        for langs, model in _load_own(paths, data, len(devices)).items()
+        for langs, model in load_teachers(paths, data, len(devices)).items()
     }
     if hub_names:
         teachers |= _open_public(hub_names, not reverse_teacher, data, devices, beam)
     return {langs: teachers[langs] for langs in names if langs in teachers}
-
-
-def _load_own(paths: dict[Langs, Path], data: Path, threads: int) -> dict[Langs, Teacher]:
-    if len(paths) == 2:
-        models = load_teachers({source: path for (source, _), path in paths.items()}, data, threads)
-        return {langs: models[langs[0]] for langs in paths}
-    return {
-        langs: load_teachers(dict.fromkeys(langs, path), data, threads)[langs[0]]
-        if folders.find_any_export(path)
-        else FairseqTeacher(load_autoregressive(path, data, *langs, alone=False))
-        for langs, path in paths.items()
-    }
 
 
 def _start_own(teacher: Teacher, beam: int, lenpen: float, device: str) -> Worker:

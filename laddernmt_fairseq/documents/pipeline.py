@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import regex
 
 from ..base.direction import Direction
-from ..base.errors import UserError
 from ..files.windows import WINDOW_LINES
 from ..subwords.symbols import UNK
 from . import formats
@@ -41,8 +40,8 @@ class Translation:
     """The result for one line, or for one document."""
 
     text: str
-    # From 0 to 1: how much of it comes back when the model translates its own output back.
-    score: float
+    # From 0 to 1: how much of it comes back when the model translates its own output back. A one-way model has None.
+    score: float | None
     # The text of the first pass, and then that of each refinement. The last is `text`.
     drafts: list[str]
     # Each is a reason not to trust it.
@@ -85,9 +84,8 @@ class Pipeline:
 
     def results(self, outcomes: Sequence[Outcome]) -> list[Translation]:
         """Add the scores and the warnings."""
-        if self._reverse is None:
-            raise UserError("a score translates the output back, but this model goes only one way")
-        scores = round_trip_scores([outcome.evidence for outcome in outcomes], self._reverse)
+        groups = [outcome.evidence for outcome in outcomes]
+        scores = round_trip_scores(groups, self._reverse) if self._reverse else [None] * len(groups)
         return [
             Translation(drafts[-1], score, drafts, list(self._warnings(evidence)))
             for (drafts, evidence), score in zip(outcomes, scores, strict=True)

@@ -45,7 +45,7 @@ def measure_ranges(model: NatModel, text_folder: Path) -> Ranges:
         for module in model.modules():
             if isinstance(module, Linear | Stack):
                 hooks.enter_context(module.register_forward_hook(note))
-        for lang in model.langs:
+        for lang in model.source_langs:
             generator = RefinementGenerator(lang, DecodingOptions(refinements=1))
             for tokens in calibration_batches(text_folder, lang, RANGE_SHAPES, seed=1):
                 generator.search(model, model.read(lang, tokens))

@@ -18,10 +18,13 @@ def engines_for(path: Path, run: Run) -> list[str]:
     """Return the engines that can run the model, the best first."""
     model, advice = run.model, "which does not export: translate with the run itself"
     if isinstance(model, NatModel):
-        head = type(model.head_from(model.langs[0]))
+        head = type(model.head_from(model.source_langs[0]))
         require(head in ENGINES_OF_HEAD, f"{path} has the head {model.cfg.head}, {advice}")
         require(type(model.posterior) in _POSTERIORS, f"{path} has the posterior {model.cfg.posterior}, {advice}")
         require(not model.cfg.layer_prediction, f"{path} has --layer-prediction, {advice}")
         return ENGINES_OF_HEAD[head]
-    require(is_convertible(model.direction(model.langs[0])), f"{path} holds a {run.manifest.details['arch']}, {advice}")
+    require(
+        is_convertible(model.direction(model.source_langs[0])),
+        f"{path} holds a {run.manifest.details['arch']}, {advice}",
+    )
     return ["ctranslate2"]

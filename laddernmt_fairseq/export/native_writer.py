@@ -45,20 +45,20 @@ def write_native(
 ) -> None:
     with folders.new_folder(out) as folder:
         ranges, shortlists, stored = measure_ranges(model.eval(), text_folder), shortlists or {}, {}
-        for lang in model.langs:
+        for lang in model.source_langs:
             tensors = direction_tensors(model, lang, ranges, shortlists.get(lang))
             (folder / weights_file(model.direction_from(lang))).write_bytes(file := serialise(tensors))
             stored[lang] = _load(file)
         searches = {}
-        for lang in model.langs:
+        for lang in model.source_langs:
             other = model.other(lang)
-            engine = _engine.Engine(stored[lang], stored[other], machine.core_count(), native.chosen_kernels())
+            engine = _engine.Engine(stored[lang], stored.get(other), machine.core_count(), native.chosen_kernels())
             require_close(lang, relative_errors(model, lang, engine, text_folder, shortlists.get(lang)), tolerance)
             if learn_search:
                 search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
                 searches[lang] = _describe_search(search, other)
-        penalties = {lang: float(model.head_from(lang).setting) for lang in model.langs}
+        penalties = {lang: float(model.head_from(lang).setting) for lang in model.source_langs}
         details = {"shortlist": bool(shortlists), BLANK_PENALTIES: penalties, LM_SEARCHES: searches}
         described = folders.describe_export(folder, text_folder, manifest, "native", details)
         folders.write_manifest(described, folder, text_folder)

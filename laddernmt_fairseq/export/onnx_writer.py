@@ -27,18 +27,18 @@ def write_onnx(
 ) -> None:
     with folders.new_folder(out) as folder:
         ranges = measure_ranges(model.eval(), text_folder)
-        for lang in model.langs:
+        for lang in model.source_langs:
             for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
                 onnx.save(graph, folder / graph_file(model.direction_from(lang), part))
-        head = model.head_from(model.langs[0])
+        head = model.head_from(model.source_langs[0])
         details = {
             REFINEMENTS: head.default_refinements,
             "shortlist": bool(shortlists),
-            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.langs},
+            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.source_langs},
         }
         described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
-        for lang in model.langs:
+        for lang in model.source_langs:
             graphs = OnnxDirection(sessions, model.direction_from(lang), threads=1)
             errors = relative_errors(model, lang, graphs, text_folder, (shortlists or {}).get(lang))
             require_close(lang, errors, tolerance)

@@ -71,7 +71,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         corpora = {folder: target_split(folder) for folder in [data, *_more_data(run, data, options)]} if data else {}
         texts = [(lang, _read_lm_text(run, lang, file, options.encoding)) for lang, file in options.lm_texts]
         for folder, split in list(corpora.items())[1:]:
-            texts += [(lang, read_tokens(folder, split, run.manifest.langs, lang)) for lang in run.manifest.langs]
+            texts += [(lang, read_tokens(folder, split, run.manifest.langs, lang)) for lang in _target_langs(run)]
 
         directions = {each.source: each for each in run.manifest.directions}
         shortlists = None
@@ -132,9 +132,15 @@ def _more_data(run: Run, data: Path, options: ExportOptions) -> list[Path]:
     return found
 
 
+def _target_langs(run: Run) -> list[str]:
+    return [direction.target for direction in run.manifest.directions]
+
+
 def _read_lm_text(run: Run, lang: str, path: Path, encoding: str | None) -> np.ndarray:
     """Return the tokens of a raw text, which stay in a temporary file."""
-    require(lang in run.manifest.langs, f"--lm-text {lang}={path}: the model has {' and '.join(run.manifest.langs)}")
+    targets = _target_langs(run)
+    has = f"has {' and '.join(run.manifest.langs)}" if targets[1:] else f"translates only into {targets[0]}"
+    require(lang in targets, f"--lm-text {lang}={path}: the model {has}")
     codec, vocabulary = Codec.load(run.text_folder, lang), Vocabulary.load(run.text_folder, lang)
     with atomic.naming_a_full_disk(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         for subwords in filter(None, map(codec.subwords, read_lines(path, encoding))):

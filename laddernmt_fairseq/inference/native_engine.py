@@ -42,9 +42,9 @@ class NativeEngine:
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
         self._folder, self._details, self._threads = folder, manifest.details, min(threads, _MAX_THREADS)
         self._kernels = native.chosen_kernels()
-        both = Direction.both(manifest.langs)
-        self._models = {each: load_file(folder, manifest, weights_file(each), _engine.Model) for each in both}
-        lm_langs = manifest.langs if manifest.details.get(LM_SEARCHES) else []
+        directions = manifest.directions
+        self._models = {each: load_file(folder, manifest, weights_file(each), _engine.Model) for each in directions}
+        lm_langs = [each.target for each in directions] if manifest.details.get(LM_SEARCHES) else []
         self._lms = {lang: load_file(folder, manifest, lm_file(lang), _engine.LanguageModel) for lang in lm_langs}
 
     def check(self, options: DecodingOptions) -> None:
@@ -86,7 +86,8 @@ class NativeEngine:
 
     def direction(self, direction: Direction) -> _engine.Engine:
         """Return the engine from one language to the other. To refine, a ladder needs the reverse encoder too."""
-        return _engine.Engine(self._models[direction], self._models[direction.reverse], self._threads, self._kernels)
+        reverse = self._models.get(direction.reverse)
+        return _engine.Engine(self._models[direction], reverse, self._threads, self._kernels)
 
     def _search(self, direction: Direction, options: DecodingOptions) -> _engine.Search:
         penalty, beam = options.blank_penalty, options.ctc_beam

@@ -12,7 +12,7 @@ from ..checkpoints.runs import task_for
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..models.transformer import DualTransformer
 from ..store import folders
-from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
+from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_one_way_source, stored_settings
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import stored_data, text_folder
 from ..subwords.symbols import count_words
@@ -24,18 +24,23 @@ logger = logging.getLogger(__name__)
 _NOT_AUTOREGRESSIVE = "is not autoregressive: train the teacher with --arch dual_transformer"
 
 
-def load_teachers(paths: dict[str, Path], data: Path, threads: int) -> dict[str, Teacher]:
-    """Load a run, checkpoint or export for each source language. They must have the dictionaries that `data` has."""
-    alone = len({defining_file(path).resolve() for path in paths.values()}) == 1
-    teachers: dict[str, Teacher] = {}
-    for direction in Direction.both(list(paths)):
-        if export := folders.find_any_export(paths[direction.source]):
-            teachers[direction.source] = _load_export(export, data, direction, threads)
-        else:
-            teachers[direction.source] = FairseqTeacher(
-                load_autoregressive(paths[direction.source], data, *direction, alone)
-            )
-    return teachers
+def load_teachers(paths: dict[Direction, Path], data: Path, threads: int) -> dict[Direction, Teacher]:
+    """Load a run, checkpoint or export for each direction. They must have the dictionaries that `data` has."""
+    alone = len({defining_file(path).resolve() for path in paths.values()}) < len(paths)
+    return {
+        direction: _load_export(export, data, direction, threads)
+        if (export := folders.find_any_export(path))
+        else FairseqTeacher(load_autoregressive(path, data, *direction, alone))
+        for direction, path in paths.items()
+    }
+
+
+def one_way_source(path: Path) -> str | None:
+    """Return the source language of a one-way export, or of a run or checkpoint from --one-way."""
+    if export := folders.find_any_export(path):
+        first, *reverse = folders.read_manifest(export, "model").directions
+        return None if reverse else first.source
+    return stored_one_way_source(read_state(folders.find_any_checkpoint(path)))
 
 
 def defining_file(path: Path) -> Path:
@@ -48,9 +53,14 @@ def _load_export(export: Path, data: Path, direction: Direction, threads: int) -
     manifest = folders.read_manifest(export, "model")
     require(manifest.engine == "ctranslate2", f"{export} {_NOT_AUTOREGRESSIVE}")
     _require_languages(export, manifest.langs, *direction)
+    require(direction in manifest.directions, _wrong_way(export, *direction))
     for lang in direction:
         _require_same_dictionary(export, [export], data, lang)
     return CTranslateModel(export, manifest, direction, threads)
+
+
+def _wrong_way(teacher: Path, source: str, target: str) -> str:
+    return f"{teacher} translates only from {target} to {source}, but is given for {source} to {target}"
 
 
 def _require_languages(teacher: Path, langs: list[str], source_lang: str, target_lang: str) -> None:
@@ -83,12 +93,10 @@ def load_autoregressive(
     except Exception as error:  # Whatever a wrong option leads to.
         raise UserError(f"{checkpoint} is damaged: its options describe no model") from error
     if isinstance(model, DualTransformer):
+        require(source_lang in model.source_langs, _wrong_way(path, source_lang, target_lang))
         return model.direction(source_lang).eval()
     require(isinstance(model, FairseqEncoderDecoderModel), f"{path} {_NOT_AUTOREGRESSIVE}")
-    require(
-        langs in ([], [source_lang, target_lang]),
-        f"{path} translates only from {target_lang} to {source_lang}, but is given for {source_lang} to {target_lang}",
-    )
+    require(langs in ([], [source_lang, target_lang]), _wrong_way(path, source_lang, target_lang))
     if not langs:
         require(not alone, f"{path} is a stock model, so it translates only one way")
         logger.warning("%s does not say which way it translates; taking %s to %s.", path, source_lang, target_lang)

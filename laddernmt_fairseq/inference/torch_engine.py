@@ -52,8 +52,9 @@ def torch_engine(
 ) -> "RefinementEngine | BeamEngine":
     set_threads(threads)
     require_option(reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model")
-    paths = dict.fromkeys(run.model.langs, reranker) if reranker else {}
-    teachers = load_teachers(paths, run.text_folder, threads or machine.core_count()) if paths else {}
+    paths = dict.fromkeys(run.manifest.directions, reranker) if reranker else {}
+    rerankers = load_teachers(paths, run.text_folder, threads or machine.core_count())
+    teachers = {direction.source: teacher for direction, teacher in rerankers.items()}
     data = run.stored_data and run.stored_data.absolute()
     lm_searches = cache(partial(_learn_lm_search, run, data, _data_state(data)))
     return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=lm_searches)
@@ -157,7 +158,7 @@ class RefinementEngine:
         options.require_parallel()
         require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
         require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
-        options.setting(self._model.head_from(self._model.langs[0]).setting_name, stored=0.0)
+        options.setting(self._model.head_from(self._model.source_langs[0]).setting_name, stored=0.0)
 
     def translate(
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int

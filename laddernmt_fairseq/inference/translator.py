@@ -43,7 +43,7 @@ def _root_logger_kept() -> Iterator[None]:
 
 
 class Translator:
-    """Translates both ways between two languages. Make one with `Translator.load`."""
+    """Translates between two languages, from each of its `source_languages`. Make one with `Translator.load`."""
 
     # What a pickle holds: a random name, the arguments of `load`, and a checksum of the model that they gave.
     _id: str
@@ -87,7 +87,7 @@ class Translator:
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
         A checkpoint of stock fairseq opens too, one way, with the `prepare` folder that it was trained on as `data`.
-        A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
+        A `reranker` is an autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         with naming_options(in_python=True), delaying_exit():
@@ -203,9 +203,8 @@ class Translator:
     def pipeline(self, source_lang: str) -> Pipeline:
         """Return one direction's pipeline. This is internal, as is `outcomes`."""
         if source_lang not in self.source_languages:
-            raise UserError(
-                f"this model translates from {' or '.join(self.source_languages)}, not from '{source_lang}'"
-            )
+            subject = "this model" if self.source_languages[1:] else "this model is one-way: it"
+            raise UserError(f"{subject} translates from {' or '.join(self.source_languages)}, not from '{source_lang}'")
         return self._pipelines()[source_lang]
 
     def outcomes(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:

@@ -1,6 +1,5 @@
 """What a data folder, a run or an export is. Only a run's checkpoint needs torch."""
 
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +53,7 @@ def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
     for name in manifest.file_digests:
         folders.require_digest(folder, manifest, name, folders.digest(folders.export_file(folder, name)))
     searches = _section(details, "lm_search_from")
-    tuned = {"bleu_" + "_".join(way): _section(searches, way[0]).get("bleu") for way in permutations(manifest.langs)}
+    tuned = {f"bleu_{way.log_key}": _section(searches, way.source).get("bleu") for way in manifest.directions}
     export = {
         "language_model": bool(searches),
         **({"validation": tuned} if any(tuned.values()) else {}),
@@ -79,6 +78,7 @@ def _describe_model(manifest: folders.Manifest) -> Facts:
     details, provenance = manifest.details, _section(manifest.details, PROVENANCE)
     return {
         "architecture": details.get("arch"),
+        "directions": [direction.file_stem for direction in manifest.directions],
         "parameters": provenance.get("parameters"),
         "data": {"pairs": provenance.get("pairs"), "distilled": "distillation" in details},
         "validation": provenance.get("validation"),

@@ -13,7 +13,7 @@ from typing import Any, Optional, TypeVar
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.file_io import PathManager
-from fairseq.models import register_model
+from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from omegaconf import OmegaConf, open_dict
 
 from .. import compat
@@ -66,7 +66,7 @@ def register_option(name: str, default: int | float | str, help: str) -> None:
 
 
 def complete_options(cfg: Any, run: Any, from_checkpoint: bool) -> None:
-    """Fill in, in place, what the model's `cfg` lacks. `run` has fairseq's options on where to save and restore.
+    """Fill in, in place, what the model's `cfg` lacks. `run` has the languages, and where to save and restore.
 
     Under Hydra this is the only place where a preset is applied.
     """
@@ -80,6 +80,9 @@ def complete_options(cfg: Any, run: Any, from_checkpoint: bool) -> None:
             raise UserError(f"model.{key} is no option of {arch}" + "".join(f"; try {name}" for name in close))
     # What a checkpoint lacks did not exist at the time. So a new option's default must be the old behaviour.
     _fill_in(cfg, arch, (lambda: {}) if from_checkpoint else partial(_starting_options, arch, run))
+    if cfg.one_way and not from_checkpoint:
+        source = cfg.one_way_source = cfg.one_way_source or run.source_lang
+        require(source == run.source_lang, f"the checkpoint to start from is one-way, from {source}: give -s {source}")
 
 
 def _flags_of(model: str) -> type:
@@ -104,6 +107,9 @@ def _fill_in(cfg: Any, arch: str, choose: Callable[[], dict[str, Any]]) -> None:
         chosen = choose() if unset else {}
         for name in unset:
             setattr(cfg, name, chosen.get(name, options[name].default))
+        for name, value in ARCH_MODEL_REGISTRY[arch].one_way_defaults(cfg).items():
+            if cfg.one_way and name in unset:
+                setattr(cfg, name, value)
 
 
 def _starting_options(arch: str, run: Any) -> dict[str, Any]:

@@ -120,6 +120,10 @@ def without_dropout(module: nn.Module) -> Iterator[None]:
 class DualCapsuleTransformer(DualTransformer):
     cfg: CapsuleConfig
 
+    def __init__(self, cfg: CapsuleConfig, dictionaries: dict[str, Dictionary]) -> None:
+        require(not cfg.one_way, "the capsules learn from the reverse model: for --one-way, use a dual_transformer")
+        super().__init__(cfg, dictionaries)
+
     @property
     def criterions(self) -> tuple[str, ...]:
         return "dual_past_future", CROSS_ENTROPY

@@ -1,4 +1,4 @@
-"""What all our models share: both directions of one language pair in one checkpoint."""
+"""What all our models share: one language pair, in both directions or in one."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,7 +10,7 @@ from torch import nn
 
 from .. import compat
 from ..base.direction import Direction
-from ..base.errors import require
+from ..base.errors import UserError, require
 from ..config.model_options import check_config
 from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import LayerShape, embedding_table
@@ -21,12 +21,19 @@ Tables = Callable[[str, str], nn.Embedding]
 
 
 class DualModel(BaseFairseqModel):
-    """Both directions of a language pair. Parts are named by their source language, so -s and -t can swap."""
+    """A model for a language pair, which has the directions that it was trained for.
+
+    Each direction's parts are named by its source language, so -s and -t can swap.
+    """
 
     def __init__(self, cfg: Any, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__()
         self.cfg = cfg
         self.langs = sorted(dictionaries)
+        # The languages that the model translates from: one for each of its directions.
+        self.source_langs = [cfg.one_way_source] if cfg.one_way else self.langs
+        for lang in self.source_langs:
+            require(lang in self.langs, f"the model translates from '{lang}', not from {' or '.join(self.langs)}")
         # The config of fairseq's `bpe` with which the model reads raw text, if its task has a tokeniser.
         self.raw_text_bpe: dict[str, str] | None = None
         self.shape = LayerShape(cfg.embed_dim, cfg.ffn_dim, cfg.attention_heads, cfg.attention_head_dim, cfg.dropout)
@@ -45,6 +52,11 @@ class DualModel(BaseFairseqModel):
         assign_roles(model, model.muon_weights())
         return model
 
+    @classmethod
+    def one_way_defaults(cls, cfg: Any) -> dict[str, Any]:
+        """Return the options that replace the preset's under --one-way."""
+        return {}
+
     def muon_weights(self) -> list[nn.Parameter]:
         """Return the weights that --optimizer muon orthogonalises: those of the linear layers, but no embeddings."""
         return [module.weight for module in self.modules() if isinstance(module, Linear)]
@@ -58,6 +70,11 @@ class DualModel(BaseFairseqModel):
         """Also give fairseq's hub the run's tokeniser. The hub asks the task for none, but builds `cfg.bpe` next."""
         super().prepare_for_inference_(cfg)
         compat.default_bpe(cfg, self.raw_text_bpe)
+
+    def require_source(self, lang: str) -> None:
+        """Refuse a direction that a one-way model lacks."""
+        if self.cfg.one_way and lang not in self.source_langs:
+            raise UserError(f"this model is one-way: it translates from {self.source_langs[0]}, not from '{lang}'")
 
     def direction_from(self, lang: str) -> Direction:
         return Direction(lang, self.other(lang))

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, NoReturn, cast
 
 import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
+from ..base.errors import UserError, require
 from ..config.model_options import NatConfig
 from ..nn.encoder import Encoder, Sentences
 from ..nn.heads import HEADS, Head, Reconstruction
@@ -19,29 +20,48 @@ from .architectures import register_with_presets
 from .dual import DualModel
 
 
+class _MissingEncoder:
+    """Stands for the encoder of a one-way model's target language, and refuses any use."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise UserError("a one-way model has no encoder for its target language, so it cannot give the target's states")
+
+
 class NatModel(DualModel):
+    """An encoder and a head for each direction, and one posterior."""
+
     cfg: NatConfig
 
     def __init__(self, cfg: NatConfig, dictionaries: dict[str, Dictionary]) -> None:
         super().__init__(cfg, dictionaries)
-        posterior = POSTERIORS[cfg.posterior or self.own_posterior]
+        posterior = POSTERIORS[self.posterior_name(cfg)]
+        require(
+            not (cfg.one_way and cfg.latent_dim and self.posterior_name(cfg) == "ladder"),
+            "a ladder needs both directions for its latent: with --one-way, leave out --latent-dim, or use vnmt_nat",
+        )
         self.shape = replace(self.shape, neighbours=bool(cfg.mix_neighbours))
         tables = self._tables(dictionaries)
         self.encoders, self.heads = nn.ModuleDict(), nn.ModuleDict()
-        for lang in self.langs:
+        for lang in self.source_langs:
             output = OutputLayer(tables("output", lang), count_words(dictionaries[self.other(lang)].symbols))
             output.samples = cfg.softmax_samples
             self.heads[f"from_{lang}"] = self._build_head(output)
             self.encoders[f"from_{lang}"] = Encoder(
                 tables("input", lang), self.shape, cfg.encoder_layers, cfg.latent_dim, posterior.stretches_prior
             )
-        slots = self.head_from(self.langs[0]).slots_per_token
-        self.posterior = posterior.build(Surroundings(cfg, self.shape, slots, self.langs, partial(tables, "posterior")))
+        slots = self.head_from(self.source_langs[0]).slots_per_token
+        self.posterior = posterior.build(
+            Surroundings(cfg, self.shape, slots, self.source_langs, partial(tables, "posterior"))
+        )
 
-    @property
-    def own_posterior(self) -> str:
-        """The name of the posterior that this model has unless --posterior names another."""
-        return "ladder"
+    @classmethod
+    def posterior_name(cls, cfg: NatConfig) -> str:
+        return cfg.posterior or "ladder"
+
+    @classmethod
+    def one_way_defaults(cls, cfg: NatConfig) -> dict[str, Any]:
+        """Switch a ladder's latent off, since there is no second encoder to share it with."""
+        return {"latent_dim": 0} if cls.posterior_name(cfg) == "ladder" else {}
 
     @property
     def criterions(self) -> tuple[str, ...]:
@@ -50,7 +70,7 @@ class NatModel(DualModel):
     @property
     def has_static_shapes(self) -> bool:
         """Whether a CUDA graph can capture a pass. A subclass's new code may not be fit for that, so it must say so."""
-        parts = type(self.head_from(self.langs[0])), type(self.posterior)
+        parts = type(self.head_from(self.source_langs[0])), type(self.posterior)
         return all(vars(part).get("has_static_shapes") for part in parts)
 
     def forward(
@@ -78,13 +98,14 @@ class NatModel(DualModel):
 
     def muon_weights(self) -> list[nn.Parameter]:
         """Return Muon's weights, less each head's projection of the latent, which acts as an embedding."""
-        embeddings = {self.head_from(lang).project.weight for lang in self.langs}
+        embeddings = {self.head_from(lang).project.weight for lang in self.source_langs}
         return [weight for weight in super().muon_weights() if weight not in embeddings]
 
     def encoder_from(self, lang: str) -> Encoder:
-        return cast(Encoder, self.encoders[f"from_{lang}"])
+        return cast(Encoder, self.encoders[f"from_{lang}"] if lang in self.source_langs else _MissingEncoder())
 
     def head_from(self, lang: str) -> Head:
+        self.require_source(lang)
         return cast(Head, self.heads[f"from_{lang}"])
 
     def read(self, lang: str, tokens: Tensor, width_of: WidthOf = longest) -> Sentences:
@@ -116,6 +137,6 @@ class LadderLaNmt(NatModel):
 class VnmtNat(NatModel):
     """The baseline, whose posterior is a network of its own."""
 
-    @property
-    def own_posterior(self) -> str:
-        return "network" if self.cfg.latent_dim else "none"
+    @classmethod
+    def posterior_name(cls, cfg: NatConfig) -> str:
+        return cfg.posterior or ("network" if cfg.latent_dim else "none")

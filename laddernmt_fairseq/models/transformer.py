@@ -71,7 +71,7 @@ class DualTransformer(DualModel):
         super().__init__(cfg, dictionaries)
         tables = self._tables(dictionaries)
         self.directions = nn.ModuleDict(
-            {f"from_{lang}": self._build_direction(lang, dictionaries, tables) for lang in self.langs}
+            {f"from_{lang}": self._build_direction(lang, dictionaries, tables) for lang in self.source_langs}
         )
 
     @property
@@ -80,13 +80,14 @@ class DualTransformer(DualModel):
 
     def direction(self, source_lang: str) -> TransformerModelBase:
         """Return one direction as an ordinary fairseq model, for fairseq's beam search."""
+        self.require_source(source_lang)
         return self.directions[f"from_{source_lang}"]
 
     def forward(self, source_lang: str, **net_input: Tensor) -> tuple[Tensor, dict[str, Any]]:
         return self.direction(source_lang)(**net_input)
 
     def get_normalized_probs(self, net_output: tuple[Tensor, Any], log_probs: bool, sample: Any = None) -> Tensor:
-        return self.direction(self.langs[0]).get_normalized_probs(net_output, log_probs, sample)
+        return self.direction(self.source_langs[0]).get_normalized_probs(net_output, log_probs, sample)
 
     def max_positions(self) -> tuple[int, int]:
         return MAX_POSITIONS, MAX_POSITIONS

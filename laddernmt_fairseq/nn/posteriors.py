@@ -54,7 +54,7 @@ class Surroundings(NamedTuple):
     cfg: NatConfig
     shape: LayerShape
     slots_per_token: int  # the head's
-    langs: list[str]
+    langs: list[str]  # the languages that the model translates from
     # Gives an embedding table for reading the targets of the direction from a language.
     target_table: Callable[[str], nn.Embedding]
 

@@ -50,6 +50,12 @@ def stored_settings(state: dict[str, Any], section: str) -> dict[str, Any]:
     return settings if isinstance(settings, dict) else {}
 
 
+def stored_one_way_source(state: dict[str, Any]) -> str | None:
+    """Return the source language of a checkpoint that was trained with --one-way, unchecked."""
+    settings = stored_settings(state, "model")
+    return str(settings.get("one_way_source")) if settings.get("one_way") else None
+
+
 def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str]) -> Namespace:
     """Return the options from which to build a checkpoint's model, and refuse any model but the `models`.
 

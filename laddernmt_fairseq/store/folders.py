@@ -25,14 +25,14 @@ RUN_ID = "id"
 TRAINING_DIGEST = "training_checksum"
 # The flags that a run was started with after tuning. The detail "flags" has those that its user gave.
 SETTINGS = "settings"
-# The languages that a model translates from, if not both.
+# Only a one-way model has this detail. It lists the source language, which is the first of `langs`.
 SOURCE_LANGS = "source_langs"
 # The SHA-256 of each of the data's or the engine's files, and the SHA-256 of the rest of the manifest.
 FILE_DIGESTS, OWN_DIGEST = "files", "checksum"
 # Model formats 1 and 2 have the checksums of their graphs, if any, in this detail.
 _GRAPH_DIGESTS = "graphs"
 
-FORMAT_VERSIONS = {"data": 3, "run": 3, "model": 4}
+FORMAT_VERSIONS = {"data": 3, "run": 4, "model": 5}
 # The version from which each kind of folder must have `FILE_DIGESTS` and `OWN_DIGEST`.
 _CHECKSUMS_FROM = {"data": 2, "run": 2, "model": 3}
 _DATA_FILES = ("*.bin", "*.idx", "dropped.txt")
@@ -63,7 +63,7 @@ class Manifest:
 
     @property
     def directions(self) -> list[Direction]:
-        """The source and target language of each way that the model translates. A stock model has only one."""
+        """The source and target language of each way that the model translates. A one-way model has only one."""
         both = Direction.both(self.langs)
         return both[:1] if self.details.get(SOURCE_LANGS) == self.langs[:1] else both
 

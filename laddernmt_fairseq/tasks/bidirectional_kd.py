@@ -42,7 +42,7 @@ class MixedLines:
 
 @register_task("bidirectional_kd", dataclass=BidirectionalKdConfig)
 class BidirectionalKdTask(DualTranslationTask):
-    """Trains on both distilled corpora.
+    """Trains on both distilled corpora, or a one-way model on that of its direction.
 
     Each batch holds as many pairs of one as of the other, so every weight gets a gradient.
     """
@@ -62,21 +62,27 @@ class BidirectionalKdTask(DualTranslationTask):
         shards = compat.shards_of(self.cfg.data)
         folder = shards[(epoch - 1) % len(shards)]
         self.datasets[split] = RoundRobinZipDatasets(
-            {lang: self._corpus(folder, split, lang) for lang in sorted(self.dictionaries)}
+            {lang: self._corpus(folder, split, lang) for lang in self._corpus_langs}
         )
+
+    @property
+    def _corpus_langs(self) -> list[str]:
+        """The source language of each corpus that a decoder learns from."""
+        needs_both = self.cfg.kd_decoders == "both"
+        return sorted(self.dictionaries) if needs_both or not self._model else self._model.source_langs
 
     def loss(self, criterion: Any, model: DualModel, sample: Sample) -> Result:
         both_ways = self.cfg.kd_decoders == "both"
-        batches = self._as_two_corpora(sample) if "net_input" in sample else sample
+        batches = self._by_corpus(sample) if "net_input" in sample else sample
         return add_up(self.pair_loss(criterion, model, batch, lang, both_ways) for lang, batch in batches.items())
 
-    def _as_two_corpora(self, sample: Sample) -> Sample:
+    def _by_corpus(self, sample: Sample) -> Sample:
         """Turn a plain batch into one for each corpus.
 
         A rank with no batch left in an epoch gets one of validation's, and must still log the same keys as the others.
         """
-        sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
-        return {lang: oriented(lang, sides[lang], sides[self.other(lang)]) for lang in sorted(sides)}
+        sides = self.sides(sample, self.cfg.source_lang)
+        return {lang: oriented(lang, sides[lang], sides[self.other(lang)]) for lang in self._corpus_langs}
 
     def _corpus(self, folder: Path, split: str, source_lang: str) -> LanguagePairDataset:
         """Return the real sources in `source_lang`, paired with the teacher's translations."""

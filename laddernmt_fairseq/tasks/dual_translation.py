@@ -102,7 +102,7 @@ class DualTranslationTask(TranslationTask):
         if from_checkpoint and isinstance(model, FairseqEncoderDecoderModel):
             compat.drop_fused_copies(model)
             return model  # A stock model may be a reranker.
-        require(isinstance(model, DualModel), "this --task needs a two-way --arch, such as ladder_fullynat")
+        require(isinstance(model, DualModel), "this --task needs an --arch of this plugin, such as ladder_fullynat")
         if stored_tokenizer(self.folder):
             bpe = dict(_name=BPE_NAME, tokenizer_folder=str(self.folder), tokenizer_lang=self.cfg.source_lang)
             model.raw_text_bpe = bpe
@@ -160,20 +160,27 @@ class DualTranslationTask(TranslationTask):
         return self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
 
     def pair_loss(self, criterion: Any, model: DualModel, sample: Sample, source_lang: str, both_ways: bool) -> Result:
-        """Return the loss of a batch in one direction or both.
+        """Return the loss of a batch in one direction or both, as far as the model has them.
 
         A shared latent needs both at once, while fairseq's criterions take one at a time.
         """
-        x, y = sample["net_input"]["src_tokens"], sample["target"]
-        if isinstance(self._model, NatModel):
-            return criterion(model, oriented(source_lang, x, y, both_ways))
+        sides = self.sides(sample, source_lang)
+        langs = [lang for lang in (sides if both_ways else [source_lang]) if lang in model.source_langs]
 
-        def one_way(lang: str, source: torch.Tensor, target: torch.Tensor) -> Result:
-            loss, sample_size, log = criterion(model, oriented(lang, source, target))
+        def loss_from(lang: str, both_ways: bool = False) -> Result:
+            return criterion(model, oriented(lang, sides[lang], sides[self.other(lang)], both_ways))
+
+        def logged_loss_from(lang: str) -> Result:
+            loss, sample_size, log = loss_from(lang)
             return loss, sample_size, with_direction(log, Direction(lang, self.other(lang)).log_key)
 
-        forward = one_way(source_lang, x, y)
-        return add_up([forward, one_way(self.other(source_lang), y, x)]) if both_ways else forward
+        if isinstance(self._model, NatModel):
+            return loss_from(langs[0], both_ways=len(langs) == 2)
+        return add_up(map(logged_loss_from, langs))
+
+    def sides(self, sample: Sample, source_lang: str) -> dict[str, torch.Tensor]:
+        """Return the tokens of a batch's two sides by their language, the source first."""
+        return {source_lang: sample["net_input"]["src_tokens"], self.other(source_lang): sample["target"]}
 
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
@@ -213,10 +220,10 @@ class DualTranslationTask(TranslationTask):
         require(hasattr(model, "langs"), "this is a stock model: validate it with --task translation")
         model.eval()
         loss, sample_size, log = self.pair_loss(criterion, model, sample, self.cfg.source_lang, both_ways=True)
-        sides = {self.cfg.source_lang: sample["net_input"]["src_tokens"], self.cfg.target_lang: sample["target"]}
+        sides = self.sides(sample, self.cfg.source_lang)
         beam = json.loads(self.cfg.eval_bleu_args or "{}").get("beam", 1)
-        for source_lang, sources in sides.items():
-            target_lang = self.other(source_lang)
+        for source_lang in filter(model.source_langs.__contains__, sides):
+            sources, target_lang = sides[source_lang], self.other(source_lang)
             bleu, targets = self.bleu_counters[target_lang], sides[target_lang]
             outputs = validation.candidate_outputs(model, source_lang, sources, self._tuning, beam)
             log[f"_bleu_{Direction(source_lang, target_lang).log_key}"] = bleu.statistics(outputs, targets)
@@ -240,6 +247,9 @@ class DualTranslationTask(TranslationTask):
         self._tuning = False
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **options: Any) -> Any:
+        for model in models:
+            if isinstance(model, DualModel):
+                model.require_source(self.cfg.source_lang)
         if any(isinstance(model, NatModel) for model in models):
             return parallel_generator(self.cfg, args, partial(self.learn_lm_search, models[0]))
         require(not self.cfg.lm, "--lm needs a model with a CTC head")

@@ -52,6 +52,8 @@ def _require_fitting_weights(trainer: Any, state: State, stored: Namespace, chec
     require(stored.arch == arch, f"{refusal}: it was trained with --arch {stored.arch}, not {arch}")
     langs = sorted(state["extra_state"].get(origin.DICTIONARIES_KEY) or model.langs)
     require(langs == model.langs, f"{refusal}: its languages are {' and '.join(langs)}")
+    if not getattr(stored, "one_way", False):
+        require(not model.cfg.one_way, f"{refusal}: it translates both ways, so leave out --one-way")
     flags = [
         f"--{name.replace('_', '-')} {value}"
         for name, value in vars(stored).items()

@@ -39,7 +39,7 @@ def _best_bleu(way: str, meters: Any) -> float:
 def keep_best_settings(model: NatModel, meters: Any) -> dict[str, float]:
     """Store in each head the value that scored best, and return them for the log."""
     chosen = {}
-    for lang in model.langs:
+    for lang in model.source_langs:
         head, way = model.head_from(lang), model.direction_from(lang).log_key
         scores = _scores(way, meters)
         chosen[f"{head.setting_name}_{way}"] = value = head.setting_values[scores.index(max(scores))]

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from ..base import machine
-from ..base.errors import require
+from ..base.direction import Direction
+from ..base.errors import UserError, require
 from ..config.model_options import NatConfig
 from ..config.presets import CROSS_ENTROPY, PRESETS, Preset
 from ..store import folders
@@ -35,6 +36,7 @@ TUNED_SETTINGS = (
     "--clip-norm",
 )
 FINE_TUNE_FLAG = "--finetune-from-model"
+ONE_WAY_FLAG = "--one-way"
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
 _CIRCUMSTANCES = re.compile(
@@ -92,6 +94,39 @@ def choose_ranks(arch: str, given: Flags, gpus: int) -> int:
     return gpus or max(ranks for ranks in range(1, most + 1) if machine.core_count() % ranks == 0)
 
 
+def given_direction(langs: list[str], given: Flags) -> Direction:
+    """Return the direction of -s and -t. One implies the other, and the default is the order of the data's `langs`."""
+    source, target = given.get("--source-lang", []), given.get("--target-lang", [])
+    for lang in source + target:
+        require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
+    require(not source or source != target, f"-s and -t are both {''.join(source)}")
+    forward = Direction(*langs)
+    return forward.reverse if source == [forward.target] or target == [forward.source] else forward
+
+
+def with_implied_one_way(arch: str, given: Flags) -> Flags:
+    """Add --one-way and its direction where the preset, or the checkpoint that training starts from, is one-way."""
+    if PRESETS[arch].options.get("one_way"):
+        given = {ONE_WAY_FLAG: []} | given
+    start = Path("".join(given.get("--restore-file") or given.get(FINE_TUNE_FLAG, [])))
+    if not given.keys() & {"--restore-file", FINE_TUNE_FLAG} or not (source := _one_way_source(start)):
+        return given
+    has_direction = given.keys() & _ALIASES.values()
+    return {ONE_WAY_FLAG: []} | ({} if has_direction else {"--source-lang": [source]}) | given
+
+
+def _one_way_source(start: Path) -> str | None:
+    """Return the source language of a run or a checkpoint, if it is one-way."""
+    # Imported late, since a run from scratch needs no torch in the launcher.
+    from ..store.allow_list import stored_one_way_source
+    from ..store.checkpoint_file import read_state
+
+    try:
+        return stored_one_way_source(read_state(folders.find_any_checkpoint(start)))
+    except (UserError, OSError):  # The trainer says what is wrong with the file when it opens it.
+        return None
+
+
 def choose_flags(
     arch: str,
     langs: list[str],
@@ -104,17 +139,16 @@ def choose_flags(
     fine_tuning_defaults: bool = True,
 ) -> Flags:
     require("--save-dir" not in given, "use --out in place of --save-dir")
-    for lang in given.get("--source-lang", []) + given.get("--target-lang", []):
-        require(lang in langs, f"the data holds {' and '.join(langs)}, not '{lang}'")
+    source, target = given_direction(langs, given)
     preset = PRESETS[arch]
-    recipe = RECIPES[preset.recipe]
+    recipe = RECIPES[preset.recipe].for_one_way() if ONE_WAY_FLAG in given else RECIPES[preset.recipe]
     if FINE_TUNE_FLAG in given and fine_tuning_defaults:
         recipe, given = recipe.for_fine_tuning(), _fine_tuning_flags(given, has_latent=preset.config is NatConfig)
     task = "bidirectional_kd" if distilled else "dual_translation"
     samples_softmax = preset.config is NatConfig and not gpus
     tuned = parse_flags(
         [
-            *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", langs[0], "-t", langs[1]),
+            *("--user-dir", str(PLUGIN_DIR), "--task", task, "-s", source, "-t", target),
             *("--arch", arch, *_criterion(preset, recipe, given)),
             *_optimizer(recipe, given),
             *_schedule(recipe, minutes, given, _expected_updates(recipe, minutes, given, gpus, epoch_tokens)),

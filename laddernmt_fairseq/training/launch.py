@@ -15,7 +15,18 @@ from ..base.errors import UserError, require
 from ..config.presets import PRESETS
 from ..corpus.binary import DISTILLED_SPLIT, require_whole
 from ..store import folders
-from .flags import Flags, choose_flags, choose_ranks, experiment_flags, parse_flags, spell_flags, tuned_settings
+from .flags import (
+    ONE_WAY_FLAG,
+    Flags,
+    choose_flags,
+    choose_ranks,
+    experiment_flags,
+    given_direction,
+    parse_flags,
+    spell_flags,
+    tuned_settings,
+    with_implied_one_way,
+)
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
 from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint, resumed_flags
@@ -94,6 +105,9 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
     langs, details = folders.describe_data(data)
     require_whole(data)
+    given = with_implied_one_way(arch, given)
+    if is_one_way := ONE_WAY_FLAG in given:
+        langs = list(given_direction(langs, given))
     if job:
         job.require_fit(given, gpus)
     ranks = job.ranks if job else choose_ranks(arch, given, gpus)
@@ -119,6 +133,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
         training_bytes=sum(path.stat().st_size for path in data.glob("train.*")),
         **{folders.TRAINING_DIGEST: _training_digest(data)},
         **distillation,
+        **({folders.SOURCE_LANGS: langs[:1]} if is_one_way else {}),
     )
     if resumes:
         if not (job and job.task):

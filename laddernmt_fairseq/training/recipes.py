@@ -21,6 +21,10 @@ class Recipe:
     default_minutes: float | None = None
     weight_decay: float = 0.0
 
+    def for_one_way(self) -> "Recipe":
+        """Return the settings for one direction, whose updates take half the time."""
+        return replace(self, cpu_updates_per_minute=2 * self.cpu_updates_per_minute)
+
     def for_fine_tuning(self) -> "Recipe":
         """Return the settings for weights that are trained already: a lower rate, reached sooner, in a shorter run."""
         return replace(

@@ -47,7 +47,7 @@ def retune_heads(
         return kept
     model = task.build_model(options, from_checkpoint=True).eval()
     model.load_state_dict(average["model"])
-    for lang in langs:
+    for lang in model.source_langs:
         head = model.head_from(lang)
         head.setting.fill_(best := _best_setting(model, lang, lines, task.bleu_counters[model.other(lang)]))
         logger.info("From %s, the average's %s is %g.", lang, head.setting_name.replace("_", " "), best)

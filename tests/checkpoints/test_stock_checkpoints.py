@@ -38,8 +38,7 @@ def test_it_translates_as_in_fairseq_generate_and_so_does_its_export(corpus, dat
     assert exported.source_languages == ("de",)
     with pytest.raises(UserError, match="from de, not from 'en'"):
         exported.translate(["one"], "en")
-    with pytest.raises(UserError, match="only one way"):
-        exported.results(["eins"], "de")
+    assert exported.results(["eins"], "de")[0].score is None
 
 
 def test_it_is_timed_beside_ctranslate2(corpus, data, stock, capsys):

@@ -12,6 +12,7 @@ import pytest
 from sacrebleu import corpus_bleu
 
 from laddernmt_fairseq import Translator, UserError, native
+from laddernmt_fairseq.base.direction import Direction
 from laddernmt_fairseq.checkpoints import runs
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of
@@ -222,7 +223,7 @@ def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, te
     sources, targets = (read_lines_of(data, "valid", LANGS, lang) for lang in LANGS)
     targets = [*targets[:20], *targets[:19], [2]]
     scores = [
-        load_teachers(dict.fromkeys(LANGS, path), data, 1)["en"].score(sources, targets)
+        load_teachers({Direction(*LANGS): path}, data, 1)["en", "de"].score(sources, targets)
         for path in (teacher_run, teacher_export)
     ]
     assert scores[1] == pytest.approx(scores[0], abs=0.15)
