@@ -51,7 +51,8 @@ def parse_flags(words: list[str]) -> Flags:
     values: list[str] = []
     for word in words:
         if _is_flag(word):
-            name, *values = word.split("=", 1)
+            # As in argparse, a short flag's value may follow with or without "=".
+            name, *values = (word if word.startswith("--") else re.sub("^(-.)=?(?=.)", r"\1=", word)).split("=", 1)
             flags[_ALIASES.get(name, name)] = values
         else:
             require(flags, f"unrecognized arguments: {word}")
@@ -68,7 +69,7 @@ def spell_flags(flags: Flags) -> list[str]:
 
 
 def _is_flag(word: str) -> bool:
-    return word.startswith("--") or word in _ALIASES
+    return word.startswith(("--", *_ALIASES))
 
 
 def experiment_flags(given: Flags) -> Flags:

@@ -16,8 +16,8 @@ from tests.support.files import lines_of, share_equal
 from tests.support.models import small_model
 from tests.support.toy import SMALL_FLAGS, TOY_FLAGS, UNTIL_LEARNED
 
-ONE_WAY = [*TOY_FLAGS, *UNTIL_LEARNED, "--one-way", "-s=de"]
-CTC = ["--arch=ladder_fullynat_fast_tiny", *ONE_WAY, "--save-interval-updates=200"]
+ONE_WAY = [*TOY_FLAGS, *UNTIL_LEARNED, "--max-update=200", "--one-way", "-s=de"]
+CTC = ["--arch=ladder_fullynat_fast_tiny", *ONE_WAY, "--save-interval-updates=100"]
 WRONG_WAY = "this model is one-way: it translates from de, not from 'en'"
 
 
@@ -80,9 +80,9 @@ def test_it_learns_and_its_export_knows_its_direction(request, corpus, tmp_path,
 def test_it_resumes_averages_and_fine_tunes_in_its_own_direction_only(corpus, data, ctc_run, tmp_path, refused):
     run = shutil.copytree(ctc_run, tmp_path / "run")
     assert "--source-lang de" in refused("train", data, *CTC, "-s=en", "--out", run)
-    command("train", data, *CTC, "--max-update=402", "--out", run)
+    command("train", data, *CTC, "--max-update=202", "--out", run)
     log = (run / "train.log").read_text()
-    assert "@ 400 updates)" in log and "bleu_de_en" in log and "en_de" not in log
+    assert "@ 200 updates)" in log and "bleu_de_en" in log and "en_de" not in log
     command("average", run, "--last=2")
     assert share_right(run / "checkpoint_average.pt", corpus) > 0.8
     tuning = [CTC[0], "--cpu", "--distributed-world-size=1", "--max-update=1", "--finetune-from-model", run]
