@@ -16,12 +16,13 @@ from ..decoding.options import DecodingOptions
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
 from ..documents.request import Request
-from .one_way import DEFAULT_BATCH_SIZE, Decoding
+from .text_model import DEFAULT_BATCH_SIZE, Decoding
 
 # The types that each decoding option may have, the main one first.
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}
 _KEYWORDS = ["format", "split", "protect", "glossary", "batch_size", *_OPTION_TYPES]
 _DEFAULT_REQUEST = Request(Decoding())
+_decoding_options = lru_cache(DecodingOptions)
 _KEPT_GLOSSARIES = 8
 _built_glossaries = deque[tuple[dict[str, str], Glossary]](maxlen=_KEPT_GLOSSARIES)
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
@@ -52,7 +53,7 @@ def as_count(name: str, value: object) -> int:
 
 
 def as_type(name: str, value: Any, kind: type) -> Any:
-    """Return a flag or a number, which may be NumPy's, as Python's own `kind`."""
+    """Check that a value is a bool, an int or a float, as `kind` says, and convert it. NumPy's types count too."""
     fits = value in (False, True) if kind is bool else isinstance(value, Integral if kind is int else Real)
     if not fits:
         raise OptionError(f"`{name}` must be {_TYPE_NAMES[kind]}, not {_show(value)}")
@@ -66,6 +67,7 @@ def as_format(value: object) -> str:
 
 
 def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang: str) -> Request:
+    """Check the keyword arguments of a call to translate, and return them as a `Request`."""
     if not keywords:
         return _DEFAULT_REQUEST
     refuse_unknown(keywords, _KEYWORDS)
@@ -103,7 +105,7 @@ def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glo
 
 @lru_cache(_KEPT_GLOSSARIES)
 def _read_glossary(path: Path, langs: tuple[str, str], source_lang: str, version: object) -> Glossary:
-    """Read a file once for each `version` of it."""
+    """Read a glossary file. `version` is only part of the cache's key, so that a changed file is read again."""
     return Glossary.read(path, langs, source_lang)
 
 
@@ -111,9 +113,6 @@ def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
     for name in keywords:
         if name not in known:
             raise UserError(f"there is no argument `{name}`; the options are {', '.join(known)}")
-
-
-_decoding_options = lru_cache(DecodingOptions)
 
 
 def _show(value: object) -> str:

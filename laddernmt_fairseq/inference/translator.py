@@ -24,7 +24,7 @@ from .arguments import as_count, as_format, as_lines, as_path, as_request, refus
 from .engine import Engine
 from .exports import open_export
 from .forks import ProcessLocal
-from .one_way import OneWay
+from .text_model import TextModel
 
 StrPath = str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def _root_logger_kept() -> Iterator[None]:
 
 
 class Translator:
-    """Translates both ways between two languages. Make one with `Translator.load`."""
+    """Translates between two languages, from each of its `source_languages`. Make one with `Translator.load`."""
 
     # What a pickle holds: a random name, the arguments of `load`, and a checksum of the model that they gave.
     _id: str
@@ -54,7 +54,7 @@ class Translator:
         self.languages = tuple(langs)
         self.source_languages = self.languages[:1] if one_way else self.languages
         first, second = (Side.load(folder, lang) for lang in langs)
-        there, back = OneWay(engine, first, second), None if one_way else OneWay(engine, second, first)
+        there, back = TextModel(engine, first, second), None if one_way else TextModel(engine, second, first)
         pipelines = {first.code: Pipeline(there, back)} | ({second.code: Pipeline(back, there)} if back else {})
         # By the source language.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
@@ -87,7 +87,7 @@ class Translator:
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
         A checkpoint of stock fairseq opens too, one way, with the `prepare` folder that it was trained on as `data`.
-        A `reranker` is a two-way autoregressive run or export, which chooses among the `candidates` of a latent search.
+        A `reranker` is an autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         with naming_options(in_python=True), delaying_exit():
@@ -203,9 +203,8 @@ class Translator:
     def pipeline(self, source_lang: str) -> Pipeline:
         """Return one direction's pipeline. This is internal, as is `outcomes`."""
         if source_lang not in self.source_languages:
-            raise UserError(
-                f"this model translates from {' or '.join(self.source_languages)}, not from '{source_lang}'"
-            )
+            subject = "this model" if self.source_languages[1:] else "this model is one-way: it"
+            raise UserError(f"{subject} translates from {' or '.join(self.source_languages)}, not from '{source_lang}'")
         return self._pipelines()[source_lang]
 
     def outcomes(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:

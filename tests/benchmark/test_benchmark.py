@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -28,11 +29,13 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.beam import beam_search
 from laddernmt_fairseq.export.ctranslate_writer import convert, is_convertible
 from laddernmt_fairseq.nn.length import shift_right
-from laddernmt_fairseq.subwords.codec import learn_codes
+from laddernmt_fairseq.subwords.bpe import learn_codes
 from laddernmt_fairseq.subwords.symbols import FIRST_WORD
 from laddernmt_fairseq.subwords.tokenizer import tokenize
-from tests.support.helpers import SMALL, dictionary, lines_of, random_batch, small_model, write_lines
+from tests.support.files import lines_of, write_lines
+from tests.support.models import dictionary, random_batch, small_model
 from tests.support.paths import STORED
+from tests.support.toy import SMALL
 
 ctranslate2 = pytest.importorskip("ctranslate2")
 
@@ -207,6 +210,14 @@ def test_a_workers_refusal_and_its_death_reach_the_user():
         pass
     with pytest.raises(OSError, match="it ended with code 3"), in_worker("it", os._exit, 3):
         pass
+
+
+def test_a_worker_is_fresh_keeps_what_it_built_and_ends_with_its_context():
+    with in_worker("it", partial, eval) as evaluate:
+        assert evaluate("'torch' in __import__('sys').modules") is False
+        pid = evaluate("__import__('os').getpid()")
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
 
 
 def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):

@@ -7,7 +7,8 @@ import pytest
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from tests.support.helpers import best, lines_of, plugin, run, share_equal
+from tests.support.commands import best, plugin, run
+from tests.support.files import lines_of, share_equal
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,7 @@ def test_it_translates_as_in_fairseq_generate_and_so_does_its_export(corpus, dat
     assert exported.source_languages == ("de",)
     with pytest.raises(UserError, match="from de, not from 'en'"):
         exported.translate(["one"], "en")
-    with pytest.raises(UserError, match="only one way"):
-        exported.results(["eins"], "de")
+    assert exported.results(["eins"], "de")[0].score is None
 
 
 def test_it_is_timed_beside_ctranslate2(corpus, data, stock, capsys):

@@ -1,4 +1,4 @@
-"""Whole files through the command and through `Translator`. Each format's own tests are in test_format_*.py."""
+"""Whole files through the command and through `Translator`. Each format's own tests are in formats/."""
 
 import gzip
 from xml.etree import ElementTree
@@ -7,7 +7,7 @@ import pytest
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.cli import main
-from tests.support.helpers import run
+from tests.support.commands import run
 from tests.support.mock_model import STORED, mock, one
 
 MODEL = STORED / "native_model"

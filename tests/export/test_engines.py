@@ -12,6 +12,7 @@ import pytest
 from sacrebleu import corpus_bleu
 
 from laddernmt_fairseq import Translator, UserError, native
+from laddernmt_fairseq.base.direction import Direction
 from laddernmt_fairseq.checkpoints import runs
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.corpus.binary import read_lines_of
@@ -24,8 +25,10 @@ from laddernmt_fairseq.native._engine import LanguageModel
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
-from tests.support.helpers import TOY_TRAINING, best, contents, lines_of, plugin, share_equal, write_lines
+from tests.support.commands import best, plugin
+from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.paths import STORED
+from tests.support.toy import TOY_TRAINING
 
 LANGS = ["en", "de"]
 TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in LANGS}
@@ -220,7 +223,7 @@ def test_a_transformers_export_translates_and_scores_as_its_run(corpus, data, te
     sources, targets = (read_lines_of(data, "valid", LANGS, lang) for lang in LANGS)
     targets = [*targets[:20], *targets[:19], [2]]
     scores = [
-        load_teachers(dict.fromkeys(LANGS, path), data, 1)["en"].score(sources, targets)
+        load_teachers({Direction(*LANGS): path}, data, 1)["en", "de"].score(sources, targets)
         for path in (teacher_run, teacher_export)
     ]
     assert scores[1] == pytest.approx(scores[0], abs=0.15)

@@ -1,0 +1,61 @@
+"""One direction of a model as the pipeline sees it: text goes in, and the text of each draft comes out."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from ..base.direction import Direction
+from ..decoding.options import DecodingOptions
+from ..documents.model import Encoded, by_pass
+from ..documents.sentences import join_pieces
+from ..subwords.batching import split_line
+from ..subwords.side import Side
+from .engine import Engine, Pins
+
+DEFAULT_BATCH_SIZE = 64
+
+
+class Decoding(NamedTuple):
+    """The settings of one call to an engine."""
+
+    options: DecodingOptions = DecodingOptions()
+    batch_size: int = DEFAULT_BATCH_SIZE
+
+
+class TextModel:
+    """The pipeline's `Model`: an engine, with the tokenisers and vocabularies of one direction."""
+
+    def __init__(self, engine: Engine, source: Side, target: Side) -> None:
+        self.engine, self.source, self.target = engine, source, target
+
+    def check(self, decoding: Decoding) -> None:
+        self.engine.check(decoding.options)
+
+    def encode(self, text: str) -> Encoded:
+        return list(map(self.source.vocabulary.to_ids, split_line(text, self.source.codec)))
+
+    def drafts(
+        self, sentences: Sequence[Encoded], decoding: Decoding, stand_ins: Sequence[Collection[str]] = ()
+    ) -> list[list[str]]:
+        sources = [piece for pieces in sentences for piece in pieces]
+        arguments = sources, Direction(self.source.code, self.target.code), *decoding
+        if any(stand_ins) and (translate_pinned := getattr(self.engine, "translate_pinned", None)):
+            pins = [self._pins(own, pieces) for own, pieces in zip(stand_ins, sentences, strict=True) for _ in pieces]
+            outputs = dict(translate_pinned(*arguments, pins))
+        else:
+            outputs = dict(self.engine.translate(*arguments))
+        texts = (list(map(self.target.text, outputs[row])) for row in range(len(sources)))
+        return [
+            next(texts) if len(pieces) == 1 else list(map(join_pieces, by_pass([next(texts) for _ in pieces])))
+            for pieces in sentences
+        ]
+
+    def translate(self, texts: Iterable[str]) -> list[str]:
+        return [drafts[-1] for drafts in self.drafts(list(map(self.encode, texts)), Decoding())]
+
+    def _pins(self, stand_ins: Collection[str], encoded: Encoded) -> Pins:
+        """Return each stand-in's target token and source position. A sentence in several pieces gets no pins."""
+        if len(encoded) != 1:
+            return []
+        pairs = ((self.source.ids(number), self.target.ids(number)) for number in stand_ins)
+        (tokens,) = encoded
+        return [(new, tokens.index(old)) for (old,), (new,) in pairs if old in tokens]
