@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..base.errors import require
+from .layers import ACTIVATIONS, NORMS, POSITIONS
 
 
 def option(default: Any, help: str) -> Any:
@@ -58,6 +59,14 @@ class NatArchitecture(Architecture):
     layer_prediction: int = option(0, "CTC: 1 predicts at every decoder layer, and shows that to the next")
     mix_neighbours: int = option(0, "1 starts each layer with a convolution over three positions, channel by channel")
 
+    norm: str = option(NORMS[0], f"the kind of norm: {', '.join(NORMS)}")
+    post_norm: int = option(0, "1 puts the norm after each residual sum, and not before each block")
+    activation: str = option(ACTIVATIONS[0], f"the feed-forward layers' activation: {', '.join(ACTIVATIONS)}")
+    positions: str = option(POSITIONS[0], f"how the layers know each token's position: {', '.join(POSITIONS)}")
+    prefix_length: int = option(0, "learned vectors that the encoder reads before each sentence")
+    layer_copies: int = option(0, "CTC: 1 gives each decoder layer its own projection of each slot's source token")
+    compose_words: int = option(0, "1 builds each output word's vector from the fixed vectors of its pieces")
+
     decoder_ffn_dim: int = option(0, "width of the decoder's feed-forward layers; 0 follows --ffn-dim")
     decoder_attention_heads: int = option(0, "attention heads in the decoder; 0 follows --attention-heads")
     cross_attention: int = option(1, "0 leaves the decoder with only the encoder states that are copied into it")
@@ -79,6 +88,7 @@ class NatObjective(Objective):
 
     glancing: float = option(0.0, "CTC: slots of the reference that training shows the decoder, for each wrong one")
     ngram_share: float = option(0.0, "CTC: the last share of training, which matches bigrams in place of paths")
+    freeze: int = option(0, "1 trains neither the encoder nor the decoder's feed-forward matrices; for --init-from")
     loss_terms: str = option("", "an extension's further terms of the loss, as NAME=WEIGHT,...")
 
 
@@ -134,12 +144,16 @@ _AT_LEAST = {
     **dict.fromkeys(["ffn_dim", "attention_heads", "attention_head_dim", "upsample"], 1),
     **dict.fromkeys(["encoder_layers", "decoder_layers", "posterior_layers"], 1),
     **dict.fromkeys(["latent_dim", "latent_slots", "kl_weight", "kl_budget"], 0),
-    **dict.fromkeys(["decoder_ffn_dim", "decoder_attention_heads", "softmax_samples"], 0),
+    **dict.fromkeys(["decoder_ffn_dim", "decoder_attention_heads", "prefix_length", "softmax_samples"], 0),
 }
 _SHARES = ("share_ratio", "kl_budget_hold", "kl_budget_end", "prior_share", "glancing", "ngram_share")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "fusion": ("ladder", "product"),
     "tie_embeddings": ("none", "direction", "all"),
+    "norm": NORMS,
+    "activation": ACTIVATIONS,
+    "positions": POSITIONS,
+    **dict.fromkeys(["post_norm", "layer_copies", "compose_words", "freeze"], (0, 1)),
     **dict.fromkeys(["copy_source", "cross_attention", "layer_prediction", "mix_neighbours"], (0, 1)),
 }
 

@@ -9,6 +9,7 @@ from .model_options import CONFIG_OF_MODEL, ModelConfig, has_right_type, options
 
 # `register_head` adds to this. Our own heads are listed here, so that the launcher need not import torch.
 CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
+STUDENT = "fullynat_student"
 CROSS_ENTROPY = "label_smoothed_cross_entropy"
 _CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transformer": "dual_past_future"}
 
@@ -71,6 +72,8 @@ _TINY_CTC: dict[str, Any] = _TINY | dict(
 _TINY_LENGTH: dict[str, Any] = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_budget_end=0.5)
 _SMALL: dict[str, Any] = dict(recipe="small", embed_dim=256, ffn_dim=768, attention_heads=4, encoder_layers=4)
 _FAST: dict[str, Any] = dict(upsample=2, decoder_layers=2, cross_attention=0, mix_neighbours=1)
+_STUDENT: dict[str, Any] = _TINY_CTC | _FAST | dict(layer_copies=1, compose_words=1, freeze=1, latent_dim=0)
+_STUDENT |= dict(recipe="student", tie_embeddings="none", decoder_attention_heads=4)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
 _ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)
@@ -105,6 +108,8 @@ PRESETS = {
     ),
     "ladder_fullynat_small": _ladder_ctc.but(**_TINY_CTC | _SMALL),
     "dual_transformer_small": _transformer.but(**_TINY | _SMALL),
+    # For `train --init-from`, which takes the encoder's sizes and the layers' form from the teacher.
+    STUDENT: _ladder_ctc.but(**_STUDENT),
     # Table 1 of the LadderNMT paper.
     "dual_transformer_wmt_en_de": _transformer,  # Also in Table 2.
     "dual_transformer_wmt_en_fi": _transformer.but("wmt_en_fi"),

@@ -13,7 +13,8 @@ from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..config.model_options import check_config
 from ..nn.fast import Bf16Capable, FastPath, Linear
-from ..nn.layers import LayerShape, embedding_table
+from ..config.layers import LayerShape
+from ..nn.layers import embedding_table
 from ..optim.muon import assign_roles
 
 # Gives the embedding table for a role ("input", "output", "posterior") in the direction from a language.

@@ -16,7 +16,8 @@ from torch import Tensor, nn
 from ..config.model_options import ModelConfig
 from ..config.presets import CROSS_ENTROPY
 from ..nn.fast import Dropout, Linear, Projection
-from ..nn.layers import BRANCH_GAIN, LayerShape
+from ..config.layers import LayerShape
+from ..nn.layers import BRANCH_GAIN
 from ..subwords.symbols import PAD
 from .architectures import register_with_presets
 from .dual import DualModel, Tables

@@ -3,25 +3,55 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..subwords.symbols import PAD
 from .fast import Linear
 from .gaussian import Gaussian
-from .layers import LayerShape, Stack, embed
+from ..config.layers import LayerShape
+from .layers import Stack, embed
 from .length import LengthTransform, WidthOf, longest
+from .state_cache import StateCache
 
 
 class Encoder(nn.Module):
     """The embeddings, the Transformer encoder and the projection to the prior: θ^e and θ^pri of the paper."""
 
-    def __init__(self, table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int, slotted: bool) -> None:
+    def __init__(
+        self, table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int, slotted: bool, prefix_length: int = 0
+    ) -> None:
         super().__init__()
         self.table = table
+        # A teacher's encoder expects its task or its language before each sentence.
+        self.prefix = nn.Parameter(torch.randn(prefix_length, shape.dim)) if prefix_length else None
         self.stack = Stack(shape, layers)
         self.prior = Linear(shape.dim, 2 * latent_dim)
         # Without it, the latent has one slot for each token.
         self.to_slots = LengthTransform() if slotted else None
+        # Set only while the encoder is frozen.
+        self.cache: StateCache | None = None
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Return a state for each of the (B, S) tokens: (B, S, D)."""
+        if self.cache is not None and self.training and tokens.is_cpu:
+            return self.cache.states(tokens, self._encode)
+        return self._encode(tokens)
+
+    def freeze(self) -> None:
+        """Stop training all but the prior. Without dropout, a sentence's states are then the same in each epoch."""
+        for parameter in self.table.weight, self.prefix, *self.stack.parameters():
+            if parameter is not None:
+                parameter.requires_grad_(False)
+        self.cache = None if self.stack.shape.dropout else StateCache()
+
+    def _encode(self, tokens: Tensor) -> Tensor:
+        x, mask = embed(self.table, tokens), tokens != PAD
+        if self.prefix is None:
+            return self.stack(x, mask)
+        x = torch.cat([self.prefix.expand(len(x), -1, -1), x], dim=1)
+        return self.stack(x, F.pad(mask, (len(self.prefix), 0), value=True))[:, len(self.prefix) :]
 
 
 @dataclass
@@ -44,7 +74,7 @@ class Sentences:
     @cached_property
     def states(self) -> Tensor:
         """The encoder's output, H of section 3.2.1: (B, S, D)."""
-        return self.encoder.stack(embed(self.encoder.table, self.tokens), self.mask)
+        return self.encoder(self.tokens)
 
     @cached_property
     def token_prior(self) -> Gaussian:

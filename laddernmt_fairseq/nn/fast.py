@@ -33,11 +33,12 @@ class _Bf16Linear(torch.autograd.Function):
         return product if bias is None else product.add_(bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
         x, weight = ctx.saved_tensors
         padded = padded_bf16(grad)
         bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return (padded @ weight)[: len(grad)].float(), (padded.T @ x).float(), bias_grad
+        weight_grad = (padded.T @ x).float() if ctx.needs_input_grad[1] else None
+        return (padded @ weight)[: len(grad)].float(), weight_grad, bias_grad
 
 
 class FastPath(nn.Module):

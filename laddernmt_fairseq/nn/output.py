@@ -67,7 +67,11 @@ class LogPartition(torch.autograd.Function):
         weight_grad = torch.zeros_like(weight, dtype=grad.dtype)
         for block, rows in zip(probs, scaled.split(len(probs[0])), strict=True):
             weight_grad += block.T @ rows.to(block.dtype)
-        return states_grad.to(states.dtype), weight_grad if unit is None else weight_grad.mul_(unit), None, None
+        offsets_grad = None
+        if any(ctx.needs_input_grad[3:]):
+            blocks = zip(probs, grad[:, 0].split(len(probs[0])), strict=False)
+            offsets_grad = sum(rows @ block[: len(rows)].to(rows.dtype) for block, rows in blocks)
+        return states_grad.to(states.dtype), weight_grad if unit is None else weight_grad.mul_(unit), None, offsets_grad
 
 
 class OutputLayer(Bf16Capable):
@@ -84,26 +88,33 @@ class OutputLayer(Bf16Capable):
         self.table = table
         self.words = words
 
+    def matrix(self) -> tuple[Tensor, Tensor | None]:
+        """Return the (V, D) vectors of all the words, and their (V,) biases if they have any."""
+        return self.table.weight, None
+
     def log_partition(self, states: Tensor, mask: Tensor, targets: Tensor | None = None) -> Tensor:
         """Return the log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""
-        weight, offsets = self._weight_for(states), None
-        if self.plain:
-            return _dot(states, weight.T).logsumexp(-1) * mask
-        if self.training and targets is not None and 0 < 2 * self.samples < len(weight):
+        size, words, sampling_weights = self.table.num_embeddings, None, None
+        if self.training and not self.plain and targets is not None and 0 < 2 * self.samples < size:
             needed = F.pad(targets.flatten(), (1, 0), value=BLANK).unique()
-            if len(needed) < len(weight) // 2:
-                words, offsets = sample_words(len(weight), needed, self.samples)
-                weight = self._rows(states, words)
+            if len(needed) < size // 2:
+                words, sampling_weights = sample_words(size, needed, self.samples)
+        weight, biases = self._vectors(states, words)
+        if self.plain:
+            return _plus(_dot(states, weight.T), biases).logsumexp(-1) * mask
+        offsets = biases if sampling_weights is None else _plus(sampling_weights, biases)
         real = LogPartition.apply(states[mask], weight, self.uses_bf16(states), offsets)
         return real.new_zeros(mask.shape).masked_scatter(mask, real)
 
     def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Return the logits of each sentence's own (B, T) tokens at all its positions: (B, L, T)."""
-        return _dot(states, self._rows(states, tokens).mT)
+        weight, biases = self._vectors(states, tokens)
+        return _plus(_dot(states, weight.mT), None if biases is None else biases[:, None])
 
     def logit_at(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Return the logit of one token at each position: (B, L)."""
-        return (states * self._rows(states, tokens)).float().sum(-1)
+        weight, biases = self._vectors(states, tokens)
+        return _plus((states * weight).float().sum(-1), biases)
 
     def mean_logit(self, states: Tensor) -> Tensor:
         """Return the mean logit over the vocabulary, which is all that label smoothing needs: (B, L)."""
@@ -111,10 +122,15 @@ class OutputLayer(Bf16Capable):
 
     def log_probs(self, states: Tensor) -> Tensor:
         """Return the (B, L, V) log-probabilities for decoding, with -inf for symbols that must never be written."""
-        log_probs = F.linear(states, self.table.weight).float().log_softmax(-1)
+        log_probs = F.linear(states, *self.matrix()).float().log_softmax(-1)
         log_probs[..., PAD] = log_probs[..., UNK] = -torch.inf
         log_probs[..., self.words :] = -torch.inf
         return log_probs
+
+    def _vectors(self, states: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Return the vectors and the biases of these tokens, or of all, for the losses of these `states`."""
+        weight = self._weight_for(states)
+        return weight if tokens is None else F.embedding(tokens, weight), None
 
     def _weight_for(self, states: Tensor) -> Tensor:
         """Return the table or, in fp16 training, an fp32 copy that all the losses of these `states` share.
@@ -130,8 +146,9 @@ class OutputLayer(Bf16Capable):
             copies[self.table] = weight.float()
         return copies[self.table]
 
-    def _rows(self, states: Tensor, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self._weight_for(states))
+
+def _plus(logits: Tensor, biases: Tensor | None) -> Tensor:
+    return logits if biases is None else logits + biases
 
 
 def _dot(states: Tensor, weights: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from ..config.model_options import NatConfig
 from .encoder import Sentences
 from .fast import Linear
 from .gaussian import FUSIONS, KL_FLOORS, Gaussian, kl_divergence
-from .layers import LayerShape, Stack, embed
+from ..config.layers import LayerShape
+from .layers import Stack, embed
 from .length import length_mask, transform_length
 
 # Gives ε for a mean (B, Z, d) whose rows have the (B,) numbers of real slots.

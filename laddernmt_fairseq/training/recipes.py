@@ -66,6 +66,17 @@ _SMALL = replace(
     cpu_softmax_samples=1024,
     default_minutes=120,
 )
+_STUDENT = Recipe(
+    "fused_adam",
+    lr=1.5e-3,
+    warmup_updates=30,
+    tokens_per_update=640,
+    save_interval_updates=5000,
+    averaged_checkpoints=1,
+    cpu_updates_per_minute=100,
+    cpu_softmax_samples=1024,
+    default_minutes=30,
+)
 
 RECIPES = {
     "base": _BASE,
@@ -74,4 +85,5 @@ RECIPES = {
     "tiny": _TINY,
     "tiny_ctc": replace(_TINY, lr=8e-3, weight_decay=0.1),
     "small": _SMALL,
+    "student": _STUDENT,
 }

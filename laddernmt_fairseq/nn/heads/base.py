@@ -14,7 +14,8 @@ from ...config.model_options import NatConfig
 from ...config.presets import CRITERION_OF_HEAD
 from ..encoder import Sentences
 from ..fast import Linear
-from ..layers import LayerShape, Stack
+from ...config.layers import LayerShape
+from ..layers import Stack
 from ..length import LengthTransform
 from ..output import OutputLayer
 from ..posteriors import Latent
@@ -109,7 +110,7 @@ class Head(nn.Module):
 
     def check_options(self) -> None:
         """Refuse the options in `self.cfg` that this head would ignore."""
-        for name in "glancing", "layer_prediction", "ngram_share":
+        for name in "glancing", "layer_prediction", "ngram_share", "layer_copies":
             flag = f"--{name.replace('_', '-')}"
             require(not getattr(self.cfg, name), f"{flag} needs a CTC head, as in ladder_fullynat")
 

@@ -11,7 +11,7 @@ from ...base.errors import require
 from ...subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
 from .. import ctc
 from ..encoder import Sentences
-from ..layers import add_positions, embed
+from ..layers import embed
 from ..length import length_mask
 from ..posteriors import Latent
 from .base import Head, Prediction, Reconstruction, View, masked_mean, mean_probability, register_head
@@ -41,8 +41,10 @@ class CtcHead(Head):
     def inputs(self, source: Sentences, latent: Latent) -> tuple[Tensor, Tensor]:
         """Return the decoder's input on U slots for each source token, and its lengths."""
         lengths = self.slots_per_token * source.lengths
-        copies = source.states.repeat_interleave(self.slots_per_token, dim=1)
-        return self.latent_input(source, latent, lengths) + copies, lengths
+        x = self.latent_input(source, latent, lengths)
+        if self.stack.shape.copies:  # Each layer reads the source's states itself.
+            return x, lengths
+        return x + source.states.repeat_interleave(self.slots_per_token, dim=1), lengths
 
     def states(self, source: Sentences, latent: Latent) -> tuple[Tensor, Tensor]:
         """Return the decoder's output, and its lengths."""
@@ -57,11 +59,11 @@ class CtcHead(Head):
         """
         if not self.cfg.layer_prediction:
             return [self.stack(x, mask, source.states, source.mask)]
-        x, states = self.stack.dropout(add_positions(x)), list[Tensor]()
+        (x, bias), states = self.stack.start(x), list[Tensor]()
         for layer in self.stack.layers:
             if states:
                 x = x + embed(self.output.table, self.output.log_probs(states[-1].detach()).argmax(-1))
-            x = layer(x, mask, source.states, source.mask)
+            x = layer(x, mask, source.states, source.mask, bias)
             states.append(self.stack.norm(x))
         return states
 
@@ -130,7 +132,7 @@ class CtcHead(Head):
     def best_tokens(self, source: Sentences, latent: Latent, setting: Tensor) -> Tensor:
         """Return the best path's tokens. This skips the softmax, which would be the largest tensor by far."""
         states, lengths = self.states(source, latent)
-        logits = F.linear(states, self.output.table.weight)
+        logits = F.linear(states, *self.output.matrix())
         best_word, words = logits[..., FIRST_WORD : self.output.words].max(-1)
         path, _ = ctc.best_path(logits[..., BLANK].float(), best_word.float(), words + FIRST_WORD, setting)
         return ctc.collapse(path, length_mask(lengths, source.width_of), source.width_of)

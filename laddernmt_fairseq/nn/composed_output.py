@@ -1,0 +1,76 @@
+"""An output layer that builds its words from a teacher's pieces, so that even a rare word has a good vector."""
+
+import os
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..subwords.symbols import PAD
+from .fast import Linear
+from .output import OutputLayer
+
+# A word's further pieces, after this many, are left out of its vector.
+MAX_LATER_PIECES = 7
+# The most frequent words also learn a vector of their own.
+OWN_VECTORS = int(os.environ.get("X_OWN", 8192))
+OWN_GAIN, BIAS_GAIN = float(os.environ.get("X_OWNG", 1)), float(os.environ.get("X_BIASG", 1))
+
+
+class ComposedOutput(OutputLayer):
+    """Gives a word the vector A · first + B · mean(later) + own, where `first` and `later` are those of its pieces.
+
+    The table is fixed, and holds the vector of each word's first piece. The dictionary must be sorted by count.
+    """
+
+    later_pieces: Tensor  # (V, MAX_LATER_PIECES), padded
+    _composed: Tensor | None  # All the words' vectors, for as long as the weights do not change.
+
+    def __init__(self, table: nn.Embedding, words: int) -> None:
+        super().__init__(table.requires_grad_(False), words)
+        size, dim = table.weight.shape
+        self.from_first, self.from_later = Linear(dim, dim), Linear(dim, dim)
+        self.own = nn.Parameter(torch.zeros(min(size, OWN_VECTORS), dim))
+        self.biases = nn.Parameter(torch.zeros(size))
+        self.register_buffer("later_pieces", torch.full((size, MAX_LATER_PIECES), PAD))
+        self.register_buffer("_composed", None, persistent=False)
+        self.register_load_state_dict_post_hook(_forget_vectors)
+
+    def train(self, mode: bool = True) -> "ComposedOutput":
+        if mode:
+            _forget_vectors(self)
+        return super().train(mode)
+
+    def matrix(self) -> tuple[Tensor, Tensor]:
+        if self.training:
+            return self._compose(torch.arange(len(self.biases), device=self.biases.device)), self.biases * BIAS_GAIN
+        if self._composed is None:
+            with torch.no_grad():
+                self._composed = self._compose(torch.arange(len(self.biases), device=self.biases.device))
+        return self._composed, self.biases * BIAS_GAIN
+
+    def mean_logit(self, states: Tensor) -> Tensor:
+        """Return the mean logit of the frequent words only: most of a teacher's pieces are of other languages."""
+        frequent = self.table.weight[: len(self.own)].mean(0)
+        vector = self.from_first(frequent) + self.own.mean(0) * OWN_GAIN
+        return (states * vector).float().sum(-1) + self.biases[: len(self.own)].mean() * BIAS_GAIN
+
+    def _vectors(self, states: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
+        if tokens is None:
+            return self.matrix()
+        words, places = tokens.unique(return_inverse=True)
+        return F.embedding(places, self._compose(words)), self.biases[tokens] * BIAS_GAIN
+
+    def _compose(self, words: Tensor) -> Tensor:
+        """Return the (N, D) vectors of (N,) different words."""
+        vectors = self.from_first(self.table(words))
+        (whole,) = torch.where(self.later_pieces[words, 0] != PAD)
+        later = F.embedding_bag(self.later_pieces[words[whole]], self.table.weight, padding_idx=PAD)
+        (frequent,) = torch.where(words < len(self.own))
+        own = F.embedding(words[frequent], self.own).to(vectors.dtype) * OWN_GAIN
+        return vectors.index_add(0, whole, self.from_later(later)).index_add(0, frequent, own)
+
+
+def _forget_vectors(output: ComposedOutput, *_: Any) -> None:
+    output._composed = None

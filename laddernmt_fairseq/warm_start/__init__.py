@@ -1,0 +1,1 @@
+"""Starting a parallel model from the weights of an autoregressive teacher."""
