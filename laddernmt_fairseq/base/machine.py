@@ -31,6 +31,15 @@ def core_count() -> int:
     return min([_physical_cores(), *(max(1, round(quota)) for quota in _cpu_quotas())])
 
 
+def memory_bytes() -> int:
+    """Return the machine's memory, within a container's limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            limits.append(int((CGROUP_ROOT / name).read_text()))
+    return min(limits)
+
+
 def _cpu_quotas() -> Iterator[float]:
     """Yield the quota, in cores, of this process's control group and of each one above it."""
     groups = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []

@@ -11,9 +11,9 @@ from torch import nn
 from .. import compat
 from ..base.direction import Direction
 from ..base.errors import UserError, require
+from ..config.layers import LayerShape
 from ..config.model_options import check_config
 from ..nn.fast import Bf16Capable, FastPath, Linear
-from ..config.layers import LayerShape
 from ..nn.layers import embedding_table
 from ..optim.muon import assign_roles
 

@@ -13,10 +13,10 @@ from fairseq.models.transformer import (
 from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
 
+from ..config.layers import LayerShape
 from ..config.model_options import ModelConfig
 from ..config.presets import CROSS_ENTROPY
 from ..nn.fast import Dropout, Linear, Projection
-from ..config.layers import LayerShape
 from ..nn.layers import BRANCH_GAIN
 from ..subwords.symbols import PAD
 from .architectures import register_with_presets

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config.layers import LayerShape
 from ..subwords.symbols import PAD
 from .fast import Linear
 from .gaussian import Gaussian
-from ..config.layers import LayerShape
 from .layers import Stack, embed
 from .length import LengthTransform, WidthOf, longest
 from .state_cache import StateCache
@@ -20,7 +20,13 @@ class Encoder(nn.Module):
     """The embeddings, the Transformer encoder and the projection to the prior: θ^e and θ^pri of the paper."""
 
     def __init__(
-        self, table: nn.Embedding, shape: LayerShape, layers: int, latent_dim: int, slotted: bool, prefix_length: int = 0
+        self,
+        table: nn.Embedding,
+        shape: LayerShape,
+        layers: int,
+        latent_dim: int,
+        slotted: bool,
+        prefix_length: int = 0,
     ) -> None:
         super().__init__()
         self.table = table

@@ -141,7 +141,9 @@ class Stack(nn.Module):
     def __init__(self, shape: LayerShape, layers: int) -> None:
         super().__init__()
         self.shape = shape
-        self.distance_biases = nn.Parameter(favour_near_positions(shape.heads)) if shape.positions == "distances" else None
+        self.distance_biases = (
+            nn.Parameter(favour_near_positions(shape.heads)) if shape.positions == "distances" else None
+        )
         self.dropout = Dropout(shape.dropout)
         self.layers = nn.ModuleList(Layer(shape) for _ in range(layers))
         self.norm = nn.Identity() if shape.post_norm else new_norm(shape)

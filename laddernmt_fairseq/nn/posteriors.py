@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from ..base.registry import Registry
+from ..config.layers import LayerShape
 from ..config.model_options import NatConfig
 from .encoder import Sentences
 from .fast import Linear
 from .gaussian import FUSIONS, KL_FLOORS, Gaussian, kl_divergence
-from ..config.layers import LayerShape
 from .layers import Stack, embed
 from .length import length_mask, transform_length
 

@@ -13,7 +13,9 @@ def activation_named(name: str) -> str:
 
 def stack(weights: Weights) -> Weights:
     """Rename the weights of an encoder or a decoder."""
-    layers = {f"layers.{number}": _layer(within(weights, f"layers.{number}")) for number in range(count_layers(weights))}
+    layers = {
+        f"layers.{number}": _layer(within(weights, f"layers.{number}")) for number in range(count_layers(weights))
+    }
     return nested(layers | dict(norm=within(weights, "layer_norm")))
 
 

@@ -34,7 +34,9 @@ def _sinusoid_shape(config: Any, **form: Any) -> LayerShape:
 def _sinusoid_parts(model: Any) -> Parts:
     encoder, decoder = model.get_encoder(), model.get_decoder()
     source = encoder.embed_tokens.weight / (1 if model.config.scale_embedding else math.sqrt(model.config.d_model))
-    return Parts(source, *(fairseq_layers.stack(each.state_dict()) for each in (encoder, decoder)), model.lm_head.weight)
+    return Parts(
+        source, *(fairseq_layers.stack(each.state_dict()) for each in (encoder, decoder)), model.lm_head.weight
+    )
 
 
 def _t5_shape(config: Any) -> LayerShape:
@@ -54,7 +56,9 @@ def _t5_parts(model: Any) -> Parts:
     encoder = _t5_stack(model.encoder, config.d_kv, scale) | dict(distance_biases=biases[0, :, MAX_DISTANCE])
     scales_output = getattr(config, "scale_decoder_outputs", config.tie_word_embeddings)
     target = model.lm_head.weight / (math.sqrt(config.d_model) if scales_output else 1)
-    return Parts(table * scale / math.sqrt(config.d_model), encoder, _t5_stack(model.decoder, config.d_kv, scale), target)
+    return Parts(
+        table * scale / math.sqrt(config.d_model), encoder, _t5_stack(model.decoder, config.d_kv, scale), target
+    )
 
 
 def _t5_stack(stack: Any, head_dim: int, scale: float) -> Weights:
@@ -68,7 +72,9 @@ def _t5_stack(stack: Any, head_dim: int, scale: float) -> Weights:
         first, *cross, last = (part.state_dict() for part in block.layer)
         dense = within(last, "DenseReluDense")
         expand = linear(*filter(None, (within(dense, name) for name in ("wi", "wi_0", "wi_1"))))
-        feed_forward = dict(norm=within(last, "layer_norm"), expand=expand, output=linear(within(dense, "wo"), scale=scale))
+        feed_forward = dict(
+            norm=within(last, "layer_norm"), expand=expand, output=linear(within(dense, "wo"), scale=scale)
+        )
         blocks = dict(self_attention=attention(first, "SelfAttention"), feed_forward=nested(feed_forward))
         return nested(blocks | {"cross_attention": attention(each, "EncDecAttention") for each in cross})
 

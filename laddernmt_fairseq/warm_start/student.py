@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Callable
 
 import torch
 from fairseq.data import Dictionary
@@ -12,7 +11,7 @@ from ..base.errors import require
 from ..nn.composed_output import BIAS_GAIN, MAX_LATER_PIECES, ComposedOutput
 from ..nn.encoder import Encoder
 from ..nn.layers import Layer, Stack
-from ..subwords.symbols import EOS, FIRST_WORD
+from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .teacher import Embeddings, Teacher, Weights, count_layers, within
 
 
@@ -87,13 +86,10 @@ def _one_token_attention(layer: Weights) -> nn.Linear:
     return both
 
 
-def take_pieces(
-    output: ComposedOutput, target: Embeddings, words: Dictionary, pieces_of: Callable[[str], list[str]]
-) -> None:
+def take_pieces(output: ComposedOutput, target: Embeddings, words: Dictionary, spellings: list[list[str]]) -> None:
     """Make the output layer score each word as the teacher scores its first piece and, more weakly, the others."""
-    spellings = [[symbol] if symbol in target.rows else pieces_of(symbol) for symbol in words.symbols[FIRST_WORD:]]
-    spellings = [[""]] * FIRST_WORD + spellings
     vectors = target.of([first for first, *_ in spellings]) - target.vectors.mean(0)
+    vectors[BLANK] = 0
     norm = float(vectors.square().sum(1).mean().sqrt())
     output.table.weight.copy_(vectors / norm)
     for word, (_, *later) in enumerate(spellings):
@@ -103,5 +99,5 @@ def take_pieces(
     output.from_first.weight.copy_(identity)
     output.from_later.weight.copy_(LATER_PIECES_WEIGHT * identity)
     counts = torch.tensor(words.count, dtype=torch.float)
-    counts[0] = counts.sum()  # Half of the slots are blank.
+    counts[BLANK] = counts.sum()  # Half of the slots are blank.
     output.biases.copy_(FREQUENCY_WEIGHT * (counts + 0.1).log() / BIAS_GAIN)

@@ -6,8 +6,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from laddernmt_fairseq.config.layers import LayerShape
 from laddernmt_fairseq.nn.fast import Dropout, Linear
-from laddernmt_fairseq.nn.layers import Attention, LayerShape
+from laddernmt_fairseq.nn.layers import Attention
 from laddernmt_fairseq.nn.length import length_mask, transform_length
 
 close = torch.testing.assert_close
@@ -50,4 +51,4 @@ def test_attention_matches_torchs():
     theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key_value.weight])
     theirs.out_proj.weight = ours.output.weight
     x, memory, mask = torch.randn(2, 3, 8), torch.randn(2, 5, 8), length_mask(torch.tensor([5, 2]))
-    close(ours(x, mask, memory), theirs(ours.norm(x), memory, memory, key_padding_mask=~mask)[0])
+    close(ours(x, mask, memory), theirs(x, memory, memory, key_padding_mask=~mask)[0])

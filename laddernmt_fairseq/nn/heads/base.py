@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from ...base.errors import UserError, require
 from ...base.registry import Registry
+from ...config.layers import LayerShape
 from ...config.model_options import NatConfig
 from ...config.presets import CRITERION_OF_HEAD
 from ..encoder import Sentences
 from ..fast import Linear
-from ...config.layers import LayerShape
 from ..layers import Stack
 from ..length import LengthTransform
 from ..output import OutputLayer

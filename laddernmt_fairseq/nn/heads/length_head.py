@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...base.errors import require
+from ...config.layers import LayerShape
 from ...config.model_options import NatConfig
 from ...subwords.symbols import FIRST_WORD, PAD
 from ..ctc import starts_run
 from ..encoder import Sentences
 from ..fast import Linear
-from ...config.layers import LayerShape
 from ..length import LengthTransform, length_mask, pack_left
 from ..output import OutputLayer
 from ..posteriors import Latent

@@ -1,0 +1,71 @@
+"""Writing the checkpoint from which `fairseq-train` then trains the student, as it would fine-tune any other."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+
+from ..base.direction import Direction
+from ..base.errors import require
+from ..checkpoints.runs import task_for
+from ..config.presets import PRESETS
+from ..models.nat import NatModel
+from ..nn.composed_output import ComposedOutput
+from ..subwords.codec import Codec, stored_tokenizer
+from ..subwords.symbols import FIRST_WORD
+from .origin import blaming, open_teacher
+from .student import take_decoder, take_encoder, take_pieces
+from .teacher import Teacher
+
+# Of a dictionary's most frequent symbols, a teacher with the same tokeniser knows at least this share.
+MIN_KNOWN_SHARE, FREQUENT_SYMBOLS = 0.98, 1000
+
+
+@torch.no_grad()
+def write_start(
+    origin: str, data: Path, arch: str, directions: list[Direction], given: dict[str, Any], seed: int, path: Path
+) -> None:
+    """Build the model `arch` in the teacher's shape and with the `given` options, fill it, and save it as `path`."""
+    teachers = {direction: open_teacher(origin, data, direction) for direction in directions}
+    options = _options(origin, arch, teachers[directions[0]], given)
+    torch.manual_seed(seed)
+    task = task_for(data, *directions[0])
+    model = task.build_model(cfg := Namespace(**options, arch=arch, _name=arch), from_checkpoint=True).eval()
+    with blaming(origin):
+        for direction, teacher in teachers.items():
+            _fill(model, direction, teacher, task.dictionaries, data)
+    history = dict(criterion_name="", optimizer_name="", lr_scheduler_state={}, num_updates=0)
+    extra_state = dict(train_iterator=dict(epoch=1, iterations_in_epoch=0))
+    state = dict(cfg=dict(model=cfg), model=model.state_dict(), optimizer_history=[history], extra_state=extra_state)
+    torch.save(state, path)
+
+
+def _options(origin: str, arch: str, teacher: Teacher, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the preset's options, overruled by the user's and by those that the teacher's weights need."""
+    wanted = PRESETS[arch].options | given
+    if given.get("one_way") and "latent_dim" not in given and PRESETS[arch].model != "vnmt_nat":
+        wanted["latent_dim"] = 0
+    needed = teacher.options | dict(tie_embeddings="none" if wanted.get("compose_words") else teacher.tie_embeddings)
+    for name, value in needed.items():
+        flag = f"--{name.replace('_', '-')}"
+        require(given.get(name, value) == value, f"a student of {origin} has {flag} {value}: leave that flag out")
+    return wanted | needed
+
+
+def _fill(model: NatModel, way: Direction, teacher: Teacher, dictionaries: dict[str, Dictionary], data: Path) -> None:
+    source, target = dictionaries[way.source], dictionaries[way.target]
+    frequent = source.symbols[FIRST_WORD : FIRST_WORD + FREQUENT_SYMBOLS]
+    known = sum(symbol in teacher.source.rows for symbol in frequent) / len(frequent)
+    require(known >= MIN_KNOWN_SHARE, f"{data} has other pieces for {way.source}: prepare it with --vocabulary hf:NAME")
+    head, states = model.head_from(way.source), take_encoder(model.encoder_from(way.source), teacher, source)
+    take_decoder(head.stack, teacher, states)
+    pieces_of = Codec.load(data, way.target).tokenizer.pieces_of if stored_tokenizer(data) else str.split
+    words = target.symbols[FIRST_WORD:]
+    spellings = [[symbol] for symbol in target.symbols[:FIRST_WORD]]
+    spellings += [[symbol] if symbol in teacher.target.rows else pieces_of(symbol) for symbol in words]
+    if isinstance(head.output, ComposedOutput):
+        take_pieces(head.output, teacher.target, target, spellings)
+    else:
+        head.output.table.weight.copy_(teacher.target.of([first for first, *_ in spellings]))
