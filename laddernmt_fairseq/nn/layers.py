@@ -149,7 +149,7 @@ class Stack(nn.Module):
         self.norm = nn.Identity() if shape.post_norm else new_norm(shape)
 
     def start(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Return the first layer's input, and the bias for each layer's self-attention. One of them has the positions."""
+        """Return the first layer's input, and the bias for self-attention. One of the two holds the positions."""
         if self.distance_biases is not None:
             return self.dropout(x), distance_bias(self.distance_biases, x.size(1))
         return self.dropout(add_positions(x, self.shape.positions)), None

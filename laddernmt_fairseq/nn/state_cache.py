@@ -12,7 +12,7 @@ MEMORY_SHARE = 0.25
 
 
 class StateCache:
-    """Holds the states of each batch in fp16, until its room is used up. fairseq makes the same batches in each epoch."""
+    """Holds each batch's states in fp16, until its room is used up. fairseq makes the same batches in each epoch."""
 
     def __init__(self) -> None:
         ranks = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
@@ -20,7 +20,7 @@ class StateCache:
         self._states: dict[tuple[int, bytes], Tensor] = {}
 
     def states(self, tokens: Tensor, encode: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return `encode(tokens)`. It is rounded also the first time, so that a resumed run goes on as it would have."""
+        """Return `encode(tokens)`. It is rounded the first time too, so that the cache changes no result."""
         key = len(tokens), tokens.numpy().tobytes()
         if (states := self._states.get(key)) is None:
             states = encode(tokens).half()

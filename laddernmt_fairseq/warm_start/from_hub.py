@@ -76,7 +76,7 @@ def _t5_stack(stack: Any, head_dim: int, scale: float) -> Weights:
             norm=within(last, "layer_norm"), expand=expand, output=linear(within(dense, "wo"), scale=scale)
         )
         blocks = dict(self_attention=attention(first, "SelfAttention"), feed_forward=nested(feed_forward))
-        return nested(blocks | {"cross_attention": attention(each, "EncDecAttention") for each in cross})
+        return nested(blocks | (dict(cross_attention=attention(cross[0], "EncDecAttention")) if cross else {}))
 
     layers = {f"layers.{number}": layer(block) for number, block in enumerate(stack.block)}
     return nested(layers | dict(norm=stack.final_layer_norm.state_dict()))
