@@ -5,12 +5,12 @@ They fall into three groups: the architecture, the objective that trains it, and
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..base.errors import require
-from .layers import ACTIVATIONS, NORMS, POSITIONS
+from .layers import ACTIVATIONS, NORMS, POSITIONS, LayerShape
 
 
 def option(default: Any, help: str) -> Any:
@@ -57,7 +57,9 @@ class NatArchitecture(Architecture):
     upsample: int = option(3, "U: the CTC decoder's slots for each source token")
     copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
     layer_prediction: int = option(0, "CTC: 1 predicts at every decoder layer, and shows that to the next")
-    mix_neighbours: int = option(0, "1 starts each layer with a convolution over three positions, channel by channel")
+    mix_neighbours: int = option(
+        0, "1 starts each layer with a convolution over three positions, channel by channel; 2 only the decoder's"
+    )
 
     norm: str = option(NORMS[0], f"the kind of norm: {', '.join(NORMS)}")
     post_norm: int = option(0, "1 puts the norm after each residual sum, and not before each block")
@@ -112,6 +114,37 @@ class CapsuleConfig(ModelConfig):
     discard_redundant: bool = option(False, "keep the Redundant capsules out of the output, as in Zheng et al. 2019")
 
 
+def layer_sizes(cfg: ModelConfig) -> LayerShape:
+    """Describe a layer of the model's sizes, in the default form."""
+    return LayerShape(cfg.embed_dim, cfg.ffn_dim, cfg.attention_heads, cfg.attention_head_dim, cfg.dropout)
+
+
+def encoder_shape(cfg: NatConfig) -> LayerShape:
+    """Describe each layer of a parallel model's encoder."""
+    return replace(
+        layer_sizes(cfg),
+        neighbours=cfg.mix_neighbours == 1,
+        dropout=0.0 if cfg.freeze else cfg.dropout,
+        norm=cfg.norm,
+        post_norm=bool(cfg.post_norm),
+        activation=cfg.activation,
+        positions=cfg.positions,
+    )
+
+
+def decoder_shape(cfg: NatConfig) -> LayerShape:
+    """Describe each layer of a parallel model's decoder."""
+    return replace(
+        encoder_shape(cfg),
+        ffn_dim=cfg.decoder_ffn_dim or cfg.ffn_dim,
+        heads=cfg.decoder_attention_heads or cfg.attention_heads,
+        dropout=cfg.dropout,
+        cross_attention=bool(cfg.cross_attention),
+        neighbours=bool(cfg.mix_neighbours),
+        copies=cfg.upsample * cfg.layer_copies,
+    )
+
+
 class Option(NamedTuple):
     default: Any
     help: str
@@ -154,7 +187,8 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "activation": ACTIVATIONS,
     "positions": POSITIONS,
     **dict.fromkeys(["post_norm", "layer_copies", "compose_words", "freeze"], (0, 1)),
-    **dict.fromkeys(["copy_source", "cross_attention", "layer_prediction", "mix_neighbours"], (0, 1)),
+    **dict.fromkeys(["copy_source", "cross_attention", "layer_prediction"], (0, 1)),
+    "mix_neighbours": (0, 1, 2),
 }
 
 

@@ -73,7 +73,7 @@ _TINY_LENGTH: dict[str, Any] = _TINY | dict(dropout=0.0, kl_budget_hold=0.1, kl_
 _SMALL: dict[str, Any] = dict(recipe="small", embed_dim=256, ffn_dim=768, attention_heads=4, encoder_layers=4)
 _FAST: dict[str, Any] = dict(upsample=2, decoder_layers=2, cross_attention=0, mix_neighbours=1)
 _STUDENT: dict[str, Any] = _TINY_CTC | _FAST | dict(layer_copies=1, compose_words=1, freeze=1, latent_dim=0)
-_STUDENT |= dict(recipe="student", tie_embeddings="none", decoder_attention_heads=4)
+_STUDENT |= dict(recipe="student", tie_embeddings="none", decoder_attention_heads=4, mix_neighbours=2)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
 _ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)

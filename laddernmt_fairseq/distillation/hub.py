@@ -39,12 +39,12 @@ class HubModel:
         is_path = self.name.startswith((".", "/")) or self.name.count("/") > 1
         require(Path(self.name).is_dir() or (self.name and not is_path), f"hf:{name}: no such folder")
         with self._blaming_the_model():
-            self._config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-        kind = self._config.model_type
+            self.config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+        kind = self.config.model_type
         require(kind in PROMPTS, f"hf:{name} is a {kind} model: a teacher must be of the Marian, T5 or NLLB family")
         with self._blaming_the_model():
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
-        self.max_positions = min(MAX_POSITIONS, getattr(self._config, "max_position_embeddings", MAX_POSITIONS))
+        self.max_positions = min(MAX_POSITIONS, getattr(self.config, "max_position_embeddings", MAX_POSITIONS))
         self.engine: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,12 +53,12 @@ class HubModel:
 
     def prompt(self, source_lang: str, target_lang: str) -> Prompt | None:
         """Return how to ask for this direction, or None if the model does not translate it."""
-        return PROMPTS[self._config.model_type](self._config, self.tokenizer, source_lang, target_lang)
+        return PROMPTS[self.config.model_type](self.config, self.tokenizer, source_lang, target_lang)
 
     def digest(self) -> str:
         """Return a checksum of the weights, which may take a download."""
         sha = hashlib.sha256()
-        for weights in self._read_weights().state_dict().values():
+        for weights in self.read_weights().state_dict().values():
             sha.update(weights.contiguous().numpy().data)
         return sha.hexdigest()
 
@@ -68,11 +68,11 @@ class HubModel:
 
         if not self.engine:
             self.engine = open_engine(
-                self.name, self._read_weights, self.tokenizer, device, threads, sources, first_token
+                self.name, self.read_weights, self.tokenizer, device, threads, sources, first_token
             )
             self.batch_tokens = BATCH_TOKENS[torch.device(device).type]
 
-    def _read_weights(self) -> Any:
+    def read_weights(self) -> Any:
         import transformers
 
         with self._blaming_the_model():
@@ -106,7 +106,7 @@ class HubTranslator:
 
     def start(self, device: str, threads: int, lines: list[str]) -> None:
         """Make the model ready on a device, where it is tried on these `lines`."""
-        sources = [source[: self._model.max_positions] for source in self._encode(lines)]
+        sources = [source[: self._model.max_positions] for source in self.encode(lines)]
         self._model.start(device, threads, sources, self._prompt.target_token)
 
     def translate(
@@ -117,15 +117,15 @@ class HubTranslator:
         outputs = iter(self._translate_sentences(list(chain(*sentences)), beam, after_batch))
         return [_joined(list(islice(outputs, len(line)))) for line in sentences]
 
-    def _encode(self, sentences: list[str]) -> list[list[str]]:
-        prompts = [self._prompt.prefix + sentence for sentence in sentences]
+    def encode(self, sentences: list[str]) -> list[list[str]]:
+        prompts = [(self._prompt.prefix + sentence).rstrip() for sentence in sentences]
         encoded = self._tokenizer(prompts, split_special_tokens=True, verbose=False)["input_ids"]
         return [[self._source_tokens[number] for number in ids] for ids in encoded]
 
     def _translate_sentences(
         self, sentences: list[str], beam: int, after_batch: Callable[[], None]
     ) -> list[str | Unusable]:
-        model, sources = self._model, self._encode(sentences)
+        model, sources = self._model, self.encode(sentences)
         outputs: list[str | Unusable] = [Unusable(f"the source has over {model.max_positions} tokens")] * len(sources)
         for batch in batch_by_length(sources, len(sources), model.batch_tokens // beam, padding=True):
             if rows := [row for row in batch if len(sources[row]) <= model.max_positions]:

@@ -11,8 +11,7 @@ from torch import nn
 from .. import compat
 from ..base.direction import Direction
 from ..base.errors import UserError, require
-from ..config.layers import LayerShape
-from ..config.model_options import check_config
+from ..config.model_options import check_config, layer_sizes
 from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import embedding_table
 from ..optim.muon import assign_roles
@@ -37,7 +36,7 @@ class DualModel(BaseFairseqModel):
             require(lang in self.langs, f"the model translates from '{lang}', not from {' or '.join(self.langs)}")
         # The config of fairseq's `bpe` with which the model reads raw text, if its task has a tokeniser.
         self.raw_text_bpe: dict[str, str] | None = None
-        self.shape = LayerShape(cfg.embed_dim, cfg.ffn_dim, cfg.attention_heads, cfg.attention_head_dim, cfg.dropout)
+        self.shape = layer_sizes(cfg)
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "DualModel":

@@ -1,6 +1,5 @@
 """The non-autoregressive models: any head, combined with any posterior."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, cast
 
@@ -9,7 +8,8 @@ from fairseq.data import Dictionary
 from torch import Tensor, nn
 
 from ..base.errors import UserError, require
-from ..config.model_options import NatConfig
+from ..config.model_options import NatConfig, decoder_shape, encoder_shape
+from ..nn.composed_output import ComposedOutput
 from ..nn.encoder import Encoder, Sentences
 from ..nn.heads import HEADS, Head, Reconstruction
 from ..nn.length import WidthOf, longest, pack_left
@@ -39,16 +39,27 @@ class NatModel(DualModel):
             not (cfg.one_way and cfg.latent_dim and self.posterior_name(cfg) == "ladder"),
             "a ladder needs both directions for its latent: with --one-way, leave out --latent-dim, or use vnmt_nat",
         )
-        self.shape = replace(self.shape, neighbours=bool(cfg.mix_neighbours))
+        is_untied = cfg.tie_embeddings == "none"
+        require(is_untied or not cfg.compose_words, "--compose-words needs --tie-embeddings none")
+        self.shape = encoder_shape(cfg)
         tables = self._tables(dictionaries)
         self.encoders, self.heads = nn.ModuleDict(), nn.ModuleDict()
         for lang in self.source_langs:
-            output = OutputLayer(tables("output", lang), count_words(dictionaries[self.other(lang)].symbols))
+            words = count_words(dictionaries[self.other(lang)].symbols)
+            output = (ComposedOutput if cfg.compose_words else OutputLayer)(tables("output", lang), words)
             output.samples = cfg.softmax_samples
-            self.heads[f"from_{lang}"] = self._build_head(output)
+            self.heads[f"from_{lang}"] = HEADS[cfg.head](cfg, decoder_shape(cfg), output)
             self.encoders[f"from_{lang}"] = Encoder(
-                tables("input", lang), self.shape, cfg.encoder_layers, cfg.latent_dim, posterior.stretches_prior
+                tables("input", lang),
+                self.shape,
+                cfg.encoder_layers,
+                cfg.latent_dim,
+                posterior.stretches_prior,
+                cfg.prefix_length,
             )
+            if cfg.freeze:
+                self.encoder_from(lang).freeze()
+                self.head_from(lang).stack.freeze_feed_forward()
         slots = self.head_from(self.source_langs[0]).slots_per_token
         self.posterior = posterior.build(
             Surroundings(cfg, self.shape, slots, self.source_langs, partial(tables, "posterior"))
@@ -111,16 +122,6 @@ class NatModel(DualModel):
     def read(self, lang: str, tokens: Tensor, width_of: WidthOf = longest) -> Sentences:
         """Wrap (B, S) tokens, padded on either side, for this model's encoder of `lang`."""
         return Sentences(lang, pack_left(tokens, tokens != PAD, PAD, width_of), self.encoder_from(lang), width_of)
-
-    def _build_head(self, output: OutputLayer) -> Head:
-        cfg = self.cfg
-        shape = replace(
-            self.shape,
-            ffn_dim=cfg.decoder_ffn_dim or cfg.ffn_dim,
-            heads=cfg.decoder_attention_heads or cfg.attention_heads,
-            cross_attention=bool(cfg.cross_attention),
-        )
-        return HEADS[cfg.head](cfg, shape, output)
 
 
 @register_with_presets("ladder_fullynat")

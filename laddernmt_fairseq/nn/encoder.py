@@ -46,11 +46,11 @@ class Encoder(nn.Module):
         return self._encode(tokens)
 
     def freeze(self) -> None:
-        """Stop training all but the prior. Without dropout, a sentence's states are then the same in each epoch."""
+        """Stop training all but the prior. The stack must have no dropout, as its states are then remembered."""
         for parameter in self.table.weight, self.prefix, *self.stack.parameters():
             if parameter is not None:
                 parameter.requires_grad_(False)
-        self.cache = None if self.stack.shape.dropout else StateCache()
+        self.cache = StateCache()
 
     def _encode(self, tokens: Tensor) -> Tensor:
         x, mask = embed(self.table, tokens), tokens != PAD

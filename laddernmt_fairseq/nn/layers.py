@@ -148,6 +148,11 @@ class Stack(nn.Module):
         self.layers = nn.ModuleList(Layer(shape) for _ in range(layers))
         self.norm = nn.Identity() if shape.post_norm else new_norm(shape)
 
+    def freeze_feed_forward(self) -> None:
+        for block in self.modules():
+            if isinstance(block, FeedForward):
+                block.expand.weight.requires_grad = block.output.weight.requires_grad = False
+
     def start(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the first layer's input, and the bias for self-attention. One of the two holds the positions."""
         if self.distance_biases is not None:

@@ -36,6 +36,7 @@ TUNED_SETTINGS = (
     "--clip-norm",
 )
 FINE_TUNE_FLAG = "--finetune-from-model"
+INIT_FLAG = "--init-from"
 ONE_WAY_FLAG = "--one-way"
 _ALIASES = {"-s": "--source-lang", "-t": "--target-lang"}
 # Flags that say how long, where and how verbosely to train. They may change when a run resumes.
@@ -161,7 +162,7 @@ def choose_flags(
             *("--log-format", "json", "--log-interval", "25"),
         ]
     )
-    return {name: values for name, values in (tuned | given).items() if name != PRECISION_FLAG}
+    return {name: values for name, values in (tuned | given).items() if name not in (PRECISION_FLAG, INIT_FLAG)}
 
 
 def _fine_tuning_flags(given: Flags, has_latent: bool) -> Flags:

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import shlex
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from .flags import (
 from .jobs import Job, find_job
 from .ranks import LOG_FILE, backend_flags, run_job_task, run_on_this_machine
 from .run_folder import LAST_CHECKPOINT, claim, has_checkpoint, mend_last_checkpoint, resumed_flags
+from .starting import starting_flags, with_teachers_directions
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,9 @@ class Plan:
     @property
     def command(self) -> list[str]:
         return [str(self.data.absolute()), *spell_flags(self.flags), "--save-dir", str(self.out.absolute())]
+
+    def starting_flags(self) -> AbstractContextManager[list[str]]:
+        return starting_flags(self.data, self.out, self.manifest, self.flags)
 
     def announce(self) -> None:
         logger.info("%s", shlex.join(["fairseq-train", *self.command]))
@@ -76,9 +80,9 @@ def train(data: Path, arch: str, out: Path, minutes: float | None, fairseq_flags
     if job:
         return _train_in_job(job, make_plan)
     plan = make_plan()
-    with claim(out, plan.manifest, data) as log:
+    with claim(out, plan.manifest, data) as log, plan.starting_flags() as start:
         plan.announce()
-        run_on_this_machine(plan.command, plan.ranks, gpus, log)
+        run_on_this_machine([*plan.command, *start], plan.ranks, gpus, log)
 
 
 def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
@@ -89,13 +93,16 @@ def _train_in_job(job: Job, make_plan: Callable[[], Plan]) -> None:
         try:
             plan = make_plan()
             log = stack.enter_context(claim(plan.out, plan.manifest, plan.data)) if job.task == 0 else None
+            start = stack.enter_context(plan.starting_flags())
         except (UserError, OSError) as error:
             rendezvous.refuse(str(error))
             raise
         rendezvous.agree(plan.shared_facts(), job.own_gpus(plan.gpus))
         if job.task == 0:
             plan.announce()
-        run_job_task([*plan.command, *job.rank_flags(rendezvous.port, plan.gpus)], rendezvous.threads, plan.gpus, log)
+        run_job_task(
+            [*plan.command, *start, *job.rank_flags(rendezvous.port, plan.gpus)], rendezvous.threads, plan.gpus, log
+        )
 
 
 def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags, gpus: int, job: Job | None) -> Plan:
@@ -105,7 +112,7 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
     require(minutes is None or minutes > 0, f"--minutes must be more than 0, not {minutes}")
     langs, details = folders.describe_data(data)
     require_whole(data)
-    given = with_implied_one_way(arch, given)
+    given = with_implied_one_way(arch, with_teachers_directions(arch, given, out))
     if is_one_way := ONE_WAY_FLAG in given:
         langs = list(given_direction(langs, given))
     if job:

@@ -73,7 +73,7 @@ _STUDENT = Recipe(
     tokens_per_update=640,
     save_interval_updates=5000,
     averaged_checkpoints=1,
-    cpu_updates_per_minute=100,
+    cpu_updates_per_minute=50,
     cpu_softmax_samples=1024,
     default_minutes=30,
 )

@@ -8,8 +8,8 @@ from fairseq.models import ARCH_MODEL_NAME_REGISTRY
 
 from ..base.direction import Direction
 from ..base.errors import UserError, require
-from ..checkpoints.autoregressive import load_autoregressive
 from ..distillation.hub import HubModel, HubTranslator
+from ..inference.teacher import load_autoregressive
 from ..store import folders
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_one_way_source
 from ..store.checkpoint_file import read_state
