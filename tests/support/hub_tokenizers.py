@@ -5,7 +5,7 @@ import json
 
 import sentencepiece
 
-from tests.support.helpers import NUMBERS
+from tests.support.toy import NUMBERS
 
 FAMILIES = ["t5", "t5 with its model", "marian", "marian with two vocabularies", "m2m", "nllb"]
 _MARKS = "23 24 25 . , - ( ) ? A B C d g k l m q y"
