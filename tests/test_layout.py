@@ -25,7 +25,7 @@ LAYERS = [
     "export distillation evaluation serving",
     "warm_start",
     "training",
-    "analysis benchmark",
+    "analysis benchmark conversion",
     "cli",
     "__main__ __init__",
 ]

@@ -13,6 +13,7 @@ from . import (
     analyze,
     average,
     benchmark,
+    convert,
     demo,
     distill,
     export,
@@ -27,7 +28,22 @@ from . import (
 )
 from .outputs import require_harmless_outputs
 
-COMMANDS = [demo, prepare, train, distill, average, export, translate, serve, info, score, analyze, heatmap, benchmark]
+COMMANDS = [
+    demo,
+    convert,
+    prepare,
+    train,
+    distill,
+    average,
+    export,
+    translate,
+    serve,
+    info,
+    score,
+    analyze,
+    heatmap,
+    benchmark,
+]
 
 
 class _StoreOnce(argparse.Action):

@@ -25,6 +25,10 @@ MAX_POSITIONS = 512
 _SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3}[.!?][\p{Pf}\")]?) (?=[\p{Pi}\"(„]?\p{Lu})|(?<=[。！？])(?=\p{L})")
 
 
+def split_sentences(line: str) -> list[str]:
+    return _SENTENCE_END.split(line)
+
+
 class HubModel:
     """A model by its name on the hub, or its folder. No code of its own is run."""
 
@@ -113,7 +117,7 @@ class HubTranslator:
         self, lines: list[str], beam: int, after_batch: Callable[[], None] = lambda: None
     ) -> list[str | Unusable]:
         """Translate each line sentence by sentence. A line is unusable if the model fails on any of them."""
-        sentences = [_SENTENCE_END.split(line) for line in lines]
+        sentences = list(map(split_sentences, lines))
         outputs = iter(self._translate_sentences(list(chain(*sentences)), beam, after_batch))
         return [_joined(list(islice(outputs, len(line)))) for line in sentences]
 

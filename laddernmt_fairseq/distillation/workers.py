@@ -15,8 +15,8 @@ from ..base.children import exit_with_parent
 from ..base.errors import UserError
 from .usable import Output
 
-# Translates the lines of a chunk, and reports each batch's number of lines.
-Worker = Callable[[list[list[int]], Callable[[int], None]], list[Output]]
+# Translates the lines of a chunk, which are tokens or text, and reports each batch's number of lines.
+Worker = Callable[[list[Any], Callable[[int], None]], list[Any]]
 # Makes a teacher ready on a device.
 Start = Callable[[str], Worker]
 

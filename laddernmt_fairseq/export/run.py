@@ -45,7 +45,7 @@ class ExportOptions:
     data: Path | None = None
     lm: bool | None = None
     lm_texts: list[tuple[str, Path]] = field(default_factory=list)  # Each with its language.
-    encoding: str = "utf-8"
+    encoding: str | None = None
     tolerance: float = TOLERANCE
     more_data: list[Path] = field(default_factory=list)  # With the same vocabulary as `data`.
 

@@ -1,0 +1,1 @@
+"""Converting a public translator into a fast student, within a time limit."""
