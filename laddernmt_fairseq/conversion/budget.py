@@ -16,7 +16,7 @@ STUDENT_PASSES = 3.0
 # What a token costs the student in training, in forward and backward passes of the teacher's encoder.
 STUDENT_COST = 1.3
 # Preparing, starting and validating the run, exporting and scoring take about so long, up to a share of the time.
-FINISH_SECONDS, FINISH_SECONDS_PER_CHARACTER, MAX_FINISH_SHARE = 45.0, 1e-6, 1 / 3
+FINISH_SECONDS, FINISH_SECONDS_PER_CHARACTER, MAX_FINISH_SHARE = 90.0, 1e-6, 1 / 3
 _TIMED_LENGTH, _TIMED_PASSES = 32, 3
 
 

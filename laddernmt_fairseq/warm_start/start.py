@@ -14,7 +14,7 @@ from ..config.presets import PRESETS
 from ..models.nat import NatModel
 from ..nn.composed_output import ComposedOutput
 from ..subwords.codec import Codec, stored_tokenizer
-from ..subwords.symbols import FIRST_WORD
+from ..subwords.symbols import FIRST_WORD, count_words
 from .origin import blaming, open_teacher
 from .student import take_decoder, take_encoder, take_pieces
 from .teacher import Teacher
@@ -56,7 +56,7 @@ def _options(origin: str, arch: str, teacher: Teacher, given: dict[str, Any]) ->
 
 def _fill(model: NatModel, way: Direction, teacher: Teacher, dictionaries: dict[str, Dictionary], data: Path) -> None:
     source, target = dictionaries[way.source], dictionaries[way.target]
-    frequent = source.symbols[FIRST_WORD : FIRST_WORD + FREQUENT_SYMBOLS]
+    frequent = source.symbols[FIRST_WORD : count_words(source.symbols)][:FREQUENT_SYMBOLS]
     known = sum(symbol in teacher.source.rows for symbol in frequent) / len(frequent)
     require(known >= MIN_KNOWN_SHARE, f"{data} has other pieces for {way.source}: prepare it with --vocabulary hf:NAME")
     head, states = model.head_from(way.source), take_encoder(model.encoder_from(way.source), teacher, source)
