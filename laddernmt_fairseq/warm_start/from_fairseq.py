@@ -28,6 +28,7 @@ _UNSUPPORTED = (
 )
 
 
+@torch.no_grad()
 def load(model: Any, tie_embeddings: str = "none") -> Teacher:
     require(isinstance(model, TransformerModelBase), f"it is a {type(model).__name__}, and not a Transformer")
     cfg, encoder, decoder = model.cfg, model.encoder, model.decoder

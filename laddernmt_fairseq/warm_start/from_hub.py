@@ -97,6 +97,7 @@ def shape_of(config: Any) -> LayerShape:
     return FAMILIES[kind].shape(config)
 
 
+@torch.no_grad()
 def load(model: Any, tokenizer: Any, prefix: list[str]) -> Teacher:
     parts = FAMILIES[model.config.model_type].parts(model)
     source = Embeddings(parts.source_vectors, tokenizer.get_vocab())
