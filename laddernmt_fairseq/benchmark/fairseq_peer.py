@@ -8,8 +8,8 @@ from fairseq.data.data_utils import collate_tokens
 from fairseq.dataclass.configs import FairseqConfig
 from fairseq.sequence_generator import SequenceGenerator
 
+from ..checkpoints.autoregressive import load_autoregressive
 from ..decoding.options import LENGTH_SLACK, MAX_LENGTH_RATIO
-from ..inference.teacher import load_autoregressive
 from ..subwords.symbols import PAD
 from .peer import Batch, Peer, Tokens
 from .system import EngineSettings, System

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ..base.direction import Direction
 from ..base.errors import require
+from ..checkpoints.autoregressive import load_autoregressive
 from ..decoding.options import DEFAULT_LENPEN
 from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
-from ..inference.teacher import load_autoregressive
 from ..store import folders
 from ..store.checkpoint_file import read_state
 from ..store.checkpoint_text import text_folder

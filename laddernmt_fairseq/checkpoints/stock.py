@@ -11,12 +11,12 @@ from torch import nn
 
 from ..base.errors import UserError
 from ..decoding.option_errors import OptionError, require_option
-from ..inference.teacher import load_autoregressive, stored_origin
 from ..store import folders
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options
 from ..store.checkpoint_file import read_state
 from ..store.checkpoint_text import TEXT_FILES_KEY
 from ..tasks.origin import DICTIONARIES_KEY, RUN_KEY
+from .autoregressive import load_autoregressive, stored_origin
 from .runs import Run, open_run, own_model
 
 logger = logging.getLogger(__name__)

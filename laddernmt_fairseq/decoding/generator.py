@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..base.errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..nn.heads import Prediction, View
+from ..nn.heads import EnsembleMember, Prediction
 from ..nn.posteriors import Noise, no_noise
 from ..subwords.symbols import EOS, PAD
 from .ctc_search import prefix_search
@@ -134,31 +134,33 @@ class RefinementGenerator:
         stored = fmean(float(head.setting) for head in heads) if self.setting is None else self.setting
         setting = options.setting(heads[0].setting_name, stored)
 
-        def first_view(model: NatModel, source: Sentences) -> View:
+        def first_member(model: NatModel, source: Sentences) -> EnsembleMember:
             head = model.head_from(source.lang)
-            return View(
+            return EnsembleMember(
                 head, source, model.posterior.draw_prior(source, self._noise(source, draws, 0, head.search_noise))
             )
 
         def next_pass(step: int, unfinished: list[int], drafts: list[Draft]) -> list[Draft]:
-            rows, views = draws.new_tensor(unfinished), []
+            rows, members = draws.new_tensor(unfinished), []
             for model, head, batch in zip(models, heads, sources, strict=True):
                 source, last = batch.select(rows), model.read(model.other(batch.lang), stack_tokens(drafts))
                 noise = self._noise(source, draws[rows], step, head.search_noise)
-                views.append(View(head, source, model.posterior.infer(source, last, noise).latent))
-            return self._predict(views, setting)
+                members.append(EnsembleMember(head, source, model.posterior.infer(source, last, noise).latent))
+            return self._predict(members, setting)
 
-        first_pass = self._predict(list(map(first_view, models, sources)), setting)
+        first_pass = self._predict(list(map(first_member, models, sources)), setting)
         refinements = heads[0].default_refinements if options.refinements is None else options.refinements
         return refine(first_pass, next_pass, refinements, options.stop_early, lambda a, b: a.tokens.equal(b.tokens))
 
-    def _predict(self, views: Sequence[View], setting: float) -> list[Draft]:
-        head, source, latent = views[0]
+    def _predict(self, members: Sequence[EnsembleMember], setting: float) -> list[Draft]:
+        head, source, latent = members[0]
         if self.lm_search:
-            return to_drafts(self.lm_search(self.options, *head.slot_log_probs(views)))
+            return to_drafts(self.lm_search(self.options, *head.slot_log_probs(members)))
         if self.options.ctc_beam:
-            return to_drafts(prefix_search(*head.slot_log_probs(views), setting, self.options.ctc_beam))
-        return to_drafts(head.predict_together(views, setting) if views[1:] else head.predict(source, latent, setting))
+            return to_drafts(prefix_search(*head.slot_log_probs(members), setting, self.options.ctc_beam))
+        if members[1:]:
+            return to_drafts(head.predict_together(members, setting))
+        return to_drafts(head.predict(source, latent, setting))
 
     def _noise(self, source: Sentences, draws: Tensor, step: int, search_noise: float) -> Noise:
         """Return the latent's noise for this pass.

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..models.nat import NatModel
 from ..native import _engine
-from ..nn.heads import Prediction, View
+from ..nn.heads import EnsembleMember, Prediction
 from ..nn.posteriors import no_noise
 from ..subwords.batching import batch_by_length
 from ..subwords.symbols import BLANK, FIRST_WORD, PAD
@@ -52,6 +52,6 @@ def _first_pass(model: NatModel, lang: str, sources: list[list[int]]) -> list[_e
     head, lattices = model.head_from(lang), dict[int, _engine.Lattice]()
     for rows in batch_by_length(sources, len(sources), BATCH_TOKENS, padding=False):
         source = model.read(lang, torch.tensor([sources[row] for row in rows], device=head.setting.device))
-        view = View(head, source, model.posterior.draw_prior(source, no_noise))
-        lattices.update(zip(rows, to_lattices(*head.slot_log_probs([view])), strict=True))
+        member = EnsembleMember(head, source, model.posterior.draw_prior(source, no_noise))
+        lattices.update(zip(rows, to_lattices(*head.slot_log_probs([member])), strict=True))
     return [lattices[row] for row in range(len(sources))]

@@ -1,27 +1,21 @@
 """Loading an autoregressive model as a teacher, be it ours, an export, or from stock fairseq."""
 
-import logging
 from pathlib import Path
 
-from fairseq.data import data_utils
-from fairseq.models import FairseqEncoderDecoderModel
-
 from ..base.direction import Direction
-from ..base.errors import UserError, require
-from ..checkpoints.runs import task_for
+from ..base.errors import require
+from ..checkpoints.autoregressive import (
+    NOT_AUTOREGRESSIVE,
+    load_autoregressive,
+    require_languages,
+    require_same_dictionary,
+    wrong_way,
+)
 from ..decoding.teacher import FairseqTeacher, Teacher
-from ..models.transformer import DualTransformer
 from ..store import folders
-from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_one_way_source, stored_settings
-from ..store.checkpoint_file import State, read_state
-from ..store.checkpoint_text import stored_data, text_folder
-from ..subwords.symbols import count_words
-from ..subwords.vocabulary import Vocabulary, dictionary_file
+from ..store.allow_list import stored_one_way_source
+from ..store.checkpoint_file import read_state
 from .ctranslate_engine import CTranslateModel
-
-logger = logging.getLogger(__name__)
-
-_NOT_AUTOREGRESSIVE = "is not autoregressive: train the teacher with --arch dual_transformer"
 
 
 def load_teachers(paths: dict[Direction, Path], data: Path, threads: int) -> dict[Direction, Teacher]:
@@ -51,78 +45,9 @@ def defining_file(path: Path) -> Path:
 
 def _load_export(export: Path, data: Path, direction: Direction, threads: int) -> CTranslateModel:
     manifest = folders.read_manifest(export, "model")
-    require(manifest.engine == "ctranslate2", f"{export} {_NOT_AUTOREGRESSIVE}")
-    _require_languages(export, manifest.langs, *direction)
-    require(direction in manifest.directions, _wrong_way(export, *direction))
+    require(manifest.engine == "ctranslate2", f"{export} {NOT_AUTOREGRESSIVE}")
+    require_languages(export, manifest.langs, *direction)
+    require(direction in manifest.directions, wrong_way(export, *direction))
     for lang in direction:
-        _require_same_dictionary(export, [export], data, lang)
+        require_same_dictionary(export, [export], data, lang)
     return CTranslateModel(export, manifest, direction, threads)
-
-
-def _wrong_way(teacher: Path, source: str, target: str) -> str:
-    return f"{teacher} translates only from {target} to {source}, but is given for {source} to {target}"
-
-
-def _require_languages(teacher: Path, langs: list[str], source_lang: str, target_lang: str) -> None:
-    require(
-        not langs or set(langs) == {source_lang, target_lang},
-        f"{teacher} translates {' and '.join(langs)}, not {source_lang} and {target_lang}",
-    )
-
-
-def load_autoregressive(
-    path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
-) -> FairseqEncoderDecoderModel:
-    """Load one direction of a checkpoint, ours or stock. `alone` says that it is also given for the other direction."""
-    checkpoint = folders.find_any_checkpoint(path)
-    state = read_state(checkpoint)
-    options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
-    trained_on, langs = stored_origin(state)
-    _require_languages(path, langs, source_lang, target_lang)
-    with text_folder(checkpoint, state) as beside:
-        for lang in source_lang, target_lang:
-            _require_same_dictionary(path, [beside, checkpoint.resolve().parent, trained_on or beside], data, lang)
-    try:
-        task = task_for(data, source_lang, target_lang)
-        task.load_state_dict(state.get("task_state", {}))
-        model = task.build_model(options, from_checkpoint=True)
-        model.load_state_dict(state["model"], model_cfg=options)
-    except (RuntimeError, ValueError) as error:
-        names = " and ".join(str(data / dictionary_file(lang)) for lang in (source_lang, target_lang))
-        raise UserError(f"the teacher {path} does not fit the dictionaries {names}") from error
-    except Exception as error:  # Whatever a wrong option leads to.
-        raise UserError(f"{checkpoint} is damaged: its options describe no model") from error
-    if isinstance(model, DualTransformer):
-        require(source_lang in model.source_langs, _wrong_way(path, source_lang, target_lang))
-        return model.direction(source_lang).eval()
-    require(isinstance(model, FairseqEncoderDecoderModel), f"{path} {_NOT_AUTOREGRESSIVE}")
-    require(langs in ([], [source_lang, target_lang]), _wrong_way(path, source_lang, target_lang))
-    if not langs:
-        require(not alone, f"{path} is a stock model, so it translates only one way")
-        logger.warning("%s does not say which way it translates; taking %s to %s.", path, source_lang, target_lang)
-    return model.eval()
-
-
-def stored_origin(state: State) -> tuple[Path | None, list[str]]:
-    """Return the folder that a checkpoint was trained on, and its source and target language if they can be told."""
-    settings, folder = stored_settings(state, "task"), stored_data(state)
-    langs = [settings.get("source_lang"), settings.get("target_lang")]
-    if not all(langs) and folder and folder.is_dir():
-        langs = data_utils.infer_language_pair(str(folder))
-    return folder, list(map(str, langs)) if all(langs) else []
-
-
-def _require_same_dictionary(teacher: Path, places: list[Path], data: Path, lang: str) -> None:
-    name = dictionary_file(lang)
-    place = next((place for place in places if (place / name).is_file()), None)
-    if place is None:
-        logger.warning("Only the size of %s's %s can be checked: put that file beside it.", teacher, name)
-        return
-    try:
-        theirs, ours = (Vocabulary.load(folder, lang).symbols for folder in (place, data))
-    except UnicodeError:
-        raise UserError(f"{place / name} is damaged") from None
-    require(
-        theirs[: count_words(theirs)] == ours[: count_words(ours)],
-        f"the teacher {teacher} has another {name} than {data}: train it on that data, or with its dictionaries",
-    )

@@ -1,6 +1,6 @@
 """The parallel decoders for p(Y|Z,X): the interface in `base`, and one file for each head."""
 
-from .base import HEADS, Head, Prediction, Reconstruction, View, masked_mean, register_head
+from .base import HEADS, EnsembleMember, Head, Prediction, Reconstruction, masked_mean, register_head
 from .ctc_head import CtcHead
 from .length_head import MAX_LENGTH_OFFSET, LengthHead
 
@@ -12,7 +12,7 @@ __all__ = [
     "LengthHead",
     "Prediction",
     "Reconstruction",
-    "View",
+    "EnsembleMember",
     "masked_mean",
     "register_head",
 ]

@@ -38,7 +38,7 @@ class Prediction:
     scores: Tensor  # (B,): the mean log-probability of the decoder's choices
 
 
-class View(NamedTuple):
+class EnsembleMember(NamedTuple):
     """One model's head, with its own encoding of a batch and its latent. An ensemble has one for each model."""
 
     head: "Head"
@@ -138,13 +138,13 @@ class Head(nn.Module):
         """Return the best output under each of the `settings`. A head may share work between them."""
         return [self.predict(source, latent, setting) for setting in settings]
 
-    def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
+    def predict_together(self, members: Sequence[EnsembleMember], setting: float) -> Prediction:
         """Return the best output of an ensemble, whose heads are all of this class."""
         raise UserError(
             f"models with the head {self.cfg.head} do not decode as an ensemble: give --path one checkpoint"
         )
 
-    def slot_log_probs(self, views: Sequence[View]) -> tuple[Tensor, Tensor]:
+    def slot_log_probs(self, members: Sequence[EnsembleMember]) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities (B, L, V) of one model or an ensemble at each CTC slot, and the (B,) lengths."""
         raise NotImplementedError
 

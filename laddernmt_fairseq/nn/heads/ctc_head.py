@@ -14,7 +14,7 @@ from ..encoder import Sentences
 from ..layers import add_positions, embed
 from ..length import length_mask
 from ..posteriors import Latent
-from .base import Head, Prediction, Reconstruction, View, masked_mean, mean_probability, register_head
+from .base import EnsembleMember, Head, Prediction, Reconstruction, masked_mean, mean_probability, register_head
 
 
 def without_eos(target: Sentences) -> Tensor:
@@ -110,19 +110,19 @@ class CtcHead(Head):
         return log_partition, self.output.logits_of(states, ctc.with_blank(targets)) - log_partition[..., None]
 
     def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
-        return self.predict_together([View(self, source, latent)], setting)
+        return self.predict_together([EnsembleMember(self, source, latent)], setting)
 
     def predict_each(self, source: Sentences, latent: Latent, settings: Sequence[float]) -> list[Prediction]:
-        return _best_paths(*self.slot_log_probs([View(self, source, latent)]), settings)
+        return _best_paths(*self.slot_log_probs([EnsembleMember(self, source, latent)]), settings)
 
-    def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
-        return _best_paths(*self.slot_log_probs(views), [setting])[0]
+    def predict_together(self, members: Sequence[EnsembleMember], setting: float) -> Prediction:
+        return _best_paths(*self.slot_log_probs(members), [setting])[0]
 
-    def slot_log_probs(self, views: Sequence[View]) -> tuple[Tensor, Tensor]:
-        ratios = sorted({view.head.slots_per_token for view in views})
+    def slot_log_probs(self, members: Sequence[EnsembleMember]) -> tuple[Tensor, Tensor]:
+        ratios = sorted({member.head.slots_per_token for member in members})
         require(len(ratios) == 1, f"an ensemble's slots must line up, but its models have --upsample {ratios}")
         log_probs = []
-        for head, source, latent in views:
+        for head, source, latent in members:
             states, lengths = cast(CtcHead, head).states(source, latent)
             log_probs.append(head.output.log_probs(states))
         return mean_probability(log_probs), lengths

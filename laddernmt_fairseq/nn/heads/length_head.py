@@ -16,7 +16,7 @@ from ..layers import LayerShape
 from ..length import LengthTransform, length_mask, pack_left
 from ..output import OutputLayer
 from ..posteriors import Latent
-from .base import Head, Prediction, Reconstruction, View, masked_mean, mean_probability, register_head
+from .base import EnsembleMember, Head, Prediction, Reconstruction, masked_mean, mean_probability, register_head
 
 MAX_LENGTH_OFFSET = 50
 # In a CUDA graph the output must fit in the padded source, so the source gets this much room.
@@ -69,16 +69,16 @@ class LengthHead(Head):
         return (words * target.mask).sum(1) - self._length_nll(source, latent, target)
 
     def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
-        return self.predict_together([View(self, source, latent)], setting)
+        return self.predict_together([EnsembleMember(self, source, latent)], setting)
 
-    def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
+    def predict_together(self, members: Sequence[EnsembleMember], setting: float) -> Prediction:
         """Choose the length, and then the word at each position, by the models' mean probabilities."""
-        members = [(cast(LengthHead, head), source, latent) for head, source, latent in views]
-        source = views[0].source
-        offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in members])
+        parts = [(cast(LengthHead, head), source, latent) for head, source, latent in members]
+        source = members[0].source
+        offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in parts])
         lengths = ((source.lengths + offsets.argmax(-1) - MAX_LENGTH_OFFSET) * setting).round().long().clamp(min=1)
         mask = length_mask(lengths, source.width_of)
-        log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in members]
+        log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in parts]
         scores, tokens = mean_probability(log_probs).max(-1)
         keep = mask & starts_run(tokens) & (tokens >= FIRST_WORD)
         return Prediction(pack_left(tokens, keep, PAD, source.width_of), masked_mean(scores, mask))
