@@ -90,7 +90,10 @@ def model_engine(
     graphs: bool = True,
     lm_searches: LmSearches | None = None,
 ) -> "RefinementEngine | BeamEngine":
-    """This moves the models to `device`. A GPU uses half precision unless `fp32`, and `graphs` where it can."""
+    """Move the models to `device`, and return their engine.
+
+    A GPU uses half precision unless `fp32`, and CUDA `graphs` where it can.
+    """
     if device != "cpu" and (reason := machine.why_no_gpu()):
         raise OptionError(f"`device` {device}: {reason}")
     with _turn(device):
@@ -139,6 +142,8 @@ def _padded(sources: list[list[int]], device: str) -> Tensor:
 
 
 class RefinementEngine:
+    """Decodes with a parallel model. If `static` is given, it runs the passes whose shapes can be fixed."""
+
     def __init__(
         self,
         model: NatModel,
@@ -147,7 +152,6 @@ class RefinementEngine:
         static: GraphRunner | None = None,
         lm_searches: LmSearches | None = None,
     ) -> None:
-        """With `static`, that runs the passes whose shapes can be fixed."""
         self._model, self._teachers, self._device, self._static = model, teachers, device, static
         self._lm_searches = lm_searches
 
@@ -180,6 +184,8 @@ class RefinementEngine:
 
 
 class BeamEngine:
+    """Decodes an autoregressive model with fairseq's beam search."""
+
     def __init__(self, model: Any, device: str) -> None:
         self._model, self._device = model, device
 

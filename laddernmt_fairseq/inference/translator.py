@@ -1,4 +1,4 @@
-"""Raw text in, raw text out."""
+"""`Translator`, which opens any model and translates raw text with it."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ _loaded: "WeakValueDictionary[str, Translator]" = WeakValueDictionary()
 
 @contextmanager
 def _root_logger_kept() -> Iterator[None]:
-    """Importing fairseq sets up logging for the whole program, unless the root logger has a handler."""
+    """Keep fairseq's import from setting up logging, which it does unless the root logger has a handler."""
     logging.root.addHandler(guard := logging.NullHandler())
     try:
         yield

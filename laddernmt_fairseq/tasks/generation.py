@@ -1,4 +1,4 @@
-"""How the stock tools and the hub translate with our models."""
+"""The part of our tasks with which the stock tools and the hub translate."""
 
 import argparse
 from collections.abc import Callable

@@ -73,7 +73,7 @@ def _is_flag(word: str) -> bool:
 
 
 def experiment_flags(given: Flags) -> Flags:
-    """The flags that make a run what it is."""
+    """Return the flags that define a run, and so may not change when it resumes."""
     return {name: values for name, values in given.items() if not _CIRCUMSTANCES.match(name)}
 
 
@@ -242,7 +242,7 @@ def _batches(recipe: Recipe, ranks: int, given: Flags) -> list[str]:
 
 
 def _save_interval(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> int:
-    """Short runs save more often, so that they too end with a few checkpoints to average."""
+    """Return the updates between checkpoints. A short run saves more often, so that it has a few to average."""
     updates = [recipe.save_interval_updates * SHORT_RUN_CHECKPOINTS]
     if (limit := "".join(given.get("--max-update", []))).isdecimal() and int(limit):
         updates.append(int(limit))

@@ -54,7 +54,7 @@ class Plan:
         logger.info("%s on %s; the full log is %s", doing, where, self.out / LOG_FILE)
 
     def shared_facts(self) -> dict[str, Any]:
-        """Ranks that differ in any of these would hang, or drift apart."""
+        """Return what all ranks must agree on. If they differed, they would hang or drift apart."""
         last = self.out / LAST_CHECKPOINT
         flags = {name: values for name, values in self.flags.items() if name != "--user-dir"}
         return {
@@ -151,6 +151,6 @@ def _training_digest(data: Path) -> str:
 
 
 def _describe_distillation(data: Path) -> dict[str, str]:
-    """Nothing for raw data. Or else digests, since two teachers may well write files of the same size."""
+    """Return the checksums of the distilled split, if any. Two teachers may well write files of the same size."""
     paths = sorted(path for path in data.glob(f"{DISTILLED_SPLIT}.*") if path.suffix in (".bin", ".idx"))
     return {"distillation": " ".join(map(folders.digest, paths))} if paths else {}

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import torch
 
+from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.corpus.binary import read_split
@@ -24,6 +25,12 @@ MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model
 @pytest.mark.parametrize("name", ["run", "checked_run", "capsule_average.pt", *MODELS])
 def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
+
+
+@pytest.mark.parametrize("name", ["one_way_run", "one_way_model"])
+def test_a_stored_one_way_model_gives_its_exact_output(name):
+    translator = Translator.load(STORED / name)
+    assert translator.source_languages == ("de",) and translator.translate(TEXT["de"], "de") == TEXT["en"]
 
 
 @pytest.mark.skipif(not shutil.which("qemu-x86_64") or platform.machine() != "x86_64", reason="needs qemu-user")

@@ -7,7 +7,7 @@ import pytest
 import torch
 from fairseq.models import BaseFairseqModel
 
-from laddernmt_fairseq import Translator
+from laddernmt_fairseq import Translator, UserError
 from tests.support.commands import plugin, run
 from tests.support.files import lines_of
 from tests.support.paths import ROOT, STORED
@@ -50,6 +50,18 @@ def test_hydra_trains_the_preset_as_fairseq_train_does(short, tmp_path, config, 
     assert by_hydra["cfg"]["model"].items() <= dict(by_flags["cfg"]["model"]).items()
 
 
+def test_hydra_trains_one_way(short, tmp_path):
+    hydra_train(short, tmp_path, "ladder", "+model.one_way=true", "+task.source_lang=de")
+    assert Translator.load(tmp_path / "checkpoint_last.pt").source_languages == ("de",)
+
+
+def test_the_hub_keeps_to_a_one_way_models_direction():
+    stored = str(STORED / "one_way_run"), "checkpoint_last.pt"
+    assert BaseFairseqModel.from_pretrained(*stored).translate(TEXT["de"]) == TEXT["en"]
+    with pytest.raises(UserError, match="is one-way"):
+        BaseFairseqModel.from_pretrained(*stored, source_lang="en").translate(TEXT["en"])
+
+
 def test_hydra_refuses_a_wrong_key(short, tmp_path, monkeypatch):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # On Python 3.10, Hydra 1.0 fails to print its short form.
     done = hydra_train(short, tmp_path, "ladder", "+model.latent_dims=4", check=False)
@@ -70,7 +82,7 @@ def test_opening_a_model_leaves_fairseq_as_it_was():
     script = f"""
 from fairseq import checkpoint_utils, trainer, utils
 from fairseq.models import BaseFairseqModel
-from laddernmt_fairseq import Translator
+from laddernmt_fairseq import Translator, UserError
 parts = checkpoint_utils, trainer.Trainer, utils
 before = [dict(vars(part)) for part in parts]
 hub = BaseFairseqModel.from_pretrained({str(STORED / "run")!r}, "checkpoint_last.pt", user_dir="laddernmt_fairseq")
