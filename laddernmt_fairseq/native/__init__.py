@@ -1,4 +1,4 @@
-"""The engine for CTC models, in C++. The package also works without its compiled module, `_engine`."""
+"""The engine for non-autoregressive models, in C++. The package also works without its compiled module, `_engine`."""
 
 import os
 from importlib import import_module

@@ -14,7 +14,7 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 // A slot as Python sees it: the blank's logit, and each word with its logit.
 using SlotTuple = std::pair<float, std::vector<std::pair<int32_t, float>>>;
 
-// What was read from a buffer, such as a memory map. It holds the buffer open.
+// A model that points into a Python buffer, such as a memory map, and keeps that buffer open.
 template <class Content>
 struct Stored {
   explicit Stored(const py::buffer& file) : view(file.request()), content(Tensors(view.ptr, view.size)) {}
@@ -34,7 +34,6 @@ Lattice to_lattice(const std::vector<SlotTuple>& slots) {
     Slot& slot = lattice.slots.emplace_back();
     slot.blank = blank;
     for (auto [word, logit] : words) slot.offer({word, logit});
-    slot.trim(kCandidateMargin);
   }
   return lattice;
 }
@@ -62,8 +61,9 @@ std::vector<float> score_words(const Stored<LanguageModel>& lm, const Tokens& wo
   return scores;
 }
 
-std::pair<Tokens, double> search_lattice(const Search& search, const Lattice& lattice) {
-  for (const Slot& slot : lattice.slots) {
+std::pair<Tokens, double> search_lattice(const Search& search, Lattice lattice) {
+  for (Slot& slot : lattice.slots) {
+    slot.trim(search.margin());
     for (int rank = 0; search.lm && rank < slot.count; ++rank) require_known(*search.lm, slot.words[rank].word);
   }
   Hypothesis best = find_best(lattice, search);
@@ -71,8 +71,8 @@ std::pair<Tokens, double> search_lattice(const Search& search, const Lattice& la
 }
 
 Search make_search(const Stored<LanguageModel>* lm, int beam, float blank_penalty, float lm_weight, float length_bonus,
-                   float floor) {
-  Search search{beam, blank_penalty, content_of(lm), lm_weight, length_bonus, floor};
+                   float floor, float length_scale) {
+  Search search{beam, blank_penalty, content_of(lm), lm_weight, length_bonus, floor, length_scale};
   search.check();
   return search;
 }
@@ -94,7 +94,9 @@ PYBIND11_MODULE(_engine, module) {
   py::class_<Stored<Model>>(module, "Model")
       .def(py::init<py::buffer>())
       .def_property_readonly("source_size", [](const Stored<Model>& model) { return model.content.embedding.size; })
-      .def_property_readonly("target_size", [](const Stored<Model>& model) { return model.content.target_size; });
+      .def_property_readonly("target_size", [](const Stored<Model>& model) { return model.content.target_size; })
+      .def_property_readonly("has_length_head",
+                             [](const Stored<Model>& model) { return model.content.length_head.has_value(); });
 
   py::class_<Stored<LanguageModel>>(module, "LanguageModel").def(py::init<py::buffer>()).def("score", score_words);
 
@@ -102,7 +104,7 @@ PYBIND11_MODULE(_engine, module) {
 
   py::class_<Search>(module, "Search")
       .def(py::init(&make_search), "lm"_a = nullptr, "beam"_a = 0, "blank_penalty"_a = 0, "lm_weight"_a = 0,
-           "length_bonus"_a = 0, "floor"_a = Search().floor, py::keep_alive<1, 2>())
+           "length_bonus"_a = 0, "floor"_a = Search().floor, "length_scale"_a = 1, py::keep_alive<1, 2>())
       .def("best", search_lattice);
 
   py::class_<Engine>(module, "Engine")
@@ -110,5 +112,6 @@ PYBIND11_MODULE(_engine, module) {
            py::keep_alive<1, 3>())
       .def("translate", &Engine::translate, "sources"_a, "search"_a, "refinements"_a, "stop_early"_a, "batch_size"_a,
            "pins"_a = std::vector<Pins>(), WithoutGil())
-      .def("lattices", &Engine::lattices, "sources"_a, "drafts"_a = std::vector<Tokens>(), WithoutGil());
+      .def("lattices", &Engine::lattices, "sources"_a, "drafts"_a = std::vector<Tokens>(), "length_scale"_a = 1,
+           WithoutGil());
 }

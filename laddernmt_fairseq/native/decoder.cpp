@@ -6,39 +6,22 @@
 namespace ladder {
 namespace {
 
-// Logits are made and read in pieces that stay in the cache, and are never stored whole.
-constexpr int kPieceRows = 64, kPieceWords = 512;
-
-Sequences decoder_input(const Machine& machine, const Model& model, const Encoded& source,
-                        const std::vector<Buffer<float>>& latents) {
-  const Spans& tokens = source.memory.spans;
-  Spans spans;
-  for (int sentence = 0; sentence < tokens.sentences(); ++sentence) spans.add(model.upsample * tokens.length(sentence));
-  Buffer<float> x(spans.rows(), model.width);
-  for (int sentence = 0; sentence < tokens.sentences(); ++sentence) {
-    FloatRows own = spans.of(x, sentence), states = tokens.of(source.states, sentence);
-    FloatRows position = positions(own.count, model.dim);
-    for (int slot = 0; slot < own.count; ++slot) {
-      machine.kernels.add(states[slot / model.upsample], position[slot], own.width, own[slot]);
-    }
-    Buffer<float> latent;
-    if (model.has_latent()) latent = transform_length(machine, latents[sentence], own.count, model.latent_spread);
-    machine.kernels.add_float_linear(latent, model.from_latent, own);
-  }
-  return {std::move(spans), std::move(x)};
-}
+// The output layer computes its logits in tiles that stay in the cache, and never stores them all.
+constexpr int kTileRows = 64, kTileWords = 512;
 
 // Scores the `words`, which are the columns of `layer`, and adds the likely ones to the slots' candidates.
-void offer_words(const Kernels& kernels, ByteRows states, const Linear& layer, const int32_t* words,
-                 bool starts_with_blank, float margin, Slot* slots) {
-  Buffer<float> piece(std::min(kPieceRows, states.count), std::min(kPieceWords, layer.columns));
-  for (int begin = 0; begin < layer.columns; begin += kPieceWords) {
-    int end = std::min(begin + kPieceWords, layer.columns);
-    for (int first = 0; first < states.count; first += kPieceRows) {
-      FloatRows logits = piece.rows(0, std::min(kPieceRows, states.count - first)).columns(0, end - begin);
+// The first `blank_columns` write no word, and the largest of their logits is the blank's.
+void offer_words(const Kernels& kernels, ByteRows states, const Linear& layer, const int32_t* words, int blank_columns,
+                 float margin, Slot* slots) {
+  Buffer<float> tile(std::min(kTileRows, states.count), std::min(kTileWords, layer.columns));
+  for (int begin = 0; begin < layer.columns; begin += kTileWords) {
+    int end = std::min(begin + kTileWords, layer.columns);
+    for (int first = 0; first < states.count; first += kTileRows) {
+      FloatRows logits = tile.rows(0, std::min(kTileRows, states.count - first)).columns(0, end - begin);
       kernels.linear(states.rows(first, first + logits.count), layer.slice(begin, end), logits);
-      for (int row = 0; starts_with_blank && begin == 0 && row < logits.count; ++row) {
-        slots[first + row].blank = std::exchange(logits[row][0], kNoLogit);
+      for (int row = 0; blank_columns && begin == 0 && row < logits.count; ++row) {
+        slots[first + row].blank = *std::max_element(logits[row], logits[row] + blank_columns);
+        std::fill_n(logits[row], blank_columns, kNoLogit);
       }
       kernels.offer_words(logits, words + begin, margin, slots + first);
     }
@@ -63,7 +46,7 @@ Tokens shortlisted_words(const Shortlist& shortlist, const Tokens& sentence) {
   return words;
 }
 
-// Gathers these rows of the table into a layer of their own, and scores that.
+// Gathers the table's rows for the `words` into a layer of their own, and adds the likely ones to the candidates.
 void offer_shortlisted(const Kernels& kernels, ByteRows states, const Linear& table, Tokens words, float margin,
                        Slot* slots) {
   if (words.empty()) return;
@@ -80,52 +63,51 @@ void offer_shortlisted(const Kernels& kernels, ByteRows states, const Linear& ta
   int8_t* weights = static_cast<int8_t*>(memory.get());
   kernels.pack(table.weights, table.depth, words.data(), columns, weights);
   Linear layer = {weights, scales.data(), biases.data(), sums.data(), table.depth, columns};
-  offer_words(kernels, states, layer, words.data(), false, margin, slots);
+  offer_words(kernels, states, layer, words.data(), 0, margin, slots);
 }
 
-// Returns the rows' candidates among one of `parts` equal shares of the words.
-std::vector<Slot> score_share(const Kernels& kernels, const OutputLayer& output, const Memory& decoded,
-                              const Tokens* sentences, float margin, int part, int parts) {
+// Splits the words into `parts` equal parts, and returns each row's candidates from one of them.
+std::vector<Slot> score_part(const Kernels& kernels, const OutputLayer& output, const Memory& decoded,
+                             const Tokens* sentences, float margin, int part, int parts) {
   std::vector<Slot> slots(decoded.states.count);
   int blocks = output.common.columns / kBlock;
   int begin = blocks * part / parts * kBlock, end = blocks * (part + 1) / parts * kBlock;
-  offer_words(kernels, decoded.states, output.common.slice(begin, end), output.words + begin, part == 0, margin,
-              slots.data());
-  for (int sentence = 0; output.shortlist && sentence < decoded.spans.sentences(); ++sentence) {
+  offer_words(kernels, decoded.states, output.common.slice(begin, end), output.words + begin,
+              part == 0 ? output.blank_columns : 0, margin, slots.data());
+  for (int sentence = 0; output.shortlist && sentence < decoded.ranges.sentences(); ++sentence) {
     Tokens words = shortlisted_words(*output.shortlist, sentences[sentence]);
-    Tokens share(words.begin() + words.size() * part / parts, words.begin() + words.size() * (part + 1) / parts);
-    offer_shortlisted(kernels, decoded.spans.of(decoded.states, sentence), output.shortlist->table, std::move(share),
-                      margin, &slots[decoded.spans.starts[sentence]]);
+    Tokens own(words.begin() + words.size() * part / parts, words.begin() + words.size() * (part + 1) / parts);
+    offer_shortlisted(kernels, decoded.ranges.of(decoded.states, sentence), output.shortlist->table, std::move(own),
+                      margin, &slots[decoded.ranges.starts[sentence]]);
   }
   return slots;
 }
 
 }  // namespace
 
-std::vector<Lattice> decode(const Machine& machine, const Model& model, const Encoded& source,
-                            const std::vector<Buffer<float>>& latents, float margin) {
-  Sequences sequences = decoder_input(machine, model, source, latents);
-  run_layers(machine, model.decoder, sequences, &source.memory);
-  Memory decoded{sequences.spans, normalised_bytes(machine, model.decoder.norm_to_bytes, sequences.x)};
+std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, const Encoded& source, Sequences input,
+                            float margin) {
+  run_layers(context, model.decoder, input, &source.memory);
+  Memory decoded{input.ranges, normalised_bytes(context, model.decoder.norm_to_bytes, input.x)};
 
-  int parts = std::min(machine.team.size(), model.output.common.columns / kBlock);
-  std::vector<std::vector<Slot>> shares(parts);
-  machine.team.for_each(parts, [&](int part) {
-    shares[part] = score_share(machine.kernels, model.output, decoded, source.sentences, margin, part, parts);
+  int parts = std::min(context.pool.size(), model.output.common.columns / kBlock);
+  std::vector<std::vector<Slot>> by_part(parts);
+  context.pool.for_each(parts, [&](int part) {
+    by_part[part] = score_part(context.kernels, model.output, decoded, source.sentences, margin, part, parts);
   });
-  std::vector<Slot>& slots = shares[0];
+  std::vector<Slot>& slots = by_part[0];
   for (std::size_t row = 0; row < slots.size(); ++row) {
     for (int part = 1; part < parts; ++part) {
-      const Slot& other = shares[part][row];
+      const Slot& other = by_part[part][row];
       for (int rank = 0; rank < other.count; ++rank) slots[row].offer(other.words[rank]);
     }
     slots[row].trim(margin);
   }
 
-  std::vector<Lattice> lattices(decoded.spans.sentences());
-  for (int sentence = 0; sentence < decoded.spans.sentences(); ++sentence) {
-    auto first = slots.begin() + decoded.spans.starts[sentence];
-    lattices[sentence].slots.assign(first, first + decoded.spans.length(sentence));
+  std::vector<Lattice> lattices(decoded.ranges.sentences());
+  for (int sentence = 0; sentence < decoded.ranges.sentences(); ++sentence) {
+    auto first = slots.begin() + decoded.ranges.starts[sentence];
+    lattices[sentence].slots.assign(first, first + decoded.ranges.length(sentence));
   }
   return lattices;
 }

@@ -1,4 +1,4 @@
-// The CTC head of `nn/heads/ctc_head.py`, from the encoder's states to each slot's candidates.
+// The decoder and the output layer, from a head's input to each slot's candidates.
 #pragma once
 
 #include "latent.h"
@@ -6,8 +6,7 @@
 namespace ladder {
 
 // Returns each sentence's lattice, with the words whose logits are within `margin` of their slot's best.
-// `latents` has one for each sentence, or is empty if the model has none.
-std::vector<Lattice> decode(const Machine& machine, const Model& model, const Encoded& source,
-                            const std::vector<Buffer<float>>& latents, float margin);
+std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, const Encoded& source, Sequences input,
+                            float margin);
 
 }  // namespace ladder

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ctc_head.h"
 #include "decoder.h"
+#include "length_head.h"
 
 namespace ladder {
 namespace {
@@ -20,7 +22,7 @@ void require_tokens(const std::vector<Tokens>& sentences, std::size_t least_leng
   }
 }
 
-// Returns where each batch of neighbouring sentences begins. They shrink towards the end, so threads end together.
+// Returns where each batch of neighbouring sentences begins. Later ones are smaller, so the threads end together.
 std::vector<int> batch_starts(const std::vector<Tokens>& sources, int batch_size, int threads) {
   std::size_t left = 0;
   for (const Tokens& source : sources) left += source.size();
@@ -35,19 +37,21 @@ std::vector<int> batch_starts(const std::vector<Tokens>& sources, int batch_size
 }
 
 // Decodes from the prior's mean or, given each sentence's draft, from the posterior's.
-std::vector<Lattice> run_pass(const Machine& machine, const Model& model, const Model* reverse, const Encoded& source,
-                              const Tokens* drafts, float margin) {
-  std::vector<Buffer<float>> latents;
-  for (int sentence = 0; model.has_latent() && sentence < source.memory.spans.sentences(); ++sentence) {
+std::vector<Lattice> run_pass(const ExecutionContext& context, const Model& model, const Model* reverse,
+                              const Encoded& source, const Tokens* drafts, const Search& search) {
+  Latents latents(source.memory.ranges.sentences());
+  for (int sentence = 0; model.has_latent() && sentence < int(latents.size()); ++sentence) {
     if (drafts) {
       Tokens draft = drafts[sentence];
       draft.push_back(kEos);
-      latents.push_back(posterior_mean(machine, model, reverse, source, sentence, draft));
+      latents[sentence] = posterior_mean(context, model, reverse, source, sentence, draft);
     } else {
-      latents.push_back(prior_mean(machine, model, source, sentence));
+      latents[sentence] = prior_mean(context, model, source, sentence);
     }
   }
-  return decode(machine, model, source, latents, margin);
+  Sequences input = model.length_head ? length_head_input(context, model, source, latents, search.length_scale)
+                                      : ctc_head_input(context, model, source, latents);
+  return decode(context, model, source, std::move(input), search.margin());
 }
 
 }  // namespace
@@ -64,7 +68,7 @@ void Engine::require_refinable() const {
           "the reverse direction does not fit");
 }
 
-// With a batch for every thread, each takes whole batches. With fewer, the threads share each step of a wide model.
+// Each thread takes whole batches. If there are fewer batches than threads, they share each step of a wide model.
 template <class Task>
 void Engine::for_each_batch(const std::vector<Tokens>& sources, int batch_size, const Task& task) const {
   require(batch_size >= 1, "a batch must hold a sentence");
@@ -72,10 +76,10 @@ void Engine::for_each_batch(const std::vector<Tokens>& sources, int batch_size, 
   std::vector<int> starts = batch_starts(sources, batch_size, threads_);
   int batches = int(starts.size()) - 1;
   bool share_steps = batches < threads_ && model_.width >= kMinSharedWidth;
-  Machine machine{kernels_, Team::of_size(share_steps ? threads_ : 1)};
-  Team::of_size(share_steps ? 1 : threads_).for_each(batches, [&](int batch) {
+  ExecutionContext context{kernels_, ThreadPool::of_size(share_steps ? threads_ : 1)};
+  ThreadPool::of_size(share_steps ? 1 : threads_).for_each(batches, [&](int batch) {
     int first = starts[batch];
-    task(machine, encode(machine, model_, &sources[first], starts[batch + 1] - first), first);
+    task(context, encode(context, model_, &sources[first], starts[batch + 1] - first), first);
   });
 }
 
@@ -83,6 +87,7 @@ std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const 
                                       bool stop_early, int batch_size, const std::vector<Pins>& pins) const {
   search.check();
   require(!search.lm || search.lm->vocabulary_size() == model_.target_size, "the language model does not fit");
+  require(!model_.length_head || (pins.empty() && !search.beam), "a length head takes no pins and no beam");
   if (refinements > 0) require_refinable();
   require(pins.empty() || pins.size() == sources.size(), "each source needs its pins");
   for (std::size_t sentence = 0; sentence < pins.size(); ++sentence) {
@@ -93,33 +98,39 @@ std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const 
     return find_best(lattice, search).words;
   };
   std::vector<Drafts> results(sources.size());
-  // Sentences need different numbers of refinements, so those go one at a time.
-  for_each_batch(sources, refinements > 0 ? 1 : batch_size, [&](const Machine& machine, Encoded source, int first) {
-    int sentence = first;
-    for (Lattice& lattice : run_pass(machine, model_, reverse_, source, nullptr, search.margin())) {
-      results[sentence].push_back(best_words(lattice, sentence));
-      ++sentence;
-    }
-    Drafts& drafts = results[first];
-    for (int step = 0; step < refinements; ++step) {
-      Lattice lattice = run_pass(machine, model_, reverse_, source, &drafts.back(), search.margin())[0];
-      drafts.push_back(best_words(lattice, first));
-      if (stop_early && drafts[step + 1] == drafts[step]) break;
-    }
-  });
+  // Sentences need different numbers of refinements, so a batch that is refined has only one.
+  for_each_batch(sources, refinements > 0 ? 1 : batch_size,
+                 [&](const ExecutionContext& context, Encoded source, int first) {
+                   int sentence = first;
+                   for (Lattice& lattice : run_pass(context, model_, reverse_, source, nullptr, search)) {
+                     results[sentence].push_back(best_words(lattice, sentence));
+                     ++sentence;
+                   }
+                   Drafts& drafts = results[first];
+                   for (int step = 0; step < refinements; ++step) {
+                     Lattice lattice = run_pass(context, model_, reverse_, source, &drafts.back(), search)[0];
+                     drafts.push_back(best_words(lattice, first));
+                     if (stop_early && drafts[step + 1] == drafts[step]) break;
+                   }
+                 });
   return results;
 }
 
-std::vector<Lattice> Engine::lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts) const {
+std::vector<Lattice> Engine::lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts,
+                                      float length_scale) const {
+  Search search;
+  search.beam = 1;  // With any beam, a lattice keeps all the likely words.
+  search.length_scale = length_scale;
+  search.check();
   if (!drafts.empty()) {
     require(drafts.size() == sources.size(), "each source needs a draft");
     require_tokens(drafts, 0, model_.target_size);
     require_refinable();
   }
   std::vector<Lattice> results(sources.size());
-  for_each_batch(sources, kMaxBatchTokens, [&](const Machine& machine, Encoded source, int first) {
+  for_each_batch(sources, kMaxBatchTokens, [&](const ExecutionContext& context, Encoded source, int first) {
     const Tokens* own_drafts = drafts.empty() ? nullptr : &drafts[first];
-    std::vector<Lattice> found = run_pass(machine, model_, reverse_, source, own_drafts, kCandidateMargin);
+    std::vector<Lattice> found = run_pass(context, model_, reverse_, source, own_drafts, search);
     std::move(found.begin(), found.end(), results.begin() + first);
   });
   return results;

@@ -18,12 +18,13 @@ class Engine {
   // Only refining with a ladder needs the `reverse` direction.
   Engine(const Model& model, const Model* reverse, const Kernels& kernels, int threads);
 
-  // `pins` has those of each source, or is empty.
+  // `pins` has an entry for each source, or is empty. A length head takes no pins and no beam.
   std::vector<Drafts> translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
                                 bool stop_early, int batch_size, const std::vector<Pins>& pins = {}) const;
 
-  // Returns what the search would see in the first pass or, given a draft for each source, in the refinement of it.
-  std::vector<Lattice> lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts) const;
+  // Returns the lattices of the first pass or, given a draft for each source, those of its refinement.
+  std::vector<Lattice> lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts,
+                                float length_scale) const;
 
  private:
   template <class Task>

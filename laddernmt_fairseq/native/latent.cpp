@@ -6,17 +6,16 @@
 namespace ladder {
 namespace {
 
-// As in `nn/gaussian.py` and `nn/posteriors.py`.
+// These are the constants of `nn/gaussian.py` and `nn/posteriors.py`.
 constexpr float kMinStd = 1e-3f, kResamplingSpread = 0.5f;
 
 struct Gaussian {
   Buffer<float> mean, std;
 };
 
-Buffer<float> project(const Machine& machine, FloatRows x, const FloatLinear& layer) {
-  Buffer<float> out(x.count, layer.columns);
-  for (int row = 0; row < out.count; ++row) std::fill_n(out[row], out.width, 0.f);
-  machine.kernels.add_float_linear(x, layer, out);
+Buffer<float> transform_length(const ExecutionContext& context, FloatRows x, int length, float spread) {
+  Buffer<float> out(length, x.width);
+  context.kernels.transform_length(x, spread, out);
   return out;
 }
 
@@ -26,13 +25,13 @@ int ladder_slots(const Model& model, int tokens) {
   return model.ladder->fixed_slots ? model.ladder->fixed_slots : model.upsample * tokens;
 }
 
-Gaussian ladder_prior(const Machine& machine, const Model& model, FloatRows states, int slots) {
-  Buffer<float> std = project(machine, states, model.ladder->prior_std);
+Gaussian ladder_prior(const ExecutionContext& context, const Model& model, FloatRows states, int slots) {
+  Buffer<float> std = project(context, states, model.ladder->prior_std);
   for (int row = 0; row < std.count; ++row) {
     std::transform(std[row], std[row] + std.width, std[row], [](float x) { return softplus(x) + kMinStd; });
   }
-  return {transform_length(machine, project(machine, states, model.prior_mean), slots, model.ladder->spread),
-          transform_length(machine, std, slots, model.ladder->spread)};
+  return {transform_length(context, project(context, states, model.prior_mean), slots, model.ladder->spread),
+          transform_length(context, std, slots, model.ladder->spread)};
 }
 
 // Ladder inference: returns the weighted mean of two priors, in which the narrower one counts more.
@@ -47,56 +46,57 @@ Buffer<float> fuse(Gaussian a, const Gaussian& b, bool weigh_by_variance) {
   return std::move(a.mean);
 }
 
-Buffer<float> ladder_mean(const Machine& machine, const Model& model, const Model& reverse, const Encoded& source,
-                          int sentence, const Tokens& draft) {
-  FloatRows states = source.memory.spans.of(source.states, sentence);
+Buffer<float> ladder_mean(const ExecutionContext& context, const Model& model, const Model& reverse,
+                          const Encoded& source, int sentence, const Tokens& draft) {
+  FloatRows states = source.memory.ranges.of(source.states, sentence);
   int own_slots = ladder_slots(model, states.count);
   int joint_slots = (own_slots + ladder_slots(model, int(draft.size()))) / 2;
-  Buffer<float> fused = fuse(ladder_prior(machine, model, states, joint_slots),
-                             ladder_prior(machine, reverse, encode(machine, reverse, &draft, 1).states, joint_slots),
+  Buffer<float> fused = fuse(ladder_prior(context, model, states, joint_slots),
+                             ladder_prior(context, reverse, encode(context, reverse, &draft, 1).states, joint_slots),
                              model.ladder->weigh_by_variance);
-  if (!model.ladder->fixed_slots) fused = transform_length(machine, fused, own_slots, kResamplingSpread);
-  Buffer<float> mean = prior_mean(machine, model, source, sentence);
+  if (!model.ladder->fixed_slots) fused = transform_length(context, fused, own_slots, kResamplingSpread);
+  Buffer<float> mean = prior_mean(context, model, source, sentence);
   for (int row = 0; row < own_slots; ++row) std::copy_n(fused[row], model.ladder->shared_dims, mean[row]);
   return mean;
 }
 
-Buffer<float> network_mean(const Machine& machine, const Model& model, const Tokens& source, const Tokens& draft) {
+Buffer<float> network_mean(const ExecutionContext& context, const Model& model, const Tokens& source,
+                           const Tokens& draft) {
   const PosteriorNetwork& network = *model.network;
-  Sequences target = embed(machine, network.embedding, model.dim, &draft, 1);
-  run_layers(machine, network.target_stack, target, nullptr);
-  Memory memory{target.spans, normalised_bytes(machine, network.target_stack.norm_to_bytes, target.x)};
-  Sequences reading = embed(machine, model.embedding, model.dim, &source, 1);
-  run_layers(machine, network.source_stack, reading, &memory);
-  return project(machine, normalised(machine, network.source_stack.norm, reading.x), network.mean);
+  Sequences target = embed(context, network.embedding, model.dim, &draft, 1);
+  run_layers(context, network.target_stack, target, nullptr);
+  Memory memory{target.ranges, normalised_bytes(context, network.target_stack.norm_to_bytes, target.x)};
+  Sequences reading = embed(context, model.embedding, model.dim, &source, 1);
+  run_layers(context, network.source_stack, reading, &memory);
+  return project(context, normalised(context, network.source_stack.norm, reading.x), network.mean);
 }
 
 }  // namespace
 
-Encoded encode(const Machine& machine, const Model& model, const Tokens* sentences, int count) {
-  Sequences sequences = embed(machine, model.embedding, model.dim, sentences, count);
-  run_layers(machine, model.encoder, sequences, nullptr);
+Encoded encode(const ExecutionContext& context, const Model& model, const Tokens* sentences, int count) {
+  Sequences sequences = embed(context, model.embedding, model.dim, sentences, count);
+  run_layers(context, model.encoder, sequences, nullptr);
   return {sentences,
-          {sequences.spans, normalised_bytes(machine, model.encoder.norm_to_bytes, sequences.x)},
-          normalised(machine, model.encoder.norm, sequences.x)};
+          {sequences.ranges, normalised_bytes(context, model.encoder.norm_to_bytes, sequences.x)},
+          normalised(context, model.encoder.norm, sequences.x)};
 }
 
-Buffer<float> prior_mean(const Machine& machine, const Model& model, const Encoded& source, int sentence) {
-  Buffer<float> mean = project(machine, source.memory.spans.of(source.states, sentence), model.prior_mean);
+Buffer<float> prior_mean(const ExecutionContext& context, const Model& model, const Encoded& source, int sentence) {
+  Buffer<float> mean = project(context, source.memory.ranges.of(source.states, sentence), model.prior_mean);
   if (!model.ladder) return mean;
-  return transform_length(machine, mean, ladder_slots(model, mean.count), model.ladder->spread);
+  return transform_length(context, mean, ladder_slots(model, mean.count), model.ladder->spread);
 }
 
-Buffer<float> posterior_mean(const Machine& machine, const Model& model, const Model* reverse, const Encoded& source,
-                             int sentence, const Tokens& draft) {
-  if (model.ladder) return ladder_mean(machine, model, *reverse, source, sentence, draft);
-  return network_mean(machine, model, source.sentences[sentence], draft);
+Buffer<float> posterior_mean(const ExecutionContext& context, const Model& model, const Model* reverse,
+                             const Encoded& source, int sentence, const Tokens& draft) {
+  if (model.ladder) return ladder_mean(context, model, *reverse, source, sentence, draft);
+  return network_mean(context, model, source.sentences[sentence], draft);
 }
 
-Buffer<float> transform_length(const Machine& machine, FloatRows x, int length, float spread) {
-  Buffer<float> out(length, x.width);
-  machine.kernels.transform_length(x, spread, out);
-  return out;
+void add_latent(const ExecutionContext& context, const Model& model, FloatRows latent, FloatRows x) {
+  Buffer<float> stretched;
+  if (model.has_latent()) stretched = transform_length(context, latent, x.count, model.latent_spread);
+  context.kernels.add_float_linear(stretched, model.from_latent, x);
 }
 
 }  // namespace ladder

@@ -1,4 +1,4 @@
-// The CTC decoder's output: at each slot, the logits of the blank and of a few likely words.
+// The decoder's output: at each slot, the logits of the blank and of a few likely words.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace ladder {
 constexpr int32_t kBlank = 0, kPad = 1, kEos = 2, kFirstWord = 4;
 
 constexpr int kMaxCandidates = 8;
-// The search tries a word only if its logit is this close to the slot's best: 1/100 of its probability.
+// The search tries a word only if its logit is this close to the slot's best, which is 1/100 of that probability.
 constexpr float kCandidateMargin = 4.6f;
 constexpr float kNoLogit = -std::numeric_limits<float>::infinity();
 
@@ -39,6 +39,7 @@ struct Slot {
     return count == kMaxCandidates ? std::max(least, words[count - 1].logit) : least;
   }
 
+  // Inserts the candidate by its rank, if it is among the best.
   void offer(Candidate candidate) {
     if (count == kMaxCandidates && !candidate.beats(words[count - 1])) return;
     int place = count < kMaxCandidates ? count++ : count - 1;
@@ -46,7 +47,7 @@ struct Slot {
     words[place] = candidate;
   }
 
-  // Drops the candidates that later ones have left too far behind.
+  // Drops the candidates that are more than `margin` below the slot's best symbol.
   void trim(float margin) {
     while (count > 1 && words[count - 1].logit < threshold(words[0].logit, margin)) --count;
   }

@@ -9,7 +9,7 @@ namespace {
 using std::string;
 constexpr int kAny = Tensors::kAny;
 
-// Limits far past any real model. They keep a hostile file from asking for all memory, or overflowing a sum.
+// No real model comes near these limits. They keep a hostile file from asking for all memory, or overflowing a sum.
 constexpr int kMaxWidth = 1 << 15, kMaxWords = 1 << 24, kMaxLayers = 256, kMaxUpsample = 32, kMaxSlots = 4096;
 constexpr int kMaxShortlisted = 1024;
 constexpr float kMinSpread = 0.01f, kMaxSpread = 1e6f;
@@ -47,8 +47,8 @@ class Reader {
     return stack;
   }
 
-  OutputLayer output(int source_size, int target_size) const {
-    OutputLayer output{linear("output.common", width_, kAny, kMaxWords), nullptr, std::nullopt};
+  OutputLayer output(int source_size, int target_size, int blank_columns) const {
+    OutputLayer output{linear("output.common", width_, kAny, kMaxWords), nullptr, blank_columns, std::nullopt};
     output.words = ints("output.words", 1, output.common.columns, kFirstWord, target_size - 1).data;
     if (file_.has("output.candidates")) {
       Tensor<int32_t> candidates = ints("output.candidates", source_size, kAny, kFirstWord, target_size - 1);
@@ -56,6 +56,12 @@ class Reader {
       output.shortlist = {linear("output.table", width_, round_up(target_size, kBlock), kMaxWords), candidates};
     }
     return output;
+  }
+
+  LengthHead length_head() const {
+    LengthHead head{float_linear("length_head.offset", width_, round_up(2 * kMaxLengthOffset, kPanel)), std::nullopt};
+    if (file_.number("length_head.copies_source", 0, 1)) head.source_spread = spread("length_head.source_spread");
+    return head;
   }
 
   float spread(const string& name) const { return file_.number(name, kMinSpread, kMaxSpread); }
@@ -107,7 +113,8 @@ Model::Model(const Tensors& file) : dim(file.number("dim", 2, kMaxWidth)), width
   embedding = read.embedding("embedding", kAny);
   encoder = read.stack("encoder", false);
   decoder = read.stack("decoder", true);
-  output = read.output(embedding.size, target_size);
+  if (file.has("length_head.copies_source")) length_head = read.length_head();
+  output = read.output(embedding.size, target_size, length_head ? 2 : 1);
   from_latent = read.float_linear("from_latent", kAny, width);
   if (!has_latent()) return;
 

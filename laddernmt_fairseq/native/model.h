@@ -1,4 +1,4 @@
-// One direction of an exported CTC model. `export/native_weights.py` writes it, under the same names.
+// One direction of an exported model. `export/native_weights.py` writes it, under the same names.
 #pragma once
 
 #include <optional>
@@ -37,20 +37,21 @@ struct Embedding {
 
 // The words that each source token adds to its sentence's list.
 struct Shortlist {
-  Linear table;  // With a row for each word, not in panels.
+  Linear table;  // It has a row for each word, and is not laid out in panels.
   Tensor<int32_t> candidates;
 };
 
 struct OutputLayer {
-  // The words that every sentence may use, which without a shortlist are all. The first is the blank.
+  // The words that every sentence may use, which without a shortlist are all.
   Linear common;
   const int32_t* words;
+  int blank_columns;  // The first columns of `common` write no word: the blank and, in a length head, EOS.
   std::optional<Shortlist> shortlist;
 };
 
 struct LadderPosterior {
   FloatLinear prior_std;
-  float spread;  // Of the length transform from tokens to the latent's slots.
+  float spread;  // The σ of the length transform from tokens to the latent's slots.
   int shared_dims, fixed_slots;
   bool weigh_by_variance;
 };
@@ -61,7 +62,15 @@ struct PosteriorNetwork {
   FloatLinear mean;
 };
 
-// It points into the file. All sizes and ids are checked here, so a pass can trust them.
+// A length head predicts the difference between the target's and the source's length, from -50 to 49.
+constexpr int kMaxLengthOffset = 50;
+
+struct LengthHead {
+  FloatLinear offset;
+  std::optional<float> source_spread;  // With --copy-source, the σ of the encoder states' length transform.
+};
+
+// A model points into its file. The constructor checks all sizes and ids, so a pass can trust them.
 struct Model {
   explicit Model(const Tensors& file);
 
@@ -70,6 +79,7 @@ struct Model {
   Embedding embedding;
   Stack encoder, decoder;
   OutputLayer output;
+  std::optional<LengthHead> length_head;  // Without it, the head is CTC.
 
   // With no latent, `from_latent` has only its biases, and there is no posterior.
   FloatLinear from_latent, prior_mean{};

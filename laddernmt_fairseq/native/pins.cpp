@@ -7,17 +7,17 @@
 namespace ladder {
 namespace {
 
-// In logits for each slot between a word and its source token. It decides where the model writes a word twice.
+// The penalty, in logits, for each slot between a word and its source token. It breaks ties between two slots.
 constexpr float kDistanceCost = 0.1f;
 
-Slot only(int32_t word) {
+Slot slot_with_only(int32_t word) {
   Slot slot;
   slot.offer({word, 0});
   return slot;
 }
 
-// Takes a word out of a slot, and returns how far it was below the slot's best. A slot that it led becomes a blank.
-float withdraw(Slot& slot, int32_t word) {
+// Removes a word from a slot, and returns its logit less the slot's best. If it was the best word, a blank replaces it.
+float remove_word(Slot& slot, int32_t word) {
   Candidate *end = slot.words + slot.count, *found = slot.words;
   while (found != end && found->word != word) ++found;
   if (found == end) return kNoLogit;
@@ -43,22 +43,22 @@ void check_pins(const Pins& pins, int source_length, int vocabulary_size) {
 
 void pin_words(Lattice& lattice, const Pins& pins, int upsample) {
   std::vector<Slot>& slots = lattice.slots;
-  std::vector<std::pair<int, int32_t>> unoffered;
+  std::vector<std::pair<int, int32_t>> missing;
   for (auto [word, place] : pins) {
-    int home = place * upsample + upsample / 2, best = -1;
-    float best_worth = kNoLogit;
+    int aligned = place * upsample + upsample / 2, best = -1;
+    float best_score = kNoLogit;
     for (int slot = 0; slot < int(slots.size()); ++slot) {
-      float worth = withdraw(slots[slot], word) - kDistanceCost * std::abs(slot - home);
-      if (worth > best_worth) best = slot, best_worth = worth;
+      float score = remove_word(slots[slot], word) - kDistanceCost * std::abs(slot - aligned);
+      if (score > best_score) best = slot, best_score = score;
     }
     if (best < 0) {
-      unoffered.emplace_back(home, word);
+      missing.emplace_back(aligned, word);
     } else {
-      slots[best] = only(word);
+      slots[best] = slot_with_only(word);
     }
   }
-  std::sort(unoffered.rbegin(), unoffered.rend());
-  for (auto [home, word] : unoffered) slots.insert(slots.begin() + home, only(word));
+  std::sort(missing.rbegin(), missing.rend());
+  for (auto [aligned, word] : missing) slots.insert(slots.begin() + aligned, slot_with_only(word));
 }
 
 }  // namespace ladder

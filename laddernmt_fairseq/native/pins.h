@@ -7,13 +7,13 @@
 
 namespace ladder {
 
-// Different words, each with the place of the source token that it translates.
+// Distinct words, each with the position of the source token that it translates.
 using Pins = std::vector<std::pair<int32_t, int>>;
 
 void check_pins(const Pins& pins, int source_length, int vocabulary_size);
 
-// Changes the lattice so that every path through it writes each of the words once. A word gets the slot that likes it
-// best, and leaves all others. If none offers it, it gets a new slot among the `upsample` of its source token.
+// Changes the lattice so that every path through it writes each of the words once. A word stays only in the slot where
+// it is most probable. If it is a candidate nowhere, it gets a new slot among the `upsample` slots of its source token.
 void pin_words(Lattice& lattice, const Pins& pins, int upsample);
 
 }  // namespace ladder

@@ -12,7 +12,7 @@ constexpr std::align_val_t kAlignment{kCacheLine};
 constexpr int kLargestKept = 22;
 
 #ifdef __SANITIZE_ADDRESS__
-constexpr bool kReuse = false;  // So that the sanitizer knows where each block ends.
+constexpr bool kReuse = false;  // The sanitizer must know where each block ends.
 #else
 constexpr bool kReuse = true;
 #endif

@@ -46,7 +46,7 @@ class Buffer : public Rows<T> {
   }
 
  private:
-  // Rows that lay a power of two apart would compete for a few sets of the cache.
+  // Rows that are a power of two apart would compete for a few sets of the cache.
   static constexpr int kGap = kCacheLine / sizeof(T);
   Block block_;
 };

@@ -24,14 +24,14 @@ Hypothesis best_path(const Lattice& lattice, float blank_penalty) {
 // A prefix of the output. Its weights are probabilities, rescaled at each slot, which is quicker than adding logs.
 struct Prefix {
   double in_blank = 0, in_word = 0;  // The weights of its paths that end in a blank, and in its last word.
-  double last_factor = 1;            // What the language model and the bonus gave that word.
+  double last_factor = 1;            // That word's factor from the language model and the length bonus.
   uint64_t id = 0, parent_id = 0;    // Hashes of its words, and of all but the last.
   int32_t last = kBlank;
   int node = -1;  // Its place among the `Node`s.
   LanguageModel::Context context;
 
   double weight() const { return in_blank + in_word; }
-  // Paths that already end in this word would merge with it.
+  // Returns the weight of the paths that `word` can extend. In the others it would merge with the last word.
   double weight_before(int32_t word) const { return word == last ? in_blank : weight(); }
 };
 
@@ -107,7 +107,7 @@ class PrefixSearch {
 
   // Extends each prefix by each word, unless the beam already holds the result.
   void extend_prefixes(const Slot& slot, const double* weights) {
-    auto for_each_hopeful = [&](auto step) {
+    auto for_each_extension = [&](auto step) {
       for (std::size_t number = 0; number < beam_.size(); ++number) {
         const Prefix& prefix = beam_[number];
         for (int rank = 0; rank < slot.count; ++rank) {
@@ -117,9 +117,10 @@ class PrefixSearch {
       }
     };
     if (search_.lm) {
-      for_each_hopeful([&](const Prefix& prefix, int32_t word, double) { search_.lm->prefetch(prefix.context, word); });
+      for_each_extension(
+          [&](const Prefix& prefix, int32_t word, double) { search_.lm->prefetch(prefix.context, word); });
     }
-    for_each_hopeful([&](const Prefix& prefix, int32_t word, double weight) { extend(prefix, word, weight); });
+    for_each_extension([&](const Prefix& prefix, int32_t word, double weight) { extend(prefix, word, weight); });
   }
 
   void extend(const Prefix& prefix, int32_t word, double weight) {
@@ -157,7 +158,7 @@ class PrefixSearch {
   const Search& search_;
   const double largest_factor_;
   std::vector<Prefix> beam_, next_;
-  std::vector<uint8_t> extended_;  // For each prefix of the beam, a bit for each word that leads to another one.
+  std::vector<uint8_t> extended_;  // For each prefix, a bit for each word whose extension is already in the beam.
   std::vector<Node> nodes_;
   double log_scale_ = 0;
 };
@@ -168,6 +169,7 @@ void Search::check() const {
   require(0 <= beam && beam <= kMaxBeam, "the beam must be at most 1024");
   require(0 <= lm_weight && lm_weight <= 2, "the language model's weight must be between 0 and 2");
   require(std::abs(length_bonus) <= 20, "the length bonus must be between -20 and 20");
+  require(0.5f <= length_scale && length_scale <= 2, "the length scale must be between 0.5 and 2");
 }
 
 Hypothesis find_best(const Lattice& lattice, const Search& search) {

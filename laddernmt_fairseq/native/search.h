@@ -1,4 +1,4 @@
-// Reading a translation from a lattice: CTC's best path, or a prefix beam search with a language model.
+// Finds a translation in a lattice: CTC's best path, or a prefix beam search with a language model.
 #pragma once
 
 #include "lattice.h"
@@ -12,11 +12,13 @@ struct Search {
   // The beam search maximises ln P_ctc + lm_weight · ln P_lm + length_bonus · words.
   const LanguageModel* lm = nullptr;
   float lm_weight = 0, length_bonus = 0;
-  // It drops a prefix that weighs no more than this share of the best one.
+  // It prunes a prefix whose probability is at most this share of the best one's.
   float floor = 1e-2f;
+  // A length head multiplies its predicted length by this.
+  float length_scale = 1;
 
   void check() const;
-  // How far below its slot's best logit a word may still matter.
+  // Returns how far below its slot's best logit a word may still matter.
   float margin() const { return beam ? kCandidateMargin + std::max(blank_penalty, 0.f) : 0; }
 };
 

@@ -7,41 +7,42 @@
 namespace ladder {
 namespace {
 
-void add_linear(const Machine& machine, ByteRows in, const Linear& layer, FloatRows x) {
-  machine.share(layer.columns, kBlock, [&](int begin, int end) {
-    machine.kernels.add_linear(in, layer.slice(begin, end), x.columns(begin, end));
+void add_linear(const ExecutionContext& context, ByteRows in, const Linear& layer, FloatRows x) {
+  context.parallel_for(layer.columns, kBlock, [&](int begin, int end) {
+    context.kernels.add_linear(in, layer.slice(begin, end), x.columns(begin, end));
   });
 }
 
-// A head goes from its projections to its output on one thread, so that its floats stay in that core's cache.
-void add_attention(const Machine& machine, const Attention& attention, Sequences& sequences, const Memory* memory) {
-  const Kernels& kernels = machine.kernels;
-  Buffer<uint8_t> normed = normalised_bytes(machine, attention.norm, sequences.x);
+// One thread computes a head's projections and its attention, so that they stay in that core's cache.
+void add_attention(const ExecutionContext& context, const Attention& attention, Sequences& sequences,
+                   const Memory* memory) {
+  const Kernels& kernels = context.kernels;
+  Buffer<uint8_t> normed = normalised_bytes(context, attention.norm, sequences.x);
   ByteRows attended = memory ? memory->states : normed;
-  const Spans &spans = sequences.spans, &key_spans = memory ? memory->spans : spans;
+  const RowRanges &ranges = sequences.ranges, &key_ranges = memory ? memory->ranges : ranges;
   Buffer<uint8_t> mixed(normed.count, attention.query.columns);
   int width = attention.query.columns / attention.heads;
-  machine.share(mixed.width, width, [&](int begin, int end) {
+  context.parallel_for(mixed.width, width, [&](int begin, int end) {
     Buffer<float> queries(normed.count, width), keys_values(attended.count, 2 * width);
     for (int head = begin; head < end; head += width) {
       kernels.linear(normed, attention.query.slice(head, head + width), queries);
       kernels.linear(attended, attention.key_value.slice(2 * head, 2 * (head + width)), keys_values);
-      for (int sentence = 0; sentence < spans.sentences(); ++sentence) {
-        FloatRows own = key_spans.of(keys_values, sentence);
-        kernels.attend(spans.of(queries, sentence), own.columns(0, width), own.columns(width, 2 * width),
-                       spans.of(mixed, sentence).columns(head, head + width));
+      for (int sentence = 0; sentence < ranges.sentences(); ++sentence) {
+        FloatRows own = key_ranges.of(keys_values, sentence);
+        kernels.attend(ranges.of(queries, sentence), own.columns(0, width), own.columns(width, 2 * width),
+                       ranges.of(mixed, sentence).columns(head, head + width));
       }
     }
   });
-  add_linear(machine, mixed, attention.output, sequences.x);
+  add_linear(context, mixed, attention.output, sequences.x);
 }
 
-void add_feed_forward(const Machine& machine, const Layer& layer, FloatRows x) {
-  Buffer<uint8_t> normed = normalised_bytes(machine, layer.norm, x), hidden(x.count, layer.expand.columns);
-  machine.share(hidden.width, kBlock, [&](int begin, int end) {
-    machine.kernels.linear_to_bytes(normed, layer.expand.slice(begin, end), hidden.columns(begin, end));
+void add_feed_forward(const ExecutionContext& context, const Layer& layer, FloatRows x) {
+  Buffer<uint8_t> normed = normalised_bytes(context, layer.norm, x), hidden(x.count, layer.expand.columns);
+  context.parallel_for(hidden.width, kBlock, [&](int begin, int end) {
+    context.kernels.linear_to_bytes(normed, layer.expand.slice(begin, end), hidden.columns(begin, end));
   });
-  add_linear(machine, hidden, layer.contract, x);
+  add_linear(context, hidden, layer.contract, x);
 }
 
 }  // namespace
@@ -62,41 +63,49 @@ FloatRows positions(int count, int dim) {
   return {table.data(), count, int(width), std::ptrdiff_t(width)};
 }
 
-Sequences embed(const Machine& machine, const Embedding& embedding, int dim, const Tokens* sentences, int count) {
-  Spans spans;
-  for (int sentence = 0; sentence < count; ++sentence) spans.add(int(sentences[sentence].size()));
-  Buffer<float> x(spans.rows(), round_up(dim, kBlock));
+Sequences embed(const ExecutionContext& context, const Embedding& embedding, int dim, const Tokens* sentences,
+                int count) {
+  RowRanges ranges;
+  for (int sentence = 0; sentence < count; ++sentence) ranges.add(int(sentences[sentence].size()));
+  Buffer<float> x(ranges.rows(), round_up(dim, kBlock));
   for (int sentence = 0; sentence < count; ++sentence) {
-    FloatRows own = spans.of(x, sentence), position = positions(own.count, dim);
+    FloatRows own = ranges.of(x, sentence), position = positions(own.count, dim);
     for (int row = 0; row < own.count; ++row) {
       std::ptrdiff_t token = sentences[sentence][row];
-      machine.kernels.embed(embedding.rows + token * x.width, embedding.scales[token], position[row], x.width,
+      context.kernels.embed(embedding.rows + token * x.width, embedding.scales[token], position[row], x.width,
                             own[row]);
     }
   }
-  return {std::move(spans), std::move(x)};
+  return {std::move(ranges), std::move(x)};
 }
 
-void run_layers(const Machine& machine, const Stack& stack, Sequences& sequences, const Memory* memory) {
+void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory) {
   for (const Layer& layer : stack.layers) {
-    for (int sentence = 0; layer.taps && sentence < sequences.spans.sentences(); ++sentence) {
-      machine.kernels.mix_neighbours(sequences.spans.of(sequences.x, sentence), layer.taps);
+    for (int sentence = 0; layer.taps && sentence < sequences.ranges.sentences(); ++sentence) {
+      context.kernels.mix_neighbours(sequences.ranges.of(sequences.x, sentence), layer.taps);
     }
-    add_attention(machine, layer.self_attention, sequences, nullptr);
-    if (layer.cross_attention) add_attention(machine, *layer.cross_attention, sequences, memory);
-    add_feed_forward(machine, layer, sequences.x);
+    add_attention(context, layer.self_attention, sequences, nullptr);
+    if (layer.cross_attention) add_attention(context, *layer.cross_attention, sequences, memory);
+    add_feed_forward(context, layer, sequences.x);
   }
 }
 
-Buffer<float> normalised(const Machine& machine, const Norm& norm, FloatRows x) {
-  Buffer<float> out(x.count, x.width);
-  machine.kernels.norm(x, norm, out);
+Buffer<float> project(const ExecutionContext& context, FloatRows x, const FloatLinear& layer) {
+  Buffer<float> out(x.count, layer.columns);
+  for (int row = 0; row < out.count; ++row) std::fill_n(out[row], out.width, 0.f);
+  context.kernels.add_float_linear(x, layer, out);
   return out;
 }
 
-Buffer<uint8_t> normalised_bytes(const Machine& machine, const Norm& norm, FloatRows x) {
+Buffer<float> normalised(const ExecutionContext& context, const Norm& norm, FloatRows x) {
+  Buffer<float> out(x.count, x.width);
+  context.kernels.norm(x, norm, out);
+  return out;
+}
+
+Buffer<uint8_t> normalised_bytes(const ExecutionContext& context, const Norm& norm, FloatRows x) {
   Buffer<uint8_t> out(x.count, x.width);
-  machine.kernels.norm_to_bytes(x, norm, out);
+  context.kernels.norm_to_bytes(x, norm, out);
   return out;
 }
 

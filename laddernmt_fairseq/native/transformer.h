@@ -4,28 +4,28 @@
 #include <vector>
 
 #include "model.h"
-#include "team.h"
+#include "thread_pool.h"
 
 namespace ladder {
 
 // The kernels and the threads that a pass runs on.
-struct Machine {
+struct ExecutionContext {
   const Kernels& kernels;
-  Team& team;
+  ThreadPool& pool;
 
   // Splits [0, total) at multiples of `step`, and runs task(begin, end) for each part.
   template <class Task>
-  void share(int total, int step, const Task& task) const {
-    // With several parts for each thread, a slow core holds the others up less.
-    int steps = total / step, parts = team.size() == 1 ? 1 : std::min(4 * team.size(), steps);
+  void parallel_for(int total, int step, const Task& task) const {
+    // With several parts for each thread, a slow core delays the others less.
+    int steps = total / step, parts = pool.size() == 1 ? 1 : std::min(4 * pool.size(), steps);
     if (parts <= 1) return task(0, total);
-    team.for_each(parts, [&](int part) { task(steps * part / parts * step, steps * (part + 1) / parts * step); });
+    pool.for_each(parts, [&](int part) { task(steps * part / parts * step, steps * (part + 1) / parts * step); });
   }
 };
 
-// Where each sentence's rows begin, and then where the last one's end.
-struct Spans {
-  std::vector<int> starts{0};
+// The rows that each sentence of a batch occupies.
+struct RowRanges {
+  std::vector<int> starts{0};  // The last entry is the end of the last sentence.
 
   void add(int length) { starts.push_back(rows() + length); }
   int sentences() const { return int(starts.size()) - 1; }
@@ -40,13 +40,13 @@ struct Spans {
 
 // The residual stream of some sentences.
 struct Sequences {
-  Spans spans;
+  RowRanges ranges;
   Buffer<float> x;
 };
 
 // The states that cross-attention reads.
 struct Memory {
-  Spans spans;
+  RowRanges ranges;
   Buffer<uint8_t> states;
 };
 
@@ -54,12 +54,16 @@ struct Memory {
 FloatRows positions(int count, int dim);
 
 // Returns the sentences' embeddings, with their positions added.
-Sequences embed(const Machine& machine, const Embedding& embedding, int dim, const Tokens* sentences, int count);
+Sequences embed(const ExecutionContext& context, const Embedding& embedding, int dim, const Tokens* sentences,
+                int count);
 
 // Runs a stack's layers in place, without its last norm.
-void run_layers(const Machine& machine, const Stack& stack, Sequences& sequences, const Memory* memory);
+void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory);
 
-Buffer<float> normalised(const Machine& machine, const Norm& norm, FloatRows x);
-Buffer<uint8_t> normalised_bytes(const Machine& machine, const Norm& norm, FloatRows x);
+// Applies a linear layer in fp32.
+Buffer<float> project(const ExecutionContext& context, FloatRows x, const FloatLinear& layer);
+
+Buffer<float> normalised(const ExecutionContext& context, const Norm& norm, FloatRows x);
+Buffer<uint8_t> normalised_bytes(const ExecutionContext& context, const Norm& norm, FloatRows x);
 
 }  // namespace ladder

@@ -1,4 +1,4 @@
-#include "team.h"
+#include "thread_pool.h"
 
 #include <pthread.h>
 
@@ -15,10 +15,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr auto kSpinTime = std::chrono::milliseconds(1);
 
-// Teams are never destroyed, so no thread has to be joined at exit, or in a child that lacks it.
+// Pools are never destroyed, so no thread has to be joined at exit, or in a child that lacks it.
 struct Registry {
   std::mutex mutex;
-  std::map<int, Team*> teams;
+  std::map<int, ThreadPool*> pools;
 };
 
 Registry* registry = [] {
@@ -43,19 +43,19 @@ bool spin(Condition ready) {
 
 }  // namespace
 
-Team& Team::of_size(int threads) {
+ThreadPool& ThreadPool::of_size(int threads) {
   std::lock_guard lock(registry->mutex);
-  Team*& team = registry->teams[threads];
-  if (!team) team = new Team(threads);
-  return *team;
+  ThreadPool*& pool = registry->pools[threads];
+  if (!pool) pool = new ThreadPool(threads);
+  return *pool;
 }
 
-void Team::for_each(int count, const std::function<void(int)>& task) {
+void ThreadPool::for_each(int count, const std::function<void(int)>& task) {
   if (size_ == 1 || count == 1 || busy_.exchange(true)) {
     for (int number = 0; number < count; ++number) task(number);
     return;
   }
-  start_helpers(std::min(size_, count) - 1);
+  start_workers(std::min(size_, count) - 1);
   task_ = &task;
   count_ = count;
   unfinished_ = count;
@@ -71,15 +71,15 @@ void Team::for_each(int count, const std::function<void(int)>& task) {
   if (error) std::rethrow_exception(error);
 }
 
-void Team::start_helpers(int wanted) {
+void ThreadPool::start_workers(int wanted) {
   try {
-    for (; helpers_ < wanted; ++helpers_) std::thread(&Team::help, this).detach();
+    for (; workers_ < wanted; ++workers_) std::thread(&ThreadPool::work, this).detach();
   } catch (const std::system_error&) {
     // The system allows no more threads, so those that exist do the work.
   }
 }
 
-void Team::help() {
+void ThreadPool::work() {
   auto has_work = [this] { return unclaimed_ > 0; };
   for (Clock::time_point last_task = Clock::now();;) {
     if (spin(has_work)) {
@@ -95,7 +95,7 @@ void Team::help() {
   }
 }
 
-bool Team::run_one_task() {
+bool ThreadPool::run_one_task() {
   int left = unclaimed_;
   while (left > 0 && !unclaimed_.compare_exchange_weak(left, left - 1)) continue;
   if (left == 0) return false;

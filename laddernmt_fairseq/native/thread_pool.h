@@ -9,26 +9,26 @@
 
 namespace ladder {
 
-// The caller takes tasks too, and never waits for a helper to wake. Helpers spin for a millisecond after their last
+// The caller takes tasks too, and never waits for a worker to wake. Workers spin for a millisecond after their last
 // task, since the steps of a pass are far shorter than a wake-up, and then they sleep.
-class Team {
+class ThreadPool {
  public:
-  // Returns the process's team of this size, which counts the caller. A forked child gets new ones.
-  static Team& of_size(int threads);
+  // Returns the process's pool of this size, which counts the caller. A forked child gets new ones.
+  static ThreadPool& of_size(int threads);
 
   int size() const { return size_; }
 
-  // Runs task(0) to task(count - 1). If the team is already at work, the caller runs them all itself.
+  // Runs task(0) to task(count - 1). If the pool is already at work, the caller runs them all itself.
   void for_each(int count, const std::function<void(int)>& task);
 
  private:
-  explicit Team(int size) : size_(size) {}
-  void start_helpers(int wanted);
-  void help();
+  explicit ThreadPool(int size) : size_(size) {}
+  void start_workers(int wanted);
+  void work();
   bool run_one_task();
 
   const int size_;
-  int helpers_ = 0;
+  int workers_ = 0;
   std::atomic<bool> busy_{false};
 
   // The job, which stays in place until `unfinished_` is 0.
