@@ -34,11 +34,10 @@ def requirements() -> dict[str, Any]:
     """Return the whole distribution's requirements for translating and serving. The larger engines are extras."""
     extras, light_extras = WHOLE["project"]["optional-dependencies"], INSTALLATION["LIGHT_EXTRAS"]
     needed = [*WHOLE["project"]["dependencies"], *extras["serve"]]
-    left_out = {*INSTALLATION["WHOLE_ONLY"], *light_extras}
-    engines = [requirement for requirement in [*needed, *extras["ctranslate2"]] if name_of(requirement) in light_extras]
+    engines = [each for extra in light_extras.values() for each in extras[extra] if name_of(each) in light_extras]
     return {
-        "install_requires": [requirement for requirement in needed if name_of(requirement) not in left_out],
-        "extras_require": {light_extras[name_of(requirement)]: [requirement] for requirement in engines},
+        "install_requires": [each for each in needed if name_of(each) not in INSTALLATION["WHOLE_ONLY"]],
+        "extras_require": {light_extras[name_of(each)]: [each] for each in engines},
     }
 
 

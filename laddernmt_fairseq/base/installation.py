@@ -11,6 +11,8 @@ EXTRAS = {
     "aiohttp": "serve",
     "ctranslate2": "ctranslate2",
     "matplotlib": "plot",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
     "sklearn": "analyze",
     "transformers": "hf",
     "umap": "analyze",
@@ -18,11 +20,17 @@ EXTRAS = {
 # The same for the light distribution, which always has `serve`.
 LIGHT_EXTRAS = {"ctranslate2": "ctranslate2", "onnxruntime": "onnx"}
 # The dependencies that the light distribution leaves out.
-WHOLE_ONLY = {"fairseq", "fairseq-fixed", "onnx", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
+WHOLE_ONLY = {"fairseq", "fairseq-fixed", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}
 
 
 def is_light() -> bool:
     return Path(__file__).parents[2].name == LIGHT_FOLDER
+
+
+def why_missing(*modules: str) -> str | None:
+    """Return the message for the first of the modules that is not installed, or None. It imports none of them."""
+    missing = (ModuleNotFoundError(name=name) for name in modules if not find_spec(name))
+    return next(map(explain_missing, missing), None)
 
 
 def explain_missing(error: ModuleNotFoundError) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 PARTS = ("single", "batched", "fastest", "start", "models", "training")
 OURS = ("ladder_fullynat", "ladder_lanmt", "ladder_fullynat_fast")
-# The same model in the portable engine, for comparison.
-IN_ONNX = {"ladder_fullynat_onnx": "ladder_fullynat"}
+# The same models in ONNX Runtime, for comparison.
+IN_ONNX = {"ladder_fullynat_onnx": "ladder_fullynat", "ladder_lanmt_onnx": "ladder_lanmt"}
 
 
 @dataclass(frozen=True)

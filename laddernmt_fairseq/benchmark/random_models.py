@@ -16,8 +16,6 @@ from ..checkpoints.runs import task_for
 from ..config.presets import PRESETS
 from ..decoding.ngrams import estimate
 from ..export.ctranslate_writer import convert
-from ..export.engines import ENGINES_OF_HEAD
-from ..export.onnx_writer import write_onnx
 from ..export.shortlist import Shortlist
 from ..nn.heads import HEADS, MAX_LENGTH_OFFSET, Head, LengthHead
 from ..store import folders
@@ -31,7 +29,7 @@ logger = logging.getLogger(__name__)
 STOCK_OPTIONS: dict[str, Any] = dict(share_all_embeddings=True)
 # The sinusoids that turn by more than half a radian from one position to the next, at base size.
 _QUICK_SINUSOIDS = 16
-_ENGINE_NAMES = {"torch": "", "native": ", native int8, search", "onnx": ", ONNX int8"}
+_ENGINE_NAMES = {"torch": "", "native": ", native int8", "onnx": ", ONNX int8"}
 
 
 class RandomModels:
@@ -52,8 +50,7 @@ class RandomModels:
         if key in IN_ONNX:
             return self._ours(IN_ONNX[key], "onnx")
         if key in OURS:
-            runs_natively = "native" in ENGINES_OF_HEAD[_head_of(key)] and not native.why_missing()
-            return self._ours(key, "torch" if device != "cpu" else "native" if runs_natively else "onnx")
+            return self._ours(key, "torch" if device != "cpu" else "onnx" if native.why_missing() else "native")
         return self._ctranslate2(key) if key in CTRANSLATE2 else self._fairseq(device)
 
     def run(self, arch: str) -> Path:
@@ -67,9 +64,16 @@ class RandomModels:
 
     def _ours(self, arch: str, engine: str) -> System:
         refines = _head_of(arch).default_refinements > 0
+        searches = engine == "native" and _head_of(arch).has_ctc_slots
         shortlist = engine != "torch" and arch.endswith("_fast")
         path = self.run(arch) if engine == "torch" else self._export(arch, engine, shortlist)
-        name = arch + ", 3 refinements" * refines + ", shortlist" * shortlist + _ENGINE_NAMES[engine]
+        name = (
+            arch
+            + ", 3 refinements" * refines
+            + ", shortlist" * shortlist
+            + _ENGINE_NAMES[engine]
+            + ", search" * searches
+        )
         options = dict(refinements=3, stop_early=False) if refines else {}
         return System(name, "laddernmt", path, path, LANGS, shortlist=shortlist, options=options)
 
@@ -77,14 +81,19 @@ class RandomModels:
         out, shortlists = self._folder / f"{arch}.{engine}", dict.fromkeys(LANGS, self.shortlist) if shortlist else None
         arguments = self._build(arch)[0], self._corpus.folder, out, self._manifest(arch), shortlists
         if engine == "onnx":
+            from ..export.onnx_writer import write_onnx
+
             write_onnx(*arguments)
             return out
         from ..decoding.lm_search import LmSearch
         from ..export.native_writer import write_native
 
-        # Random weights leave nothing to tune, so the search has its usual settings.
-        lm = estimate([np.concatenate(self._corpus.targets)], len(self._corpus.vocabulary.symbols))
-        write_native(*arguments, learn_search=lambda langs, lattices_of: LmSearch(lm.to_bytes()))
+        def untuned_search(*_: object) -> LmSearch:
+            """Return a search with the usual weights, since a random model leaves nothing to tune."""
+            lm = estimate([np.concatenate(self._corpus.targets)], len(self._corpus.vocabulary.symbols))
+            return LmSearch(lm.to_bytes())
+
+        write_native(*arguments, learn_search=untuned_search if _head_of(arch).has_ctc_slots else None)
         return out
 
     def _fairseq(self, device: str) -> System:

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from .. import native
-from ..base import machine
+from ..base import installation, machine
 from ..base.languages import default_tokenizer
 from ..base.signals import stops_as_interrupts
 from ..evaluation.scores import Settings as ScoreSettings
+from ..export.engines import ONNX_MODULES, require_some_engine
 from .capsules import capsule_cost
-from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, BenchmarkPlan
+from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, OURS, BenchmarkPlan
 from .random_models import RandomModels
 from .search import search_effort
 from .system import System, Workload
@@ -33,6 +34,8 @@ Result = dict[str, Any]
 def benchmark(text: Text, plan: BenchmarkPlan, models: TrainedModels, model_text: Text) -> Result:
     result = _describe_set_up(plan)
     ctranslate2 = plan.device == "cpu" and _has_ctranslate2()
+    if plan.device == "cpu" and set(plan.systems) & set(OURS) and set(plan.parts) - {"models", "training"}:
+        require_some_engine()
     with stops_as_interrupts(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         # First, since these are what a user can get wrong.
@@ -67,12 +70,21 @@ def _has_ctranslate2() -> bool:
     return bool(found)
 
 
+def _compares_with_onnx(plan: BenchmarkPlan) -> bool:
+    """Return whether ONNX gets rows of its own. Where the native engine is not built, our usual rows are ONNX."""
+    if plan.device != "cpu" or native.why_missing():
+        return False
+    if reason := installation.why_missing(*ONNX_MODULES):
+        logger.warning("ONNX is left out: %s.", reason)
+    return not reason
+
+
 def _base_size(corpus: Corpus, scratch: Path, plan: BenchmarkPlan, ctranslate2: bool) -> Result:
     keys = [key for key in plan.systems if ctranslate2 or key not in CTRANSLATE2]
-    if plan.device != "cpu" or native.why_missing():
-        keys = [key for key in keys if key not in IN_ONNX]
     if not {"single", "batched", "start"} & set(plan.parts):
         keys = [key for key in keys if key in FASTEST and "fastest" in plan.parts]
+    if set(keys) & set(IN_ONNX) and not _compares_with_onnx(plan):
+        keys = [key for key in keys if key not in IN_ONNX]
     models = RandomModels(corpus, scratch)
     by_key = {key: models.system(key, plan.device) for key in keys}
     systems = list(by_key.values())

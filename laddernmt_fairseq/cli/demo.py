@@ -38,9 +38,11 @@ def run(args: argparse.Namespace) -> None:
 def _build(folder: Path) -> None:
     from ..corpus.prepare import prepare
     from ..corpus.synthetic import write_corpus
+    from ..export.engines import require_some_engine
     from ..export.run import export
     from ..training.launch import train
 
+    require_some_engine()
     logger.info("[1/3] Generating a synthetic English-German corpus from a small grammar.")
     prepare(["en", "de"], write_corpus(folder / "corpus", SIZES), folder / "data", merges=None)
     logger.info("[2/3] Training both directions.")

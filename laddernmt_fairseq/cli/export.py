@@ -15,12 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--engine",
         choices=["native", "onnx", "ctranslate2"],
-        help="default: native for a CTC head, onnx for a length head, ctranslate2 for dual_transformer",
+        help="default: native, or ctranslate2 for dual_transformer; onnx needs the extra of that name",
     )
     parser.add_argument(
         "--lm",
         action=argparse.BooleanOptionalAction,
-        help="search with an n-gram model of the training targets (default: in the native engine)",
+        help="search with an n-gram model of the training targets (default: for a CTC head in the native engine)",
     )
     parser.add_argument(
         "--lm-text",

@@ -18,7 +18,6 @@ from ..nn.encoder import Sentences
 from ..nn.heads import EnsembleMember, Prediction
 from ..nn.posteriors import Noise, no_noise
 from ..subwords.symbols import EOS, PAD
-from .ctc_search import prefix_search
 from .noise import SentenceNoise
 from .options import DecodingOptions
 from .refinement import refine
@@ -131,6 +130,7 @@ class RefinementGenerator:
     def _refine(self, models: Sequence[NatModel], sources: Sequence[Sentences], draws: Tensor) -> list[list[Draft]]:
         """Decode from the prior, and then from the posterior given the last output."""
         heads, options = [model.head_from(self.source_lang) for model in models], self.options
+        options.require_head(heads[0].setting_name, heads[0].has_ctc_slots)
         stored = fmean(float(head.setting) for head in heads) if self.setting is None else self.setting
         setting = options.setting(heads[0].setting_name, stored)
 
@@ -157,6 +157,8 @@ class RefinementGenerator:
         if self.lm_search:
             return to_drafts(self.lm_search(self.options, *head.slot_log_probs(members)))
         if self.options.ctc_beam:
+            from .lattices import prefix_search  # It needs the compiled module.
+
             return to_drafts(prefix_search(*head.slot_log_probs(members), setting, self.options.ctc_beam))
         if members[1:]:
             return to_drafts(head.predict_together(members, setting))

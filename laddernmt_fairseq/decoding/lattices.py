@@ -1,4 +1,4 @@
-"""A torch model's CTC output as the native search reads it, so that a run decodes as its export would."""
+"""Runs the native CTC search on a torch model's output, so that a run decodes as its export would."""
 
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from ..nn.posteriors import no_noise
 from ..subwords.batching import batch_by_length
 from ..subwords.symbols import BLANK, FIRST_WORD, PAD
 from .lm_search import LmSearch, learn_search
-from .options import DecodingOptions
+from .options import MAX_LM_BEAM, DecodingOptions
 
 if TYPE_CHECKING:
     from .bleu import BleuCounter
@@ -32,8 +32,17 @@ def to_lattices(log_probs: Tensor, lengths: Tensor) -> list[_engine.Lattice]:
 
 
 def predict(lm_search: LmSearch, options: DecodingOptions, log_probs: Tensor, lengths: Tensor) -> Prediction:
-    """Search each row of (B, L, V) with the language model. The score is the search's objective over the length."""
-    search = lm_search.search(options.ctc_beam, options.blank_penalty)
+    """Search each row of (B, L, V) with the language model."""
+    return _search_rows(lm_search.search(options.ctc_beam, options.blank_penalty), log_probs, lengths)
+
+
+def prefix_search(log_probs: Tensor, lengths: Tensor, blank_penalty: float, width: int) -> Prediction:
+    """Search each row of (B, L, V) without a language model. Every blank on a path costs `blank_penalty`."""
+    return _search_rows(_engine.Search(None, min(width, MAX_LM_BEAM), blank_penalty), log_probs, lengths)
+
+
+def _search_rows(search: _engine.Search, log_probs: Tensor, lengths: Tensor) -> Prediction:
+    """Return each row's best output. Its score is the search's objective, divided by the number of slots."""
     outputs, scores = zip(*map(search.best, to_lattices(log_probs, lengths)), strict=True)
     tokens = pad_sequence(list(map(lengths.new_tensor, outputs)), batch_first=True, padding_value=PAD)
     return Prediction(tokens, log_probs.new_tensor(scores) / lengths)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from math import isfinite
 
+from .. import native
 from .option_errors import require_option
 
 DEFAULT_BEAM = 5
 # Beam search divides an output's log-probability by its length to this power.
 DEFAULT_LENPEN, MAX_LENPEN = 1.0, 5
-# The default and the largest beam of the native CTC search.
+# The default and the largest beam of the CTC search.
 DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
 # An autoregressive model's longest output is this many times the source, plus the slack. It only stops a loop.
 MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
@@ -70,17 +71,21 @@ class DecodingOptions:
         require_option(self.beam is None, "`beam` needs an autoregressive model; this one has `candidates`")
         require_option(self.lenpen == DEFAULT_LENPEN, "`lenpen` needs an autoregressive model")
 
-    def setting(self, name: str, stored: float) -> float:
-        """Return the given value of the head's setting `name`, or else the `stored` one.
+    def require_head(self, setting_name: str, has_ctc_slots: bool) -> None:
+        """Refuse the options that a head with this setting cannot use. Only one with CTC slots can be searched."""
+        for name, value in self._settings.items():
+            require_option(value is None or name == setting_name, f"`{name}` does not apply to this model's head")
+        for name, value in ("ctc_beam", self.ctc_beam), ("lm", self.lm):
+            if value:
+                require_option(has_ctc_slots, f"`{name}` does not apply to this model's head")
+                reason = native.why_missing()
+                require_option(not reason, f"`{name}` searches in C++, but {reason}: {native.BUILD_ADVICE}")
 
-        Refuse another head's options.
-        """
-        given = {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
-        value = given.pop(name, None)
-        for other, other_value in given.items():
-            require_option(other_value is None, f"`{other}` does not apply to this model's head")
-        require_option(
-            self.ctc_beam is None or name == "blank_penalty", "`ctc_beam` does not apply to this model's head"
-        )
-        require_option(not self.lm or name == "blank_penalty", "`lm` does not apply to this model's head")
+    def setting(self, name: str, stored: float) -> float:
+        """Return the given value of the head's setting `name`, or else the `stored` one."""
+        value = self._settings.get(name)
         return stored if value is None else value
+
+    @property
+    def _settings(self) -> dict[str, float | None]:
+        return {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}

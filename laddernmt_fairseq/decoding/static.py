@@ -75,6 +75,7 @@ class StaticDecoder:
     def decode(self, sources: list[list[int]], options: DecodingOptions) -> list[History]:
         """Decode the batch, padded to a bucket. If an output does not fit, start again in a wider one."""
         head = self._head
+        options.require_head(head.setting_name, head.has_ctc_slots)
         setting = torch.tensor(options.setting(head.setting_name, float(head.setting)))
         refinements = head.default_refinements if options.refinements is None else options.refinements
         latent_columns = math.ceil(self.model.cfg.latent_slots / head.slots_per_token)

@@ -27,6 +27,9 @@ CHOICES = "choices of words"
 RIGHT_CHOICES = 0.9
 CHECK_SHAPES = [(1, length) for length in (3, 6, 9, 12, 18, 24)]
 
+# A name, the export's values less the model's, and the standard deviation of the model's.
+Comparison = tuple[str, Tensor, Tensor]
+
 
 def check_tokens(text_folder: Path, direction: Direction) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the (1, T) tokens of random sources, each with a random target."""

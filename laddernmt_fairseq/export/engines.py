@@ -1,17 +1,23 @@
-"""Which engines can run a model."""
+"""Which engines can run a model, and what they must know of its head."""
 
 from pathlib import Path
+from typing import Any
 
+from .. import native
+from ..base import installation
 from ..base.errors import require
 from ..checkpoints.runs import Run
+from ..inference.export_files import REFINEMENTS, setting_detail
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead, Head, LengthHead
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, NoPosterior
 from .ctranslate_writer import is_convertible
 
 # The writers mirror exactly these classes. A subclass may compute something else, so it does not count.
-ENGINES_OF_HEAD: dict[type[Head], list[str]] = {CtcHead: ["native", "onnx"], LengthHead: ["onnx"]}
+ENGINES_OF_HEAD: dict[type[Head], list[str]] = {CtcHead: ["native", "onnx"], LengthHead: ["native", "onnx"]}
 _POSTERIORS = (LadderPosterior, NoPosterior, AuxiliaryPosterior)
+# The modules that write and check an ONNX export.
+ONNX_MODULES = "onnx", "onnxruntime"
 
 
 def engines_for(path: Path, run: Run) -> list[str]:
@@ -28,3 +34,17 @@ def engines_for(path: Path, run: Run) -> list[str]:
         f"{path} holds a {run.manifest.details['arch']}, {advice}",
     )
     return ["ctranslate2"]
+
+
+def require_some_engine() -> None:
+    """Refuse an installation that can export a non-autoregressive model neither to the native engine nor to ONNX."""
+    if no_onnx := installation.why_missing(*ONNX_MODULES):
+        native.require_built("an export needs an engine", f"{native.BUILD_ADVICE}. For ONNX instead, {no_onnx}")
+
+
+def head_details(model: NatModel) -> dict[str, Any]:
+    """Return the manifest's details that say how the heads decode by default."""
+    heads = {lang: model.head_from(lang) for lang in model.source_langs}
+    head, *_ = heads.values()
+    settings = {lang: float(each.setting) for lang, each in heads.items()}
+    return {REFINEMENTS: head.default_refinements, setting_detail(head.setting_name): settings}

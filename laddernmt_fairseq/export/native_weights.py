@@ -1,4 +1,4 @@
-"""One direction of a CTC model as the tensors that `native/model.cpp` reads.
+"""Converts one direction of a non-autoregressive model to the tensors that `native/model.cpp` reads.
 
 An activation x is quantised to the byte u = x / scale + zero, with a scale for each channel. That is free in a pass:
 the layer that writes it has the division and the shift folded into its weights and bias, and so has the layer that
@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from ..base.arithmetic import round_up
 from ..models.nat import NatModel
-from ..nn.heads import CtcHead
+from ..nn.heads import Head, LengthHead
 from ..nn.layers import Attention, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
-from ..subwords.symbols import BLANK, FIRST_WORD
+from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .calibration import Ranges
 from .quantize import activation_scales, quantize_rows
 from .shortlist import Shortlist
@@ -36,7 +36,6 @@ Tensors = dict[str, Any]
 @torch.no_grad()
 def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
     encoder, head = model.encoder_from(lang), model.head_from(lang)
-    assert isinstance(head, CtcHead)
     tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token)
     parts = dict(
         embedding=embedding(encoder.table),
@@ -45,6 +44,8 @@ def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Sho
         decoder=stack(head.stack, ranges, memory=encoder.stack),
         output=output_layer(head, activation_scales(ranges[head.stack]), shortlist),
     )
+    if isinstance(head, LengthHead):
+        parts["length_head"] = length_head(head)
     return tensors | nested(parts) | (latent(model, lang, ranges) if model.cfg.latent_dim else {})
 
 
@@ -143,11 +144,18 @@ def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors
     return dict(layers=len(parts)) | nested(parts | norms)
 
 
-def output_layer(head: CtcHead, scales: Tensor, shortlist: Shortlist | None) -> Tensors:
+def length_head(head: LengthHead) -> Tensors:
+    copying = {} if head.from_source is None else dict(source_spread=head.from_source.spread.item())
+    offset = float_linear(head.offset.weight, head.offset.bias)
+    return dict(copies_source=int(bool(copying))) | copying | nested(dict(offset=offset))
+
+
+def output_layer(head: Head, scales: Tensor, shortlist: Shortlist | None) -> Tensors:
     table = head.output.table.weight
     words = np.arange(FIRST_WORD, head.output.words) if shortlist is None else shortlist.common
-    rows = torch.tensor([BLANK, *words.tolist()])
-    # The loader accepts only ids of words. The blank's column and the padding get one too, which is never used.
+    blanks = [BLANK, EOS] if isinstance(head, LengthHead) else [BLANK]
+    rows = torch.tensor([*blanks, *words.tolist()])
+    # The loader accepts only ids of words. The blanks' columns and the padding get one too, which is never used.
     tensors = dict(words=padded(rows, BLOCK).clamp(min=FIRST_WORD))
     tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), scales, padding_bias=NEVER)))
     if shortlist is None or not shortlist.candidates.size:

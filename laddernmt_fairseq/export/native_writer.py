@@ -1,4 +1,4 @@
-"""Write a CTC model for the native engine, check it against torch, and add the search's language models."""
+"""Write a model for the native engine, check it against torch, and add a CTC search's language models."""
 
 import logging
 from collections import defaultdict
@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from .. import native
 from ..base import machine
 from ..base.direction import Direction
 from ..base.errors import UserError
 from ..decoding.lm_search import LatticesOf, LmSearch
-from ..inference.native_engine import BLANK_PENALTIES, LM_SEARCHES, LOST_TO_GREEDY, lm_file, weights_file
+from ..inference.native_engine import LM_SEARCHES, LOST_TO_GREEDY, lm_file, weights_file
 from ..models.nat import NatModel
 from ..native import _engine
 from ..native.tensors import serialise
-from ..nn.heads import CtcHead
-from ..nn.posteriors import no_noise
+from ..nn.encoder import Sentences
+from ..nn.heads import CtcHead, Head, LengthHead
+from ..nn.posteriors import Latent, no_noise
 from ..store import folders
-from ..subwords.symbols import BLANK, FIRST_WORD
+from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .calibration import measure_ranges
-from .check import CHOICES, TOLERANCE, check_pairs, require_close, summarise
+from .check import CHOICES, TOLERANCE, Comparison, check_pairs, require_close, summarise
+from .engines import head_details
 from .native_weights import direction_tensors
 from .shortlist import Shortlist
 
@@ -58,8 +59,7 @@ def write_native(
                 search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
                 searches[lang] = _describe_search(search, other)
-        penalties = {lang: float(model.head_from(lang).setting) for lang in model.source_langs}
-        details = {"shortlist": bool(shortlists), BLANK_PENALTIES: penalties, LM_SEARCHES: searches}
+        details = head_details(model) | {"shortlist": bool(shortlists), LM_SEARCHES: searches}
         described = folders.describe_export(folder, text_folder, manifest, "native", details)
         folders.write_manifest(described, folder, text_folder)
 
@@ -86,7 +86,6 @@ def relative_errors(
 ) -> dict[str, float]:
     """Return the engine's errors in standard deviations of the logits, in a first pass and in a refinement."""
     head, found = model.head_from(lang), defaultdict(list)
-    assert isinstance(head, CtcHead)
     for source, draft in check_pairs(model, lang, text_folder):
         tokens = source.tokens.tolist()
         words = range(FIRST_WORD, head.output.words) if shortlist is None else shortlist.words(tokens[0]).tolist()
@@ -95,17 +94,28 @@ def relative_errors(
             latent = model.posterior.infer(source, draft, no_noise).latent
             passes["refined "] = latent, engine.lattices(tokens, draft.tokens[:, :-1].tolist())
         for prefix, (latent, (lattice,)) in passes.items():
-            logits = head.states(source, latent)[0][0] @ head.output.table.weight.T
-            for name, errors in _compare(lattice, logits, list(words)):
-                found[prefix + name].append(errors.abs() / (logits.std() + 1e-6))
+            for name, errors, std in _compare(lattice, head, source, latent, list(words)):
+                found[prefix + name].append(errors.abs() / (std + 1e-6))
     return summarise(found)
 
 
-def _compare(lattice: _engine.Lattice, logits: Tensor, words: list[int]) -> Iterator[tuple[str, Tensor]]:
-    """Compare each slot with the model's (L, V) logits, of which the engine may choose among the `words`."""
+def _compare(
+    lattice: _engine.Lattice, head: Head, source: Sentences, latent: Latent, words: list[int]
+) -> Iterator[Comparison]:
+    """Compare one sentence's lattice with the model's logits, of which the engine may choose among the `words`."""
     blanks, candidates = zip(*lattice.slots, strict=True)
+    if isinstance(head, LengthHead):
+        offsets = head.offset_logits(source, latent)[0]
+        same_length = head.lengths_for(source, torch.arange(len(offsets)), 1.0) == len(blanks)
+        yield "lengths", offsets.max() - offsets.masked_fill(~same_length, -torch.inf).amax(0, True), offsets.std()
+        # On a near tie the two may choose different lengths, so the words are compared at the engine's.
+        states, blank_symbols = head.states(source, latent, torch.tensor([len(blanks)])), [BLANK, EOS]
+    else:
+        assert isinstance(head, CtcHead)
+        states, blank_symbols = head.states(source, latent)[0], [BLANK]
+    logits = states[0] @ head.output.table.weight.T
     chosen, scores = map(torch.tensor, zip(*(best for best, *_ in candidates), strict=True))
-    of_chosen = logits[range(len(logits)), chosen]
-    yield "word scores", scores - of_chosen
-    yield "blank scores", torch.tensor(blanks) - logits[:, BLANK]
-    yield CHOICES, logits[:, words].amax(1) - of_chosen
+    of_chosen, std = logits[range(len(logits)), chosen], logits.std()
+    yield "word scores", scores - of_chosen, std
+    yield "blank scores", torch.tensor(blanks) - logits[:, blank_symbols].amax(1), std
+    yield CHOICES, logits[:, words].amax(1) - of_chosen, std

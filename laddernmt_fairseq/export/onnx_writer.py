@@ -5,11 +5,12 @@ from pathlib import Path
 import onnx
 import torch
 
-from ..inference.onnx_engine import REFINEMENTS, OnnxDirection, Sessions, graph_file
+from ..inference.onnx_engine import OnnxDirection, Sessions, graph_file
 from ..models.nat import NatModel
 from ..store import folders
 from .calibration import Ranges, measure_ranges
 from .check import TOLERANCE, require_close
+from .engines import head_details
 from .graphs.check import relative_errors
 from .graphs.heads import decoder_graph
 from .graphs.latent import encoder_graph, posterior_graph
@@ -30,12 +31,7 @@ def write_onnx(
         for lang in model.source_langs:
             for part, graph in build_graphs(model, lang, ranges, (shortlists or {}).get(lang)).items():
                 onnx.save(graph, folder / graph_file(model.direction_from(lang), part))
-        head = model.head_from(model.source_langs[0])
-        details = {
-            REFINEMENTS: head.default_refinements,
-            "shortlist": bool(shortlists),
-            f"{head.setting_name}_from": {lang: float(model.head_from(lang).setting) for lang in model.source_langs},
-        }
+        details = head_details(model) | {"shortlist": bool(shortlists)}
         described = folders.describe_export(folder, text_folder, manifest, "onnx", details)
         sessions = Sessions(folder, described)
         for lang in model.source_langs:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import native
+from ..base import installation
 from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..checkpoints.runs import Run, task_for
@@ -20,12 +21,12 @@ from ..files import atomic
 from ..files.lines import read_lines
 from ..inference.ctranslate_engine import require_ctranslate2
 from ..info.provenance import manifest_with_provenance
+from ..nn.heads import HEADS
 from ..subwords.codec import Codec
 from ..subwords.vocabulary import Vocabulary
 from .check import TOLERANCE
 from .ctranslate_writer import write_ctranslate2
-from .engines import engines_for
-from .onnx_writer import write_onnx
+from .engines import ONNX_MODULES, engines_for, require_some_engine
 from .shortlist import learn_from_corpora
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         details = run.manifest.details
         require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
         engine = _choose_engine(path, run, options)
-        lm = engine == "native" and options.lm is not False
+        lm = _can_search(run, engine) and options.lm is not False
         shortlist = options.shortlist
         if shortlist is None:
             shortlist = engine != "ctranslate2" and bool(options.data or details["arch"] in SHORTLISTED_ARCHS)
@@ -83,8 +84,12 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
             from .native_writer import write_native
 
             write_native(*arguments, partial(_learn_search, run, data, texts) if data and lm else None)
+        elif engine == "onnx":
+            from .onnx_writer import write_onnx
+
+            write_onnx(*arguments)
         else:
-            {"onnx": write_onnx, "ctranslate2": write_ctranslate2}[engine](*arguments)
+            write_ctranslate2(*arguments)
 
 
 def _choose_engine(path: Path, run: Run, options: ExportOptions) -> str:
@@ -92,14 +97,24 @@ def _choose_engine(path: Path, run: Run, options: ExportOptions) -> str:
     engine = options.engine or engines[0]
     holds = f"{path} holds a {run.manifest.details['arch']}"
     require(engine in engines, f"{holds}, which takes --engine {' or '.join(engines)}")
-    require(engine == "native" or not options.needs_lm, "only a CTC model in --engine native has a language model")
+    require(
+        _can_search(run, engine) or not options.needs_lm, "only a CTC model in --engine native has a language model"
+    )
     if engine == "ctranslate2":
         require_ctranslate2(f"{holds} and exports to CTranslate2")
+    if engine == "onnx" and (reason := installation.why_missing(*ONNX_MODULES)):
+        raise UserError(f"--engine onnx: {reason}")
     if engine == "native" and (reason := native.why_missing()):
+        require_some_engine()
         require(not (options.engine or options.needs_lm), f"{reason}: export with --engine onnx, and no language model")
         logger.warning("Writing ONNX, which is slower and has no language model, since %s.", reason)
         return "onnx"
     return engine
+
+
+def _can_search(run: Run, engine: str) -> bool:
+    """Return whether the export could search with a language model."""
+    return engine == "native" and HEADS[run.model.cfg.head].has_ctc_slots
 
 
 def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool) -> Path | None:

@@ -9,13 +9,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ..base.errors import UserError
+from ..base.errors import UserError, require
 from ..store import folders
 
 Content = TypeVar("Content")
 
+# The manifest's detail with the default number of refinements. An export that lacks it makes none.
+REFINEMENTS = "refinements"
+# This limit keeps a stranger's export from refining a sentence for ever.
+_MAX_REFINEMENTS = 100
+
 # The parsed files that are in use, keyed by checksum and parser.
 _loaded: WeakValueDictionary[tuple[str, object], Any] = WeakValueDictionary()
+
+
+def setting_detail(name: str) -> str:
+    """Return the manifest's detail that holds a head's setting, such as `length_scale`, for each source language."""
+    return f"{name}_from"
+
+
+def default_refinements(folder: Path, manifest: folders.Manifest) -> int:
+    count = manifest.details.get(REFINEMENTS, 0)
+    require(isinstance(count, int) and 0 <= count <= _MAX_REFINEMENTS, f"{folder / folders.MANIFEST_FILE} is damaged")
+    return count
 
 
 def load_file(

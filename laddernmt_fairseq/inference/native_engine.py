@@ -1,4 +1,4 @@
-"""Runs an export of a CTC model in the native engine."""
+"""Runs an export of a non-autoregressive model in the native engine."""
 
 import time
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
 from ..native import _engine
 from ..store import folders
 from .engine import Pins
-from .export_files import load_file
+from .export_files import default_refinements, load_file, setting_detail
 
-# The manifest's details, each with a value for each source language. Without a language model, the second is empty.
-BLANK_PENALTIES, LM_SEARCHES = "blank_penalty_from", "lm_search_from"
+# The manifest's detail with the tuned search from each source language. Without a language model it is empty.
+LM_SEARCHES = "lm_search_from"
 # A search has this set if it lost to greedy decoding on the validation set. Then it is used only on request.
 LOST_TO_GREEDY = "lost_to_greedy"
 # Python handles Ctrl-C only between two calls of the engine. So a call takes about this much processor time.
@@ -44,10 +44,14 @@ class NativeEngine:
         self._kernels = native.chosen_kernels()
         directions = manifest.directions
         self._models = {each: load_file(folder, manifest, weights_file(each), _engine.Model) for each in directions}
+        self._has_length_head = any(model.has_length_head for model in self._models.values())
+        self._setting_name = "length_scale" if self._has_length_head else "blank_penalty"
+        self._refinements = default_refinements(folder, manifest)
         lm_langs = [each.target for each in directions] if manifest.details.get(LM_SEARCHES) else []
         self._lms = {lang: load_file(folder, manifest, lm_file(lang), _engine.LanguageModel) for lang in lm_langs}
 
     def check(self, options: DecodingOptions) -> None:
+        options.require_head(self._setting_name, has_ctc_slots=not self._has_length_head)
         require_option(
             self._lms or not options.lm,
             f"{self._folder} has no language model, which `lm` needs: export its run again with one",
@@ -55,7 +59,7 @@ class NativeEngine:
         require_option((options.ctc_beam or 0) <= MAX_LM_BEAM, f"`ctc_beam` must be at most {MAX_LM_BEAM} in an export")
         require(
             _is_supported(options),
-            f"{self._folder} is an export of a CTC model, which decodes from the latent's mean; "
+            f"{self._folder} is an export, which decodes from the latent's mean; "
             "translate with its run to decode in another way",
         )
 
@@ -73,7 +77,10 @@ class NativeEngine:
         pins: list[Pins],
     ) -> Iterator[tuple[int, list[list[int]]]]:
         engine, search = self.direction(direction), self._search(direction, options)
-        refinements, batch_size = min(options.refinements or 0, _LARGEST_INT), min(batch_size, _LARGEST_INT)
+        refinements = self._refinements if options.refinements is None else options.refinements
+        refinements, batch_size = min(refinements, _LARGEST_INT), min(batch_size, _LARGEST_INT)
+        # Pins need slots that line up with the source's tokens, and a length head's do not.
+        pins = [] if self._has_length_head else pins
         for rows in _short_calls(sources):
             try:
                 with delaying_exit():
@@ -90,15 +97,18 @@ class NativeEngine:
         return _engine.Engine(self._models[direction], reverse, self._threads, self._kernels)
 
     def _search(self, direction: Direction, options: DecodingOptions) -> _engine.Search:
-        penalty, beam = options.blank_penalty, options.ctc_beam
+        beam = options.ctc_beam
         try:
             if self._lms and options.lm is not False:
                 tuned, lm = self._details[LM_SEARCHES][direction.source], self._lms[direction.target]
                 if options.lm or LOST_TO_GREEDY not in tuned:
                     weights = tuned["lm_weight"], tuned["length_bonus"]
-                    return _engine.Search(lm, beam or DEFAULT_LM_BEAM, penalty or 0, *weights)
-            penalty = self._details[BLANK_PENALTIES][direction.source] if penalty is None else penalty
-            return _engine.Search(None, beam or 0, penalty)
+                    return _engine.Search(lm, beam or DEFAULT_LM_BEAM, options.blank_penalty or 0, *weights)
+            stored = self._details[setting_detail(self._setting_name)][direction.source]
+            setting = options.setting(self._setting_name, stored)
+            if self._has_length_head:
+                return _engine.Search(length_scale=setting)
+            return _engine.Search(None, beam or 0, setting)
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{self._folder / folders.MANIFEST_FILE} is damaged") from None
 
@@ -121,5 +131,5 @@ def _short_calls(sources: list[list[int]]) -> Iterator[slice]:
 
 @lru_cache
 def _is_supported(options: DecodingOptions) -> bool:
-    others = replace(options, refinements=None, stop_early=True, blank_penalty=None, ctc_beam=None, lm=None)
-    return others == DecodingOptions(seed=options.seed)
+    others = replace(options, refinements=None, stop_early=True, ctc_beam=None, lm=None)
+    return replace(others, blank_penalty=None, length_scale=None) == DecodingOptions(seed=options.seed)

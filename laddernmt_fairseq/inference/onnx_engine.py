@@ -23,7 +23,7 @@ from ..decoding.refinement import refine
 from ..store import folders
 from ..subwords.batching import batch_by_length
 from ..subwords.symbols import EOS, FIRST_WORD
-from .export_files import load_file
+from .export_files import default_refinements, load_file
 from .forks import ProcessLocal
 from .workers import run_batches
 
@@ -33,8 +33,6 @@ DRAFT, DRAFT_PRIOR = "draft", "draft_prior"
 PATH, SCORES, OFFSETS = "path", "scores", "offsets"
 Values = dict[str, np.ndarray]
 
-# The manifest's detail with the default number of refinements. Format 1 may lack it.
-REFINEMENTS = "refinements"
 # Small batches keep their activations in the cache.
 BATCH_TOKENS = 256
 
@@ -165,8 +163,7 @@ class OnnxDirection:
 class OnnxEngine:
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
         self._sessions = Sessions(folder, manifest)
-        self._refinements = manifest.details.get(REFINEMENTS, 0)
-        require(isinstance(self._refinements, int), f"{folder / folders.MANIFEST_FILE} is damaged")
+        self._refinements = default_refinements(folder, manifest)
         self._threads = threads
 
     def check(self, options: DecodingOptions) -> None:

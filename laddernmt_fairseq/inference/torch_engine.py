@@ -162,7 +162,8 @@ class RefinementEngine:
         options.require_parallel()
         require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
         require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
-        options.setting(self._model.head_from(self._model.source_langs[0]).setting_name, stored=0.0)
+        head = self._model.head_from(self._model.source_langs[0])
+        options.require_head(head.setting_name, head.has_ctc_slots)
 
     def translate(
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int

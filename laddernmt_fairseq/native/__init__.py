@@ -5,8 +5,9 @@ from importlib import import_module
 
 from ..base.errors import UserError, require
 
-# It names the kernels to use in place of the fastest, to measure or to test them.
+# This variable names the kernels to use in place of the fastest, to measure or to test them.
 KERNELS_VARIABLE = "LADDERNMT_KERNELS"
+BUILD_ADVICE = "install a compiler, and then this package again"
 
 
 def why_missing() -> str | None:
@@ -20,7 +21,7 @@ def why_missing() -> str | None:
     return None
 
 
-def require_built(purpose: str, advice: str) -> None:
+def require_built(purpose: str, advice: str = BUILD_ADVICE) -> None:
     if reason := why_missing():
         raise UserError(f"{purpose}, but {reason}: {advice}")
 

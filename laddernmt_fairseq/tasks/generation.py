@@ -55,7 +55,7 @@ class GeneratingTask(LanguagePairTask):
         """Learn a language model from this task's data, and tune the search with it for this direction."""
         has_slots = isinstance(model, NatModel) and HEADS[model.cfg.head].has_ctc_slots
         require(has_slots, "--lm does not apply to this model's head")
-        native.require_built("--lm searches in C++", "install a compiler, and then this package again")
+        native.require_built("--lm searches in C++")
         from ..decoding import lattices
 
         bleu = self.bleu_counters[self.cfg.target_lang]

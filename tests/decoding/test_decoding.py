@@ -1,6 +1,7 @@
 """The generator, on random weights: their output is touchy, so any leak shows."""
 
 import random
+import sys
 from collections import Counter
 from itertools import groupby, pairwise, product
 from math import exp
@@ -12,8 +13,8 @@ from fairseq import tasks
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.decoding.ctc_search import prefix_search
 from laddernmt_fairseq.decoding.generator import RefinementGenerator, warn_of_nothing_to_draw
+from laddernmt_fairseq.decoding.lattices import prefix_search
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.decoding.scorer import ReferenceScorer
 from laddernmt_fairseq.nn.gaussian import Gaussian
@@ -215,16 +216,16 @@ def weigh_every_output(log_probs, blank_penalty):
 
 
 @pytest.mark.parametrize("blank_penalty", [-1.0, 0.0, 1.5])
-def test_a_wide_prefix_search_equals_enumeration(blank_penalty):
+def test_a_wide_prefix_search_comes_close_to_enumeration(blank_penalty):
     log_probs = torch.randn(12, 6, FIRST_WORD + 3).log_softmax(-1)
     lengths = torch.tensor([1, 2, 3, 4, 5, 6, 6, 6, 5, 5, 5, 5])
-    found = prefix_search(log_probs, lengths, blank_penalty, width=2000, floor=0)
+    found = prefix_search(log_probs, lengths, blank_penalty, width=2000)
     narrow = prefix_search(log_probs, lengths, blank_penalty, width=1)
     for row, length in enumerate(lengths.tolist()):
         weights = weigh_every_output(log_probs[row, :length], blank_penalty)
-        ((output, weight),) = weights.most_common(1)
-        assert tuple(token for token in found.tokens[row].tolist() if token != PAD) == output
-        assert exp(found.scores[row] * length) == pytest.approx(weight, rel=1e-4)
+        output = tuple(token for token in found.tokens[row].tolist() if token != PAD)
+        # It prunes unlikely prefixes. Without that it is exact, as test_lm_search.py shows.
+        assert 0.9 * max(weights.values()) < exp(found.scores[row] * length) <= weights[output] * (1 + 1e-4)
         # A narrow beam sees only some of its output's paths.
         guess = tuple(token for token in narrow.tokens[row].tolist() if token != PAD)
         assert exp(narrow.scores[row] * length) <= weights[guess] * (1 + 1e-4)
@@ -253,6 +254,14 @@ def test_the_ctc_beam_needs_a_ctc_head_and_a_width():
         generate(small_model("ladder_lanmt"), ctc_beam=4)
     with pytest.raises(UserError, match="--ctc-beam must be at least 1"):
         DecodingOptions(ctc_beam=0)
+
+
+def test_without_the_compiled_module_a_run_refuses_only_to_search(monkeypatch):
+    monkeypatch.setitem(sys.modules, "laddernmt_fairseq.native._engine", None)
+    translator = Translator.load(STORED / "run")
+    assert translator.translate(["one two three"], "en") == ["zwei eins drei ja"]
+    with pytest.raises(UserError, match="`ctc_beam` searches in C.., but .* not built .* install a compiler"):
+        translator.translate([], "en", ctc_beam=2)
 
 
 def test_translate_takes_the_ctc_beam_only_for_a_ctc_run(tmp_path, refused):

@@ -28,7 +28,7 @@ from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from tests.support.commands import best, plugin
 from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.paths import STORED
-from tests.support.toy import TOY_TRAINING
+from tests.support.toy import TOY_FLAGS, TOY_TRAINING
 
 LANGS = ["en", "de"]
 TEXT = {lang: lines_of(STORED / f"text.{lang}") for lang in LANGS}
@@ -128,12 +128,38 @@ def test_an_exports_decoding_options_take_effect_or_are_refused(grammar, weak_ex
     assert len({tuple(translator.translate(lines, "en", **options)) for options in choices}) == len(choices)
     assert {len(drafts) for drafts in translator.drafts(lines, "en", refinements=2, stop_early=False)} == {3}
     for options in {"candidates": 2}, {"beam": 2}, {"length_scale": 1}, {"ctc_beam": 10**12}:
-        with pytest.raises(UserError, match="export"):
+        with pytest.raises(UserError, match="export|this model's head"):
             translator.translate([], "en", **options)
     for path in STORED / "ctc_model", STORED / "ctranslate2_model", STORED / "capsule_average.pt":
         assert Translator.load(path).translate(TEXT["en"], "en", lm=False) == TEXT["de"]
         with pytest.raises(UserError):
             Translator.load(path).translate([], "en", lm=True)
+
+
+def test_a_length_heads_export_refines_as_its_run_and_takes_its_own_options(corpus, data, tmp_path, refused):
+    run, flags = tmp_path / "run", [*TOY_FLAGS, "--arch=ladder_lanmt_tiny", "--distributed-world-size=1"]
+    main(["train", str(data), *flags, "--max-update=60", "--precision=fp32", "--out", str(run)])
+    assert "only a CTC model" in refused("export", run, "--lm", "--out", tmp_path / "model")
+    model = export(run, tmp_path / "model", "--data", data)
+    assert details(model)["engine"] == "native" and details(model)["shortlist"] and not list(model.glob("*.ngrams"))
+    lines, exported, in_torch = lines_of(corpus / "test.de"), Translator.load(model), Translator.load(run)
+    choices = [{"lm": False}, {"refinements": 0}, {"stop_early": False}, {"length_scale": 0.5}]
+    drafts = [exported.drafts(lines, "de", **options) for options in choices]
+    for found, options in zip(drafts, choices, strict=True):
+        assert share_equal(found, in_torch.drafts(lines, "de", **options)) > 0.7 and drafts.count(found) == 1
+    for options in {"lm": True}, {"ctc_beam": 2}, {"blank_penalty": 1}, {"sample": True}:
+        with pytest.raises(UserError, match="export|this model's head"):
+            exported.translate([], "de", **options)
+
+
+def test_a_length_heads_export_keeps_spans_and_terms_as_in_onnx():
+    lines = ["one two https://example.org three", "five six one", "nine 12,345 two"]
+    found, in_onnx = (
+        Translator.load(STORED / name).translate(lines, "en", glossary={"six": "SECHS"})
+        for name in ("length_model", "refining_model")
+    )
+    for outputs in found, in_onnx:
+        assert all(map(str.__contains__, outputs, ["https://example.org", "SECHS", "12.345"]))
 
 
 def test_lm_text_joins_the_model_of_its_language(tmp_path):
@@ -200,6 +226,21 @@ def test_without_the_extension_export_writes_onnx_and_says_why(monkeypatch, tmp_
     assert "Writing ONNX" in caplog.text and "was not built" in caplog.text and list(model.glob("*.onnx"))
     assert "--engine onnx" in refused("translate", STORED / "native_model", "-s=en")
     assert "--engine onnx" in refused("export", STORED / "run", "--engine=native", "--out", tmp_path / "other")
+
+
+@pytest.mark.parametrize("module", ["onnx", "onnxruntime"])
+def test_without_onnx_the_message_names_the_extra(module, monkeypatch, tmp_path, refused):
+    monkeypatch.setitem(sys.modules, module, None)
+    command = ["export", STORED / "run", "--out", tmp_path / "model"]
+    assert "`onnx` extra" in refused(*command, "--engine=onnx")
+    if module == "onnxruntime":
+        with pytest.raises(UserError, match="ctc_model is an ONNX export, .* `onnx` extra"):
+            Translator.load(STORED / "ctc_model")
+    monkeypatch.setitem(sys.modules, f"{native.__name__}._engine", None)
+    for each in command, ["demo", "--out", tmp_path / "demo"], ["benchmark", "--input", STORED / "text.en"]:
+        message = refused(*each)
+        assert "install a compiler" in message and "`onnx` extra" in message
+    assert not list(tmp_path.iterdir())
 
 
 def test_kernels_that_the_processor_lacks_are_refused(monkeypatch):
@@ -276,6 +317,7 @@ def test_a_transformers_export_teaches_and_reranks(
         ("en-de.weights", "de.ngrams", {}, "en-de.weights is damaged: dim is missing"),
         ("de.ngrams", "en-de.weights", {}, "de.ngrams is damaged: order is missing"),
         (None, None, {"engine": "sundial"}, "unknown engine"),
+        (None, None, {"refinements": 10**9}, "laddernmt.json is damaged"),
         (None, None, {"files": {}}, "en-de.weights is damaged"),
         (None, None, {"lm_search_from": [1]}, "laddernmt.json is damaged"),
         (None, None, {"lm_search_from": {"en": {"lm_weight": float("nan"), "length_bonus": 0}}}, "json is damaged"),

@@ -40,7 +40,9 @@ std::vector<Drafts> translate(const std::vector<File>& files, const std::vector<
   auto tensors = [&](int number) { return Tensors(files[number].data(), files[number].size()); };
   Model model(tensors(0)), reverse(tensors(1));
   LanguageModel lm(tensors(2));
-  return Engine(model, &reverse, kernels, 2).translate(sources, {beam, 0, &lm, 0.3f, 1.5f}, 1, false, 64);
+  Search search{model.length_head ? 0 : beam, 0, &lm, 0.3f, 1.5f};
+  search.length_scale = 1.12f;
+  return Engine(model, &reverse, kernels, 2).translate(sources, search, 1, false, 64);
 }
 
 // Aims at the fields of the list of tensors and at the tensors' first values, since most other bytes are weights.

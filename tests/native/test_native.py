@@ -1,5 +1,6 @@
 """The native engine against the torch model that it mirrors, with random weights."""
 
+import copy
 import os
 import random
 import sys
@@ -14,7 +15,9 @@ import pytest
 import torch
 
 from laddernmt_fairseq import UserError
+from laddernmt_fairseq.decoding.generator import RefinementGenerator
 from laddernmt_fairseq.decoding.ngrams import estimate
+from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import native_weights
 from laddernmt_fairseq.export.calibration import measure_ranges
 from laddernmt_fairseq.export.native_writer import write_native
@@ -24,6 +27,7 @@ from laddernmt_fairseq.native.tensors import serialise
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD
+from tests.support.files import share_equal
 from tests.support.models import dictionary, small_model
 
 LANGS = ["de", "en"]
@@ -55,6 +59,8 @@ def converted(text_folder):
         model = small_model(arch, words=SIZE, posterior_layers=1, **options)
         with torch.no_grad():
             model.head_from("de").from_slots.raw_spread.fill_(0.6)
+            if options.get("copy_source"):
+                model.head_from("de").from_source.raw_spread.fill_(1.5)
             # So that the latent, and its standard deviations, sway the output far more than rounding does.
             for lang in LANGS:
                 model.encoder_from(lang).prior.weight.mul_(3)
@@ -69,13 +75,22 @@ def engine_of(tensors, threads=1, kernels=""):
     return Engine(*(Model(serialise(each)) for each in tensors), threads, kernels)
 
 
+def source_and_latent(model, tokens, draft):
+    source = model.read("de", torch.tensor([tokens]))
+    if draft is None:
+        return source, model.posterior.draw_prior(source, no_noise)
+    return source, model.posterior.infer(source, model.read("en", torch.tensor([[*draft, EOS]])), no_noise).latent
+
+
 @torch.no_grad()
-def torch_logits(model, source, draft=None):
-    source, head = model.read("de", torch.tensor([source])), model.head_from("de")
-    latent = model.posterior.draw_prior(source, no_noise)
-    if draft is not None:
-        latent = model.posterior.infer(source, model.read("en", torch.tensor([[*draft, EOS]])), no_noise).latent
-    return head.states(source, latent)[0][0] @ head.output.table.weight.T
+def torch_logits(model, source, draft=None, slots=None):
+    """A length head decodes on this many `slots`, and its EOS is a second blank."""
+    head, inputs = model.head_from("de"), source_and_latent(model, source, draft)
+    if head.has_ctc_slots:
+        return head.states(*inputs)[0][0] @ head.output.table.weight.T
+    logits = head.states(*inputs, torch.tensor([slots]))[0] @ head.output.table.weight.T
+    logits[:, BLANK] = logits[:, [BLANK, EOS]].amax(1)
+    return logits
 
 
 def errors(lattice, logits):
@@ -96,6 +111,10 @@ def errors(lattice, logits):
         ("ladder_fullynat_fast_tiny", {"encoder_layers": 2, "decoder_layers": 2}),
         ("vnmt_nat_fullynat", {}),
         ("vnmt_nat_fullynat", {"latent_dim": 0}),
+        ("ladder_lanmt", {"share_ratio": 0.5}),
+        ("ladder_lanmt", {"latent_slots": 0, "copy_source": 1, "cross_attention": 0, "embed_dim": 70}),
+        ("vnmt_nat_lanmt", {}),
+        ("vnmt_nat_lanmt", {"latent_dim": 0, "copy_source": 1}),
     ],
     ids=str,
 )
@@ -105,12 +124,55 @@ def test_both_passes_give_the_models_logits(converted, arch, options):
     for source, draft, lattice, again in zip(
         SOURCES, DRAFTS, engine.lattices(SOURCES), engine.lattices(SOURCES, DRAFTS), strict=True
     ):
-        first.append(errors(lattice, torch_logits(model, source)))
-        refined.append(errors(again, torch_logits(model, source, draft)))
-        stale.append(errors(again, torch_logits(model, source)))
+        first.append(errors(lattice, torch_logits(model, source, None, len(lattice.slots))))
+        refined.append(errors(again, torch_logits(model, source, draft, len(again.slots))))
+        stale.append(errors(again, torch_logits(model, source, None, len(again.slots))))
     first, refined, stale = (torch.cat(each).mean() for each in (first, refined, stale))
     assert first < 0.04 and refined < 0.04
     assert stale > 4 * refined or not model.cfg.latent_dim
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("scale", [0.5, 1.06, 2])
+@pytest.mark.parametrize("arch", ["ladder_lanmt", "vnmt_nat_lanmt"])
+def test_a_length_head_predicts_the_models_lengths(converted, text_folder, arch, scale):
+    model = copy.deepcopy(converted(arch)[0])
+    head = model.head_from("de")
+    head.offset.bias.zero_()  # Now every offset is possible, also one that leaves no slot.
+    ranges = measure_ranges(model, text_folder)
+    engine = engine_of([native_weights.direction_tensors(model, lang, ranges, None) for lang in LANGS])
+    found = [len(each.slots) for drafts in ([], DRAFTS) for each in engine.lattices(SOURCES, drafts, scale)]
+    expected = [
+        max(
+            1,
+            round(
+                (len(source) + int(head.offset_logits(*source_and_latent(model, source, draft)).argmax()) - 50) * scale
+            ),
+        )
+        for source, draft in [*zip(SOURCES, [None] * len(SOURCES), strict=True), *zip(SOURCES, DRAFTS, strict=True)]
+    ]
+    assert share_equal(found, expected) > 0.85 and len(set(expected)) > 5
+
+
+def test_a_length_head_merges_repeats_and_drops_eos_as_the_model_does(converted, text_folder):
+    model = copy.deepcopy(converted("ladder_lanmt")[0])
+    with torch.no_grad():
+        # With only a few likely symbols, there are many repeats and few near ties.
+        model.head_from("de").output.table.weight[: FIRST_WORD + 2] *= 20
+        ranges = measure_ranges(model, text_folder)
+    engine = engine_of([native_weights.direction_tensors(model, lang, ranges, None) for lang in LANGS])
+    generator = RefinementGenerator("de", DecodingOptions(refinements=1, length_scale=1.2))
+    histories = [generator.search(model, model.read("de", torch.tensor([source])))[0][0] for source in SOURCES]
+    expected = [[draft.tokens.tolist()[:-1] for draft in history] for history in histories]
+    assert share_equal(engine.translate(SOURCES, Search(length_scale=1.2), 1, True, 64), expected) > 0.6
+    assert len({str(drafts) for drafts in expected}) > 10
+
+
+def test_a_length_head_takes_no_pins_and_no_beam(converted):
+    engine = engine_of(converted("ladder_lanmt")[1])
+    for search, pins in (SEARCH, []), (Search(), [[(FIRST_WORD, 0)]]):
+        with pytest.raises(ValueError, match="length head"):
+            engine.translate([[EOS]], search, 0, True, 1, pins)
 
 
 @pytest.mark.parametrize("kernels", usable_kernels())
@@ -129,16 +191,19 @@ def test_the_candidates_are_the_best_allowed_words(converted, shortlisted, kerne
 
 
 @pytest.mark.parametrize("kernels", usable_kernels())
-@pytest.mark.parametrize("arch, shortlisted", [("ladder_fullynat", False), ("ladder_fullynat_fast", True)])
+@pytest.mark.parametrize(
+    "arch, shortlisted", [("ladder_fullynat", False), ("ladder_fullynat_fast", True), ("vnmt_nat_lanmt_tiny", True)]
+)
 def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, arch, shortlisted, kernels):
     _, tensors = converted(arch, shortlisted, **WIDE)
     engines = [engine_of(tensors, threads, kernels) for threads in (1, 2, 3)]
     logits = [lattice.slots for lattice in engines[0].lattices(SOURCES)]
-    drafts = engines[0].translate(SOURCES, SEARCH, 0, True, 64)
+    search, refinements = (Search(), 1) if "lanmt" in arch else (SEARCH, 0)
+    drafts = engines[0].translate(SOURCES, search, refinements, True, 64)
     for engine in engines:
         assert [lattice.slots for lattice in engine.lattices(SOURCES[::-1])] == logits[::-1]
         assert [engine.lattices([source])[0].slots for source in SOURCES] == logits
-        assert engine.translate(SOURCES, SEARCH, 0, True, 3) == drafts
+        assert engine.translate(SOURCES, search, refinements, True, 3) == drafts
 
 
 @pytest.mark.parametrize("search", [SEARCH, Search(), Search(None, 0, 3)])
@@ -207,7 +272,7 @@ def test_a_forked_child_can_use_the_parents_engine(converted):
 
 
 def test_each_tensor_is_checked_by_name(converted):
-    for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_fullynat":
+    for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny":
         tensors = converted(arch, True)[1][0]
         for name, value in tensors.items():
             array = np.atleast_2d(np.asarray(value))
@@ -242,3 +307,15 @@ def test_an_export_that_differs_from_its_model_is_not_written(converted, text_fo
     assert not list(tmp_path.iterdir())
     monkeypatch.undo()
     write_native(*arguments)
+
+
+def test_an_export_that_predicts_other_lengths_is_not_written(converted, text_folder, monkeypatch, tmp_path):
+    right = native_weights.length_head
+
+    def shifted(head):
+        tensors = right(head)
+        return tensors | {"offset.biases": tensors["offset.biases"].roll(10)}
+
+    monkeypatch.setattr(native_weights, "length_head", shifted)
+    with pytest.raises(UserError, match="lengths differ from the model's by"):
+        write_native(converted("ladder_lanmt")[0], text_folder, tmp_path, folders.describe(text_folder, "run", LANGS))

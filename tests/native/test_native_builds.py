@@ -56,13 +56,13 @@ def sanitized(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory):
-    """For two kinds of model with random weights: the files of both directions, and a language model."""
+    """For three kinds of model with random weights: the files of both directions, and a language model."""
     folder, found = tmp_path_factory.mktemp("files"), {}
     for lang in "de", "en":
         dictionary(30).save(str(folder / f"dict.{lang}.txt"))
     (folder / "lm").write_bytes(estimate([np.concatenate(SENTENCES)], 30).to_bytes())
     lists = Shortlist(np.arange(4, 10), np.random.default_rng(0).integers(10, 30, (30, 2)))
-    for arch, shortlist in ("ladder_fullynat_fast_tiny", lists), ("vnmt_nat_fullynat", None):
+    for arch, shortlist in ("ladder_fullynat_fast_tiny", lists), ("vnmt_nat_lanmt_tiny", lists), ("ladder_lanmt", None):
         model = small_model(arch, posterior_layers=1)
         with torch.no_grad():
             ranges = measure_ranges(model, folder)
@@ -76,7 +76,8 @@ def assert_same_translations(driver, exports):
     """Rounding differs a little between instruction sets, and random weights have many near ties."""
     for files in exports:
         model, reverse, lm = (path.read_bytes() for path in files)
-        search = Search(LanguageModel(lm), 8, 0, 0.3, 1.5)
+        beam = 0 if Model(model).has_length_head else 8
+        search = Search(LanguageModel(lm), beam, 0, 0.3, 1.5, length_scale=1.12)
         expected = Engine(Model(model), Model(reverse), 1).translate(SENTENCES, search, 1, False, 64)
         found = [list(map(int, line.split())) for line in execute(*driver, "translate", *files)]
         assert share_equal(found, [drafts[-1] for drafts in expected]) > 0.8 and any(found)

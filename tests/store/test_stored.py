@@ -19,7 +19,7 @@ from tests.support.paths import STORED
 from tests.support.stored import TEXT, assert_exact_output
 
 LANGS = ["en", "de"]
-MODELS = ["model", "checked_model", "refining_model", "ctc_model", "native_model", "ctranslate2_model"]
+MODELS = ["length_model", "model", "checked_model", "refining_model", "ctc_model", "native_model", "ctranslate2_model"]
 
 
 @pytest.mark.parametrize("name", ["run", "checked_run", "capsule_average.pt", *MODELS])

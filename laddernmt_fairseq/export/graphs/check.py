@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from ...inference.onnx_engine import LATENT, OFFSETS, PATH, SCORES, STATES, OnnxDirection, Values
 from ...models.nat import NatModel
@@ -13,11 +12,8 @@ from ...nn.encoder import Sentences
 from ...nn.heads import CtcHead, LengthHead
 from ...nn.posteriors import Latent, no_noise
 from ...subwords.symbols import BLANK, EOS, FIRST_WORD
-from ..check import CHOICES, check_pairs, summarise
+from ..check import CHOICES, Comparison, check_pairs, summarise
 from ..shortlist import Shortlist
-
-# A name, the export's values less the model's, and the standard deviation of the model's.
-Comparison = tuple[str, Tensor, Tensor]
 
 
 @torch.no_grad()

@@ -46,6 +46,10 @@ class LengthHead(Head):
         z = self.project(masked_mean(latent.z, length_mask(latent.slots, source.width_of)))
         return self.offset(z + masked_mean(source.states, source.mask)).float()
 
+    def lengths_for(self, source: Sentences, offsets: Tensor, scale: float) -> Tensor:
+        """Return the output lengths that these (B,) columns of `offset_logits` stand for, times the `scale`."""
+        return ((source.lengths + offsets - MAX_LENGTH_OFFSET) * scale).round().long().clamp(min=1)
+
     def states(self, source: Sentences, latent: Latent, lengths: Tensor) -> Tensor:
         """Return the decoder's output on `lengths` positions, TD(Z, H) of section 3.2.3: (B, L, D)."""
         x = self.latent_input(source, latent, lengths)
@@ -76,7 +80,7 @@ class LengthHead(Head):
         parts = [(cast(LengthHead, head), source, latent) for head, source, latent in members]
         source = members[0].source
         offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in parts])
-        lengths = ((source.lengths + offsets.argmax(-1) - MAX_LENGTH_OFFSET) * setting).round().long().clamp(min=1)
+        lengths = self.lengths_for(source, offsets.argmax(-1), setting)
         mask = length_mask(lengths, source.width_of)
         log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in parts]
         scores, tokens = mean_probability(log_probs).max(-1)
