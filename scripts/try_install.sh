@@ -69,6 +69,9 @@ translates() { echo one two three | "${@:2}" translate "$root/tests/stored/$1" -
 uninstall() { "$root/.venv/bin/pip" --python "$1/bin/python" uninstall --quiet --yes "$2"; }
 refuses 'light install only' light/bin/laddernmt translate demo/run -s en
 refuses '`onnx` extra' light/bin/laddernmt translate "$root/tests/stored/ctc_model" -s en
+refuses '`onnx` extra' full/bin/laddernmt translate "$root/tests/stored/ctc_model" -s en
+refuses '`onnx` extra' full/bin/laddernmt export demo/run --engine onnx --out unwritten
+translates length_model light/bin/laddernmt
 refuses '`serve` extra' full/bin/laddernmt serve demo/model --port 0
 
 # Where both are installed, the whole one is used: here one without the engine. Either outlives the other.
