@@ -14,6 +14,7 @@ def usable_kernels() -> list[str]: ...
 class Model:
     source_size: int
     target_size: int
+    has_length_head: bool
     def __init__(self, file: bytes | mmap) -> None: ...
 
 class LanguageModel:
@@ -33,6 +34,7 @@ class Search:
         lm_weight: float = 0,
         length_bonus: float = 0,
         floor: float = ...,
+        length_scale: float = 1,
     ) -> None: ...
     def best(self, lattice: Lattice) -> tuple[list[int], float]: ...
 
@@ -47,4 +49,6 @@ class Engine:
         batch_size: int,
         pins: Sequence[Pins] = ...,
     ) -> list[list[list[int]]]: ...
-    def lattices(self, sources: Sequence[Tokens], drafts: Sequence[Tokens] = ...) -> list[Lattice]: ...
+    def lattices(
+        self, sources: Sequence[Tokens], drafts: Sequence[Tokens] = ..., length_scale: float = 1
+    ) -> list[Lattice]: ...

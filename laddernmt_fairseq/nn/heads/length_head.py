@@ -16,7 +16,7 @@ from ..fast import Linear
 from ..length import LengthTransform, length_mask, pack_left
 from ..output import OutputLayer
 from ..posteriors import Latent
-from .base import Head, Prediction, Reconstruction, View, masked_mean, mean_probability, register_head
+from .base import EnsembleMember, Head, Prediction, Reconstruction, masked_mean, mean_probability, register_head
 
 MAX_LENGTH_OFFSET = 50
 # In a CUDA graph the output must fit in the padded source, so the source gets this much room.
@@ -46,6 +46,10 @@ class LengthHead(Head):
         z = self.project(masked_mean(latent.z, length_mask(latent.slots, source.width_of)))
         return self.offset(z + masked_mean(source.states, source.mask)).float()
 
+    def lengths_for(self, source: Sentences, offsets: Tensor, scale: float) -> Tensor:
+        """Return the output lengths that these (B,) columns of `offset_logits` stand for, times the `scale`."""
+        return ((source.lengths + offsets - MAX_LENGTH_OFFSET) * scale).round().long().clamp(min=1)
+
     def states(self, source: Sentences, latent: Latent, lengths: Tensor) -> Tensor:
         """Return the decoder's output on `lengths` positions, TD(Z, H) of section 3.2.3: (B, L, D)."""
         x = self.latent_input(source, latent, lengths)
@@ -69,16 +73,16 @@ class LengthHead(Head):
         return (words * target.mask).sum(1) - self._length_nll(source, latent, target)
 
     def predict(self, source: Sentences, latent: Latent, setting: float) -> Prediction:
-        return self.predict_together([View(self, source, latent)], setting)
+        return self.predict_together([EnsembleMember(self, source, latent)], setting)
 
-    def predict_together(self, views: Sequence[View], setting: float) -> Prediction:
+    def predict_together(self, members: Sequence[EnsembleMember], setting: float) -> Prediction:
         """Choose the length, and then the word at each position, by the models' mean probabilities."""
-        members = [(cast(LengthHead, head), source, latent) for head, source, latent in views]
-        source = views[0].source
-        offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in members])
-        lengths = ((source.lengths + offsets.argmax(-1) - MAX_LENGTH_OFFSET) * setting).round().long().clamp(min=1)
+        parts = [(cast(LengthHead, head), source, latent) for head, source, latent in members]
+        source = members[0].source
+        offsets = mean_probability([head.offset_logits(own, z).log_softmax(-1) for head, own, z in parts])
+        lengths = self.lengths_for(source, offsets.argmax(-1), setting)
         mask = length_mask(lengths, source.width_of)
-        log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in members]
+        log_probs = [head.output.log_probs(head.states(own, z, lengths)) for head, own, z in parts]
         scores, tokens = mean_probability(log_probs).max(-1)
         keep = mask & starts_run(tokens) & (tokens >= FIRST_WORD)
         return Prediction(pack_left(tokens, keep, PAD, source.width_of), masked_mean(scores, mask))
