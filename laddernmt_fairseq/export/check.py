@@ -1,4 +1,4 @@
-"""Checking an export against its model on random sentences: the parts that all writers share.
+"""Checking an export against its model on a few sentences: the parts that all writers share.
 
 Errors are quantiles, not means or maxima: on random text rounding can flip a sharp attention, and then a few
 positions differ wholly.
@@ -15,7 +15,7 @@ from ..base.direction import Direction
 from ..base.errors import require
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from .calibration import calibration_batches
+from .calibration import CHECK_SAMPLES, Samples, calibration_batches
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +40,17 @@ def check_tokens(text_folder: Path, direction: Direction) -> Iterator[tuple[Tens
     return zip(sources, targets, strict=True)
 
 
-def check_pairs(model: NatModel, lang: str, text_folder: Path) -> Iterator[tuple[Sentences, Sentences]]:
-    """Yield the pairs of `check_tokens` as the model's `Sentences`."""
-    for source, draft in check_tokens(text_folder, model.direction_from(lang)):
+def check_pairs(
+    model: NatModel, lang: str, text_folder: Path, samples: Samples | None = None
+) -> Iterator[tuple[Sentences, Sentences]]:
+    """Yield pairs of the `samples`, or else those of `check_tokens`, as the model's `Sentences`."""
+    direction = model.direction_from(lang)
+    if samples is None:
+        pairs = check_tokens(text_folder, direction)
+    else:
+        sources, drafts = ([torch.tensor([line]) for line in samples[each][:CHECK_SAMPLES]] for each in direction)
+        pairs = zip(sources, drafts, strict=True)
+    for source, draft in pairs:
         yield model.read(lang, source), model.read(model.other(lang), draft)
 
 

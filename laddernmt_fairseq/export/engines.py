@@ -7,6 +7,7 @@ from .. import native
 from ..base import installation
 from ..base.errors import require
 from ..checkpoints.runs import Run
+from ..config.model_options import NatConfig
 from ..inference.export_files import REFINEMENTS, setting_detail
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead, Head, LengthHead
@@ -18,6 +19,14 @@ ENGINES_OF_HEAD: dict[type[Head], list[str]] = {CtcHead: ["native", "onnx"], Len
 _POSTERIORS = (LadderPosterior, NoPosterior, AuxiliaryPosterior)
 # The modules that write and check an ONNX export.
 ONNX_MODULES = "onnx", "onnxruntime"
+# The options that give a model a pretrained teacher's forms. Only the native engine has those.
+_TEACHER_FORMS = "norm", "post_norm", "activation", "positions", "prefix_length", "layer_copies", "compose_words"
+
+
+def teacher_forms(cfg: NatConfig) -> list[str]:
+    """Return the flags by which a model differs from our own form, as in `--norm rms`."""
+    changed = (name for name in _TEACHER_FORMS if getattr(cfg, name) != getattr(NatConfig, name))
+    return [f"--{name.replace('_', '-')} {getattr(cfg, name)}" for name in changed]
 
 
 def engines_for(path: Path, run: Run) -> list[str]:

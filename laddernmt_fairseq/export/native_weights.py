@@ -14,9 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..base.arithmetic import round_up
+from ..config.layers import ACTIVATIONS, NORMS, POSITIONS, LayerShape
 from ..models.nat import NatModel
 from ..nn.heads import Head, LengthHead
-from ..nn.layers import Attention, Layer, Stack
+from ..nn.layers import Attention, FeedForward, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
 from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .calibration import Ranges
@@ -36,7 +37,9 @@ Tensors = dict[str, Any]
 @torch.no_grad()
 def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
     encoder, head = model.encoder_from(lang), model.head_from(lang)
-    tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token)
+    tensors: Tensors = dict(
+        dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token
+    )
     parts = dict(
         embedding=embedding(encoder.table),
         encoder=stack(encoder.stack, ranges),
@@ -44,6 +47,8 @@ def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Sho
         decoder=stack(head.stack, ranges, memory=encoder.stack),
         output=output_layer(head, activation_scales(ranges[head.stack]), shortlist),
     )
+    if encoder.prefix is not None:
+        tensors["prefix"] = padded(encoder.prefix, 1, BLOCK)
     if isinstance(head, LengthHead):
         parts["length_head"] = length_head(head)
     return tensors | nested(parts) | (latent(model, lang, ranges) if model.cfg.latent_dim else {})
@@ -90,15 +95,22 @@ def embedding(table: nn.Embedding) -> Tensors:
     return dict(rows=padded(rows, 1, BLOCK), scales=scales)
 
 
-def norm(module: nn.LayerNorm, scales: Tensor | None = None) -> Tensors:
-    """Return a layer norm's tensors. With `scales`, its output is quantised."""
-    gains, biases = (
-        (module.weight, module.bias) if scales is None else (module.weight / scales, module.bias / scales + ZERO)
-    )
+def norm(module: nn.Module, dim: int, scales: Tensor | None = None) -> Tensors:
+    """Return the tensors of a norm, or of the identity. With `scales`, its output is quantised."""
+    gains, biases = getattr(module, "weight", torch.ones(dim)), getattr(module, "bias", torch.zeros(dim))
+    if scales is not None:
+        gains, biases = gains / scales, biases / scales + ZERO
     return dict(gains=padded(gains, BLOCK), biases=padded(biases, BLOCK))
 
 
-def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) -> Tensors:
+def block_norms(module: nn.Module, shape: LayerShape, scales: Tensor) -> dict[str, Tensors]:
+    """Return the norm that quantises a block's input and, in a post-norm layer, the one after the residual sum."""
+    if shape.post_norm:
+        return dict(norm=norm(nn.Identity(), shape.dim, scales), sum_norm=norm(module, shape.dim))
+    return dict(norm=norm(module, shape.dim, scales))
+
+
+def attention(module: Attention, shape: LayerShape, ranges: Ranges, memory: Stack | None = None) -> Tensors:
     def by_head(rows: Tensor) -> Tensor:
         """Reshape (heads · head_dim, D) to (heads, padded head_dim, D)."""
         return padded(rows.unflatten(0, (module.heads, -1)), 1, BLOCK, 1)
@@ -113,8 +125,7 @@ def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) ->
     query = by_head(query * (len(query) // module.heads) ** -0.5).flatten(0, 1)
     key_value = torch.cat([by_head(key), by_head(value)], 1).flatten(0, 1)
     output = by_head((module.output.weight * mixed_scales).T).flatten(0, 1).T
-    parts = dict(
-        norm=norm(module.norm, scales),
+    parts = block_norms(module.norm, shape, scales) | dict(
         query=linear(query[:, :-1], query[:, -1], scales),
         key_value=linear(
             key_value[:, :-1], key_value[:, -1], scales if memory is None else activation_scales(ranges[memory])
@@ -124,24 +135,63 @@ def attention(module: Attention, ranges: Ranges, memory: Stack | None = None) ->
     return dict(heads=module.heads) | nested(parts)
 
 
+def feed_forward(module: FeedForward, shape: LayerShape, ranges: Ranges) -> Tensors:
+    weight, bias, contract = module.expand.weight, module.expand.bias, module.output
+    levels, zero = (255, 0) if shape.activation == "relu" else (127, ZERO)
+    scales, hidden_scales = activation_scales(ranges[module.expand]), activation_scales(ranges[contract], levels)
+    parts = block_norms(module.norm, shape, scales)
+    parts["contract"] = linear(contract.weight, contract.bias, hidden_scales, zero)
+    if shape.activation == "relu":
+        return nested(parts | dict(expand=linear(weight / hidden_scales[:, None], bias / hidden_scales, scales)))
+    # No scale passes through a smooth activation, so the engine divides after it.
+    width = len(hidden_scales)
+    parts["expand"] = linear(weight[:width], bias[:width], scales)
+    if shape.activation != "gated_gelu":
+        return nested(parts) | dict(factors=padded(1 / hidden_scales, BLOCK))
+    parts["gated"] = linear(weight[width:] / hidden_scales[:, None], bias[width:] / hidden_scales, scales)
+    return nested(parts)
+
+
+def copy(module: nn.Linear, shape: LayerShape, scales: Tensor) -> Tensors:
+    """Quantise the projection from a source token to its slots, with the outputs for each slot padded alone."""
+    weight = padded(module.weight.unflatten(0, (shape.copies, -1)), 1, BLOCK, 1).flatten(0, 1)
+    return linear(weight, padded(module.bias.view(shape.copies, -1), 1, BLOCK).flatten(), scales)
+
+
 def layer(module: Layer, ranges: Ranges, memory: Stack | None) -> Tensors:
-    parts = dict(self_attention=attention(module.self_attention, ranges))
+    shape = module.shape
+    parts = dict(self_attention=attention(module.self_attention, shape, ranges))
     if module.cross_attention is not None:
-        parts["cross_attention"] = attention(module.cross_attention, ranges, memory)
-    expand, contract = module.feed_forward.expand, module.feed_forward.output
-    scales, hidden_scales = activation_scales(ranges[expand]), activation_scales(ranges[contract], levels=255)
-    parts["norm"] = norm(module.feed_forward.norm, scales)
-    parts["expand"] = linear(expand.weight / hidden_scales[:, None], expand.bias / hidden_scales, scales)
-    parts["contract"] = linear(contract.weight, contract.bias, hidden_scales, zero=0)
-    return ({} if module.taps is None else dict(taps=padded(module.taps, 1, BLOCK))) | nested(parts)
+        parts["cross_attention"] = attention(module.cross_attention, shape, ranges, memory)
+    if module.copy is not None:
+        assert memory is not None
+        parts["copy"] = copy(module.copy, shape, activation_scales(ranges[memory]))
+    taps = {} if module.taps is None else dict(taps=padded(module.taps, 1, BLOCK))
+    return taps | nested(parts) | feed_forward(module.feed_forward, shape, ranges)
+
+
+def layer_shape(shape: LayerShape) -> Tensors:
+    """Return the numbers of `native/layer_shape.h`."""
+    return dict(
+        norm=NORMS.index(shape.norm),
+        post_norm=int(shape.post_norm),
+        activation=ACTIVATIONS.index(shape.activation),
+        positions=POSITIONS.index(shape.positions),
+        copies=shape.copies,
+    )
 
 
 def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors:
     parts = {
         str(number): layer(each, ranges, memory) for number, each in enumerate(module.layers) if isinstance(each, Layer)
     }
-    norms = dict(norm=norm(module.norm), norm_to_bytes=norm(module.norm, activation_scales(ranges[module])))
-    return dict(layers=len(parts)) | nested(parts | norms)
+    tensors: Tensors = dict(layers=len(parts))
+    if module.distance_biases is not None:
+        # The engine's distances run from the key to the query, and a little further at each end.
+        tensors["distance_biases"] = F.pad(module.distance_biases.detach().flip(1), (PANEL, PANEL), "replicate")
+    dim, scales = module.shape.dim, activation_scales(ranges[module])
+    norms = dict(norm=norm(module.norm, dim), norm_to_bytes=norm(module.norm, dim, scales))
+    return tensors | nested(parts | norms | dict(shape=layer_shape(module.shape)))
 
 
 def length_head(head: LengthHead) -> Tensors:
@@ -151,18 +201,17 @@ def length_head(head: LengthHead) -> Tensors:
 
 
 def output_layer(head: Head, scales: Tensor, shortlist: Shortlist | None) -> Tensors:
-    table = head.output.table.weight
+    table, biases = head.output.matrix()
+    biases = torch.zeros(len(table)) if biases is None else biases
     words = np.arange(FIRST_WORD, head.output.words) if shortlist is None else shortlist.common
     blanks = [BLANK, EOS] if isinstance(head, LengthHead) else [BLANK]
     rows = torch.tensor([*blanks, *words.tolist()])
     # The loader accepts only ids of words. The blanks' columns and the padding get one too, which is never used.
     tensors = dict(words=padded(rows, BLOCK).clamp(min=FIRST_WORD))
-    tensors |= nested(dict(common=linear(table[rows], torch.zeros(1), scales, padding_bias=NEVER)))
+    tensors |= nested(dict(common=linear(table[rows], biases[rows], scales, padding_bias=NEVER)))
     if shortlist is None or not shortlist.candidates.size:
         return tensors
-    return (
-        tensors | dict(candidates=shortlist.candidates) | nested(dict(table=linear_rows(table, torch.zeros(1), scales)))
-    )
+    return tensors | dict(candidates=shortlist.candidates) | nested(dict(table=linear_rows(table, biases, scales)))
 
 
 def latent(model: NatModel, lang: str, ranges: Ranges) -> Tensors:

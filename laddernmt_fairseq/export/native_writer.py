@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from .. import native
 from ..base import machine
@@ -22,7 +23,7 @@ from ..nn.heads import CtcHead, Head, LengthHead
 from ..nn.posteriors import Latent, no_noise
 from ..store import folders
 from ..subwords.symbols import BLANK, EOS, FIRST_WORD
-from .calibration import measure_ranges
+from .calibration import Samples, measure_ranges
 from .check import CHOICES, TOLERANCE, Comparison, check_pairs, require_close, summarise
 from .engines import head_details
 from .native_weights import direction_tensors
@@ -43,9 +44,10 @@ def write_native(
     shortlists: dict[str, Shortlist] | None = None,
     tolerance: float = TOLERANCE,
     learn_search: LearnSearch | None = None,
+    samples: Samples | None = None,
 ) -> None:
     with folders.new_folder(out) as folder:
-        ranges, shortlists, stored = measure_ranges(model.eval(), text_folder), shortlists or {}, {}
+        ranges, shortlists, stored = measure_ranges(model.eval(), text_folder, samples), shortlists or {}, {}
         for lang in model.source_langs:
             tensors = direction_tensors(model, lang, ranges, shortlists.get(lang))
             (folder / weights_file(model.direction_from(lang))).write_bytes(file := serialise(tensors))
@@ -54,7 +56,8 @@ def write_native(
         for lang in model.source_langs:
             other = model.other(lang)
             engine = _engine.Engine(stored[lang], stored.get(other), machine.core_count(), native.chosen_kernels())
-            require_close(lang, relative_errors(model, lang, engine, text_folder, shortlists.get(lang)), tolerance)
+            errors = relative_errors(model, lang, engine, text_folder, shortlists.get(lang), samples)
+            require_close(lang, errors, tolerance)
             if learn_search:
                 search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)
@@ -82,11 +85,16 @@ def _load(file: bytes) -> _engine.Model:
 
 
 def relative_errors(
-    model: NatModel, lang: str, engine: _engine.Engine, text_folder: Path, shortlist: Shortlist | None = None
+    model: NatModel,
+    lang: str,
+    engine: _engine.Engine,
+    text_folder: Path,
+    shortlist: Shortlist | None = None,
+    samples: Samples | None = None,
 ) -> dict[str, float]:
     """Return the engine's errors in standard deviations of the logits, in a first pass and in a refinement."""
     head, found = model.head_from(lang), defaultdict(list)
-    for source, draft in check_pairs(model, lang, text_folder):
+    for source, draft in check_pairs(model, lang, text_folder, samples):
         tokens = source.tokens.tolist()
         words = range(FIRST_WORD, head.output.words) if shortlist is None else shortlist.words(tokens[0]).tolist()
         passes = {"": (model.posterior.draw_prior(source, no_noise), engine.lattices(tokens))}
@@ -113,7 +121,7 @@ def _compare(
     else:
         assert isinstance(head, CtcHead)
         states, blank_symbols = head.states(source, latent)[0], [BLANK]
-    logits = states[0] @ head.output.table.weight.T
+    logits = F.linear(states[0], *head.output.matrix())
     chosen, scores = map(torch.tensor, zip(*(best for best, *_ in candidates), strict=True))
     of_chosen, std = logits[range(len(logits)), chosen], logits.std()
     yield "word scores", scores - of_chosen, std

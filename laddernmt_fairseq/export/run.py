@@ -15,6 +15,7 @@ from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..checkpoints.runs import Run, task_for
 from ..checkpoints.stock import open_run_or_stock
+from ..config.presets import STUDENT
 from ..corpus.binary import read_tokens, target_split
 from ..corpus.earlier import earlier_data
 from ..files import atomic
@@ -24,17 +25,19 @@ from ..info.provenance import manifest_with_provenance
 from ..nn.heads import HEADS
 from ..subwords.codec import Codec
 from ..subwords.vocabulary import Vocabulary
+from .calibration import training_samples
 from .check import TOLERANCE
 from .ctranslate_writer import write_ctranslate2
-from .engines import ONNX_MODULES, engines_for, require_some_engine
+from .engines import ONNX_MODULES, engines_for, require_some_engine, teacher_forms
 from .shortlist import learn_from_corpora
+from .student_shortlist import learn_for_student
 
 if TYPE_CHECKING:
     from ..decoding.lm_search import LatticesOf, LmSearch
 
 logger = logging.getLogger(__name__)
 
-SHORTLISTED_ARCHS = ("ladder_fullynat_fast", "ladder_fullynat_fast_tiny")
+SHORTLISTED_ARCHS = ("ladder_fullynat_fast", "ladder_fullynat_fast_tiny", STUDENT)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         shortlist = options.shortlist
         if shortlist is None:
             shortlist = engine != "ctranslate2" and bool(options.data or details["arch"] in SHORTLISTED_ARCHS)
-        data = _find_data(run, options, lm, shortlist)
+        is_student = engine == "native" and bool(teacher_forms(run.model.cfg))
+        data = _find_data(run, options, lm, shortlist, is_student)
         corpora = {folder: target_split(folder) for folder in [data, *_more_data(run, data, options)]} if data else {}
         texts = [(lang, _read_lm_text(run, lang, file, options.encoding)) for lang, file in options.lm_texts]
         for folder, split in list(corpora.items())[1:]:
@@ -77,13 +81,15 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
         directions = {each.source: each for each in run.manifest.directions}
         shortlists = None
         if data and shortlist:
-            shortlists = {lang: learn_from_corpora(corpora, langs) for lang, langs in directions.items()}
+            learn = learn_for_student if is_student else learn_from_corpora
+            shortlists = {lang: learn(corpora, langs) for lang, langs in directions.items()}
         manifest = manifest_with_provenance(run, path, options.data)
         arguments = run.model, run.text_folder, out, manifest, shortlists, options.tolerance
         if engine == "native":
             from .native_writer import write_native
 
-            write_native(*arguments, partial(_learn_search, run, data, texts) if data and lm else None)
+            samples = training_samples(data, run.manifest.langs) if data and is_student else None
+            write_native(*arguments, partial(_learn_search, run, data, texts) if data and lm else None, samples)
         elif engine == "onnx":
             from .onnx_writer import write_onnx
 
@@ -102,6 +108,9 @@ def _choose_engine(path: Path, run: Run, options: ExportOptions) -> str:
     )
     if engine == "ctranslate2":
         require_ctranslate2(f"{holds} and exports to CTranslate2")
+    elif forms := ", ".join(teacher_forms(run.model.cfg)):
+        require(engine == "native", f"{path} has {forms}, which ONNX lacks: export with --engine native")
+        native.require_built(f"{path} has {forms}, which needs the native engine")
     if engine == "onnx" and (reason := installation.why_missing(*ONNX_MODULES)):
         raise UserError(f"--engine onnx: {reason}")
     if engine == "native" and (reason := native.why_missing()):
@@ -117,9 +126,9 @@ def _can_search(run: Run, engine: str) -> bool:
     return engine == "native" and HEADS[run.model.cfg.head].has_ctc_slots
 
 
-def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool) -> Path | None:
+def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool, is_student: bool) -> Path | None:
     """Return the training data, if the export can use it. It is an error to lack it only if the user counts on it."""
-    if not (lm or shortlist):
+    if not (lm or shortlist or is_student):
         return None
     try:
         return run.training_data(options.data)
@@ -130,6 +139,8 @@ def _find_data(run: Run, options: ExportOptions, lm: bool, shortlist: bool) -> P
         logger.warning("The export has no language model, so it decodes greedily and translates worse. %s", fault)
     if shortlist:
         logger.warning("The export has no shortlist, so it is slower. %s", fault)
+    if is_student:
+        logger.warning("The export is calibrated on random words, so it is less exact. %s", fault)
     return None
 
 

@@ -30,7 +30,7 @@ class Shortlist:
     @classmethod
     def learn(cls, sources: Lines, targets: Lines, source_size: int, target_size: int) -> "Shortlist":
         """Rank each source token's target words by Dice's coefficient over the training pairs."""
-        in_source, in_target = _occurrences(sources, source_size).T.tocsr(), _occurrences(targets, target_size)
+        in_source, in_target = occurrences(sources, source_size).T.tocsr(), occurrences(targets, target_size)
         source_counts, target_counts = in_source.sum(1), in_target.sum(0)
         by_count = FIRST_WORD + np.argsort(-target_counts[FIRST_WORD:], kind="stable")
         common, rare = by_count[:COMMON_WORDS], by_count[COMMON_WORDS:]
@@ -54,7 +54,13 @@ def learn_from_data(data: Path, direction: Direction, target_split: str = "train
 
 
 def learn_from_corpora(target_splits: dict[Path, str], direction: Direction) -> Shortlist:
-    """Learn it from evenly spaced pairs of several data folders that share a vocabulary."""
+    """Learn it from several data folders that share a vocabulary."""
+    sizes = (len(Vocabulary.load(next(iter(target_splits)), lang).symbols) for lang in direction)
+    return Shortlist.learn(*training_pairs(target_splits, direction), *sizes)
+
+
+def training_pairs(target_splits: dict[Path, str], direction: Direction) -> tuple[Lines, Lines]:
+    """Return the sources and the targets of evenly spaced pairs."""
     sources, targets = [], []
     for data, target_split in target_splits.items():
         splits = dict(zip(direction, ("train", target_split), strict=True))
@@ -65,11 +71,10 @@ def learn_from_corpora(target_splits: dict[Path, str], direction: Direction) -> 
         rows = range(0, len(source), -(-len(source) * len(target_splits) // MAX_PAIRS))
         sources.append(map(source.__getitem__, rows))
         targets.append(map(target.__getitem__, rows))
-    source_size, target_size = (len(Vocabulary.load(data, lang).symbols) for lang in direction)
-    return Shortlist.learn(chain(*sources), chain(*targets), source_size, target_size)
+    return chain(*sources), chain(*targets)
 
 
-def _occurrences(lines: Lines, size: int) -> sparse.csr_array:
+def occurrences(lines: Lines, size: int) -> sparse.csr_array:
     """(lines, words), with 1 where the line has the word."""
     rows = [np.unique(np.asarray(line, dtype=np.int32)) for line in lines]
     words, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])

@@ -1,5 +1,6 @@
 #include "ctc_head.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ladder {
@@ -12,9 +13,13 @@ Sequences ctc_head_input(const ExecutionContext& context, const Model& model, co
   Buffer<float> x(slots.rows(), model.width);
   for (int sentence = 0; sentence < tokens.sentences(); ++sentence) {
     FloatRows own = slots.of(x, sentence), states = tokens.of(source.states, sentence);
-    FloatRows position = positions(own.count, model.dim);
+    FloatRows position = positions(model.decoder, own.count);
     for (int slot = 0; slot < own.count; ++slot) {
-      context.kernels.add(states[slot / model.upsample], position[slot], own.width, own[slot]);
+      if (model.decoder.shape.copies) {
+        std::copy_n(position[slot], own.width, own[slot]);
+      } else {
+        context.kernels.add(states[slot / model.upsample], position[slot], own.width, own[slot]);
+      }
     }
     add_latent(context, model, latents[sentence], own);
   }

@@ -5,7 +5,7 @@
 
 namespace ladder {
 
-// Returns the decoder's input: copies of the encoder's states, with the positions and the latent added.
+// Returns the decoder's input: the positions, the latent and, unless each layer copies them, the encoder's states.
 Sequences ctc_head_input(const ExecutionContext& context, const Model& model, const Encoded& source,
                          const Latents& latents);
 

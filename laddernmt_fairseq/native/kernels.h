@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lattice.h"
+#include "layer_shape.h"
 #include "rows.h"
 
 namespace ladder {
@@ -16,6 +17,11 @@ namespace ladder {
 constexpr int kBlock = 64;
 // Weights lie in panels of this many columns. Rows of floats are padded to a multiple of it.
 constexpr int kPanel = 16;
+// The byte that stands for 0 in an activation that can be negative.
+constexpr float kZeroPoint = 128;
+// A head has a bias for each query's position less its key's, from -kBiasReach to kBiasReach. The outermost ones
+// repeat, so that a whole vector can be read at any distance.
+constexpr int kBiasReach = kMaxDistance + kPanel, kDistanceBiases = 2 * kBiasReach + 1;
 
 // A linear layer in int8: out = (bytes · weights) * scales + biases.
 struct Linear {
@@ -37,10 +43,11 @@ struct FloatLinear {
   int depth, columns;
 };
 
-// Layer normalisation over the first `dim` columns. The padding after them is zero.
+// Normalisation over the first `dim` columns. The padding after them is zero.
 struct Norm {
   const float *gains, *biases;
   int dim;
+  NormKind kind;
 };
 
 struct Kernels {
@@ -52,10 +59,12 @@ struct Kernels {
   void (*linear_to_bytes)(ByteRows in, const Linear& layer, ByteRows out);
   void (*add_float_linear)(FloatRows in, const FloatLinear& layer, FloatRows out);
 
+  // Applies GELU or swish, multiplies by the `factors`, and quantises around kZeroPoint.
+  void (*activate)(FloatRows in, Activation activation, Rows<const float> factors, ByteRows out);
   void (*norm)(FloatRows in, const Norm& norm, FloatRows out);
   void (*norm_to_bytes)(FloatRows in, const Norm& norm, ByteRows out);
-  // Computes attention for one head of one sentence. The queries are already scaled.
-  void (*attend)(FloatRows queries, FloatRows keys, FloatRows values, ByteRows out);
+  // Computes attention for one head of one sentence. The queries are already scaled. The biases may be null.
+  void (*attend)(FloatRows queries, FloatRows keys, FloatRows values, const float* distance_biases, ByteRows out);
   // Applies the length transform of `nn/length.py`.
   void (*transform_length)(FloatRows in, float spread, FloatRows out);
   // Adds a convolution over three positions of one sentence, in place. `taps` is [3][width].

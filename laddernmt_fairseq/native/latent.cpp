@@ -63,19 +63,31 @@ Buffer<float> ladder_mean(const ExecutionContext& context, const Model& model, c
 Buffer<float> network_mean(const ExecutionContext& context, const Model& model, const Tokens& source,
                            const Tokens& draft) {
   const PosteriorNetwork& network = *model.network;
-  Sequences target = embed(context, network.embedding, model.dim, &draft, 1);
+  Sequences target = embed(context, network.embedding, network.target_stack, &draft, 1);
   run_layers(context, network.target_stack, target, nullptr);
   Memory memory{target.ranges, normalised_bytes(context, network.target_stack.norm_to_bytes, target.x)};
-  Sequences reading = embed(context, model.embedding, model.dim, &source, 1);
+  Sequences reading = embed(context, model.embedding, network.source_stack, &source, 1);
   run_layers(context, network.source_stack, reading, &memory);
   return project(context, normalised(context, network.source_stack.norm, reading.x), network.mean);
+}
+
+Sequences without_prefix(const Sequences& whole, int prefix_length) {
+  int sentences = whole.ranges.sentences();
+  Sequences rest{{}, Buffer<float>(whole.x.count - sentences * prefix_length, whole.x.width)};
+  for (int sentence = 0; sentence < sentences; ++sentence) {
+    rest.ranges.add(whole.ranges.length(sentence) - prefix_length);
+    FloatRows from = whole.ranges.of(whole.x, sentence), to = rest.ranges.of(rest.x, sentence);
+    for (int row = 0; row < to.count; ++row) std::copy_n(from[prefix_length + row], to.width, to[row]);
+  }
+  return rest;
 }
 
 }  // namespace
 
 Encoded encode(const ExecutionContext& context, const Model& model, const Tokens* sentences, int count) {
-  Sequences sequences = embed(context, model.embedding, model.dim, sentences, count);
+  Sequences sequences = embed(context, model.embedding, model.encoder, sentences, count, model.prefix);
   run_layers(context, model.encoder, sequences, nullptr);
+  if (model.prefix.rows) sequences = without_prefix(sequences, model.prefix.rows);
   return {sentences,
           {sequences.ranges, normalised_bytes(context, model.encoder.norm_to_bytes, sequences.x)},
           normalised(context, model.encoder.norm, sequences.x)};

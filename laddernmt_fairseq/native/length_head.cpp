@@ -36,7 +36,7 @@ Sequences length_head_input(const ExecutionContext& context, const Model& model,
   }
   Buffer<float> x(slots.rows(), model.width);
   for (int sentence = 0; sentence < tokens.sentences(); ++sentence) {
-    FloatRows own = slots.of(x, sentence), position = positions(own.count, model.dim);
+    FloatRows own = slots.of(x, sentence), position = positions(model.decoder, own.count);
     if (std::optional<float> spread = model.length_head->source_spread) {
       context.kernels.transform_length(tokens.of(source.states, sentence), *spread, own);
       for (int slot = 0; slot < own.count; ++slot) context.kernels.add(own[slot], position[slot], own.width, own[slot]);

@@ -11,7 +11,7 @@ constexpr int kAny = Tensors::kAny;
 
 // No real model comes near these limits. They keep a hostile file from asking for all memory, or overflowing a sum.
 constexpr int kMaxWidth = 1 << 15, kMaxWords = 1 << 24, kMaxLayers = 256, kMaxUpsample = 32, kMaxSlots = 4096;
-constexpr int kMaxShortlisted = 1024;
+constexpr int kMaxShortlisted = 1024, kMaxPrefix = 1024;
 constexpr float kMinSpread = 0.01f, kMaxSpread = 1e6f;
 
 class Reader {
@@ -38,11 +38,23 @@ class Reader {
     return {rows.data, floats(name + ".scales", rows.rows), rows.rows};
   }
 
-  Stack stack(const string& name, bool has_memory) const {
-    Stack stack{{}, norm(name + ".norm"), norm(name + ".norm_to_bytes")};
+  Tensor<float> prefix() const {
+    Tensor<float> vectors = file_.matrix<float>("prefix", kAny, width_);
+    Tensors::check(vectors.rows <= kMaxPrefix, "prefix", "has the wrong shape");
+    return vectors;
+  }
+
+  // Only a stack with `slots` for each row of its memory may have copies.
+  Stack stack(const string& name, bool has_memory, int slots = 0) const {
+    LayerShape shape = file_.has(name + ".shape.norm") ? layer_shape(name + ".shape", slots) : LayerShape();
+    Stack stack{shape, nullptr, {}, input_norm(name + ".norm", shape), input_norm(name + ".norm_to_bytes", shape)};
     int layers = file_.number(name + ".layers", 1, kMaxLayers);
     for (int number = 0; number < layers; ++number) {
-      stack.layers.push_back(layer(name + "." + std::to_string(number), has_memory));
+      stack.layers.push_back(layer(name + "." + std::to_string(number), shape, has_memory));
+    }
+    for (std::size_t number = 0; shape.positions == Positions::kDistances && number < stack.layers.size(); ++number) {
+      int heads = stack.layers[number].self_attention.heads;
+      stack.distance_biases = file_.matrix<float>(name + ".distance_biases", heads, kDistanceBiases).data;
     }
     return stack;
   }
@@ -77,27 +89,67 @@ class Reader {
     return tensor;
   }
 
-  Norm norm(const string& name) const {
-    return {floats(name + ".gains", width_), floats(name + ".biases", width_), dim_};
+  template <class Enum>
+  Enum choice(const string& name, Enum last) const {
+    return Enum(file_.number(name, 0, int(last)));
   }
 
-  Attention attention(const string& name) const {
+  LayerShape layer_shape(const string& name, int slots) const {
+    int copies = file_.number(name + ".copies", 0, slots);
+    Tensors::check(copies == 0 || copies == slots, name + ".copies", "does not fit");
+    return {choice(name + ".norm", NormKind::kRms), choice(name + ".post_norm", true),
+            choice(name + ".activation", Activation::kGatedGelu), choice(name + ".positions", Positions::kDistances),
+            copies};
+  }
+
+  Norm norm(const string& name, NormKind kind) const {
+    return {floats(name + ".gains", width_), floats(name + ".biases", width_), dim_, kind};
+  }
+
+  Norm input_norm(const string& name, const LayerShape& shape) const {
+    return norm(name, shape.post_norm ? NormKind::kNone : shape.norm);
+  }
+
+  std::optional<Norm> sum_norm(const string& block, const LayerShape& shape) const {
+    return shape.post_norm ? std::optional(norm(block + ".sum_norm", shape.norm)) : std::nullopt;
+  }
+
+  Attention attention(const string& name, const LayerShape& shape) const {
     Linear query = linear(name + ".query", width_, kAny);
     int heads = file_.number(name + ".heads", 1, query.columns / kBlock);
     Tensors::check(query.columns % (heads * kBlock) == 0, name + ".heads", "does not fit");
-    return {norm(name + ".norm"), query, linear(name + ".key_value", width_, 2 * query.columns),
-            linear(name + ".output", query.columns, width_), heads};
+    return {input_norm(name + ".norm", shape),
+            sum_norm(name, shape),
+            query,
+            linear(name + ".key_value", width_, 2 * query.columns),
+            linear(name + ".output", query.columns, width_),
+            heads};
   }
 
-  Layer layer(const string& name, bool has_memory) const {
+  FeedForward feed_forward(const string& name, const LayerShape& shape) const {
     Linear expand = linear(name + ".expand", width_, kAny);
+    FeedForward block{input_norm(name + ".norm", shape),
+                      sum_norm(name, shape),
+                      expand,
+                      linear(name + ".contract", expand.columns, width_),
+                      std::nullopt,
+                      nullptr};
+    if (shape.activation == Activation::kGatedGelu) {
+      block.gated = linear(name + ".gated", width_, expand.columns);
+    } else if (shape.activation != Activation::kRelu) {
+      block.factors = floats(name + ".factors", expand.columns);
+    }
+    return block;
+  }
+
+  Layer layer(const string& name, const LayerShape& shape, bool has_memory) const {
+    std::optional<Linear> copy;
+    if (shape.copies) copy = linear(name + ".copy", width_, shape.copies * width_, kMaxUpsample * kMaxWidth);
     bool reads_memory = has_memory && file_.has(name + ".cross_attention.heads");
-    return {file_.has(name + ".taps") ? file_.matrix<float>(name + ".taps", 3, width_).data : nullptr,
-            attention(name + ".self_attention"),
-            reads_memory ? std::optional(attention(name + ".cross_attention")) : std::nullopt,
-            norm(name + ".norm"),
-            expand,
-            linear(name + ".contract", expand.columns, width_)};
+    return {copy, file_.has(name + ".taps") ? file_.matrix<float>(name + ".taps", 3, width_).data : nullptr,
+            attention(name + ".self_attention", shape),
+            reads_memory ? std::optional(attention(name + ".cross_attention", shape)) : std::nullopt,
+            feed_forward(name, shape)};
   }
 
   const Tensors& file_;
@@ -112,8 +164,9 @@ Model::Model(const Tensors& file) : dim(file.number("dim", 2, kMaxWidth)), width
   upsample = file.number("upsample", 1, kMaxUpsample);
   embedding = read.embedding("embedding", kAny);
   encoder = read.stack("encoder", false);
-  decoder = read.stack("decoder", true);
+  if (file.has("prefix")) prefix = read.prefix();
   if (file.has("length_head.copies_source")) length_head = read.length_head();
+  decoder = read.stack("decoder", true, length_head ? 0 : upsample);
   output = read.output(embedding.size, target_size, length_head ? 2 : 1);
   from_latent = read.float_linear("from_latent", kAny, width);
   if (!has_latent()) return;

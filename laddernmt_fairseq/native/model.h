@@ -9,21 +9,35 @@
 
 namespace ladder {
 
+// A block's `norm` quantises its input. In a post-norm layer it does only that, and `sum_norm` follows the residual
+// sum.
 struct Attention {
   Norm norm;
+  std::optional<Norm> sum_norm;
   Linear query, key_value, output;  // In `key_value`, each head's keys are followed by its values.
   int heads;
 };
 
+struct FeedForward {
+  Norm norm;
+  std::optional<Norm> sum_norm;
+  Linear expand, contract;
+  // The factors that quantise a smooth activation: a gated one's second projection, or else one for each channel.
+  std::optional<Linear> gated;
+  const float* factors;
+};
+
 struct Layer {
-  const float* taps;  // Null unless the layer mixes neighbours.
+  std::optional<Linear> copy;  // Projects a source token's state to each of its slots.
+  const float* taps;           // Null unless the layer mixes neighbours.
   Attention self_attention;
   std::optional<Attention> cross_attention;
-  Norm norm;
-  Linear expand, contract;
+  FeedForward feed_forward;
 };
 
 struct Stack {
+  LayerShape shape;
+  const float* distance_biases;  // [heads][kDistanceBiases], or null.
   std::vector<Layer> layers;
   // The last norm, for readers in fp32 and in int8.
   Norm norm, norm_to_bytes;
@@ -77,6 +91,7 @@ struct Model {
   int dim, width;  // The width is `dim` with its padding.
   int target_size, upsample;
   Embedding embedding;
+  Tensor<float> prefix{};  // The encoder reads these vectors before each sentence.
   Stack encoder, decoder;
   OutputLayer output;
   std::optional<LengthHead> length_head;  // Without it, the head is CTC.

@@ -50,12 +50,13 @@ struct Memory {
   Buffer<uint8_t> states;
 };
 
-// Returns at least `count` rows of sinusoidal positions. They last until this thread's next call.
-FloatRows positions(int count, int dim);
+// Returns what a stack adds to the first `count` rows of its input: sinusoids, or zeros if its attention knows
+// distances. They last until this thread's next call.
+FloatRows positions(const Stack& stack, int count);
 
-// Returns the sentences' embeddings, with their positions added.
-Sequences embed(const ExecutionContext& context, const Embedding& embedding, int dim, const Tokens* sentences,
-                int count);
+// Returns a stack's input: for each sentence the `prefix` and the embeddings, with their positions added.
+Sequences embed(const ExecutionContext& context, const Embedding& embedding, const Stack& stack,
+                const Tokens* sentences, int count, Tensor<float> prefix = {});
 
 // Runs a stack's layers in place, without its last norm.
 void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory);

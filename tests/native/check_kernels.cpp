@@ -118,19 +118,27 @@ void check_floats(int rows, int others, int width) {
   compare("norm", 1e-3f, [&](const Kernels& kernels) {
     Numbers gains = random_values<float>(width, -50, 50), biases = random_values<float>(width, 0, 255);
     Buffer<float> out(rows, width);
-    kernels.norm(floats(rows, width), {gains.data(), biases.data(), width}, out);
+    kernels.norm(floats(rows, width), {gains.data(), biases.data(), width, NormKind(rows % 3)}, out);
     return numbers_of(out);
   });
   compare("norm_to_bytes", 1, [&](const Kernels& kernels) {
     Numbers gains = random_values<float>(width, -50, 50), biases = random_values<float>(width, 0, 255);
     Buffer<uint8_t> out(rows, width);
-    kernels.norm_to_bytes(floats(rows, width), {gains.data(), biases.data(), width}, out);
+    kernels.norm_to_bytes(floats(rows, width), {gains.data(), biases.data(), width, NormKind(rows % 3)}, out);
     return numbers_of(out);
   });
   compare("attend", 1, [&](const Kernels& kernels) {
     Buffer<float> queries = floats(rows, width), keys = floats(others, width);
     Buffer<uint8_t> out(rows, width);
-    kernels.attend(queries, keys, random_rows<float>(others, width, 0, 255), out);
+    Numbers biases = random_values<float>(kDistanceBiases, -3, 3);
+    kernels.attend(queries, keys, random_rows<float>(others, width, 0, 255), rows % 3 ? biases.data() : nullptr, out);
+    return numbers_of(out);
+  });
+  compare("activate", 1, [&](const Kernels& kernels) {
+    Numbers factors = random_values<float>(width, -30, 30);
+    Buffer<uint8_t> out(rows, width);
+    kernels.activate(random_rows<float>(rows, width, -9, 9), Activation(1 + rows % 3), {factors.data(), rows, width, 0},
+                     out);
     return numbers_of(out);
   });
   compare("transform_length", 1e-4f, [&](const Kernels& kernels) {

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
@@ -20,6 +21,7 @@ from laddernmt_fairseq.decoding.ngrams import estimate
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import native_weights
 from laddernmt_fairseq.export.calibration import measure_ranges
+from laddernmt_fairseq.export.engines import teacher_forms
 from laddernmt_fairseq.export.native_writer import write_native
 from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.native._engine import Engine, LanguageModel, Model, Search, usable_kernels
@@ -40,6 +42,7 @@ SHORTLIST = Shortlist(np.arange(FIRST_WORD, 260), np.random.default_rng(0).integ
 LM = LanguageModel(estimate([np.concatenate(SOURCES)], SIZE).to_bytes())
 SEARCH = Search(LM, 8, 0, 0.3, 1.5)
 WIDE = dict(embed_dim=256, ffn_dim=192, attention_heads=3, attention_head_dim=64)
+T5 = dict(norm="rms", positions="distances", prefix_length=3)
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +64,13 @@ def converted(text_folder):
             model.head_from("de").from_slots.raw_spread.fill_(0.6)
             if options.get("copy_source"):
                 model.head_from("de").from_source.raw_spread.fill_(1.5)
+            for name, parameter in model.named_parameters():
+                if name.endswith(("biases", "own")):
+                    parameter.normal_(std=2 if "distance" in name else 0.3)
+                elif name.endswith("feed_forward.output.weight") and teacher_forms(model.cfg):
+                    parameter.mul_(15)
+                elif name.endswith("norm.weight") and teacher_forms(model.cfg):
+                    parameter.uniform_(0.5, 1.2)
             # So that the latent, and its standard deviations, sway the output far more than rounding does.
             for lang in LANGS:
                 model.encoder_from(lang).prior.weight.mul_(3)
@@ -87,8 +97,8 @@ def torch_logits(model, source, draft=None, slots=None):
     """A length head decodes on this many `slots`, and its EOS is a second blank."""
     head, inputs = model.head_from("de"), source_and_latent(model, source, draft)
     if head.has_ctc_slots:
-        return head.states(*inputs)[0][0] @ head.output.table.weight.T
-    logits = head.states(*inputs, torch.tensor([slots]))[0] @ head.output.table.weight.T
+        return F.linear(head.states(*inputs)[0][0], *head.output.matrix())
+    logits = F.linear(head.states(*inputs, torch.tensor([slots]))[0], *head.output.matrix())
     logits[:, BLANK] = logits[:, [BLANK, EOS]].amax(1)
     return logits
 
@@ -115,6 +125,14 @@ def errors(lattice, logits):
         ("ladder_lanmt", {"latent_slots": 0, "copy_source": 1, "cross_attention": 0, "embed_dim": 70}),
         ("vnmt_nat_lanmt", {}),
         ("vnmt_nat_lanmt", {"latent_dim": 0, "copy_source": 1}),
+        ("ladder_fullynat", {"norm": "rms"}),
+        ("ladder_fullynat", {"post_norm": 1, "activation": "swish"}),
+        ("ladder_fullynat", {"positions": "fairseq_sinusoids", "prefix_length": 2, "activation": "gelu"}),
+        ("fullynat_student", T5),
+        ("fullynat_student", T5 | {"activation": "gated_gelu", "embed_dim": 70, "ffn_dim": 100, "upsample": 3}),
+        ("fullynat_student", {"post_norm": 1, "norm": "rms", "latent_dim": 4}),
+        ("vnmt_nat_lanmt", T5 | {"activation": "gated_gelu", "compose_words": 1, "tie_embeddings": "none"}),
+        ("vnmt_nat_lanmt", {"post_norm": 1, "positions": "fairseq_sinusoids", "copy_source": 1}),
     ],
     ids=str,
 )
@@ -296,7 +314,7 @@ def test_a_sentence_that_no_vocabulary_gives_is_refused(converted, source):
 def test_an_export_that_differs_from_its_model_is_not_written(converted, text_folder, monkeypatch, tmp_path, part):
     model, right = converted("ladder_fullynat")[0], getattr(native_weights, part)
     wrong = dict(
-        norm=lambda module, steps=None: right(module, None if steps is None else 2 * steps),
+        norm=lambda module, dim, steps=None: right(module, dim, None if steps is None else 2 * steps),
         # Each word that is left still has its right score.
         output_layer=lambda head, steps, _: right(head, steps, Shortlist(np.arange(FIRST_WORD, 68), np.zeros(0))),
     )

@@ -60,7 +60,7 @@ void average_by_softmax(Floats* scores, FloatRows values, Rows<Out> out) {
   weighted_sum<false>(weights, {values.data, values.count, values.width, values.stride}, out);
 }
 
-void attend(FloatRows queries, FloatRows keys, FloatRows values, ByteRows out) {
+void attend(FloatRows queries, FloatRows keys, FloatRows values, const float* distance_biases, ByteRows out) {
   constexpr int kKeys = 8;
   Block memory = allocate(sizeof(Floats) * (queries.width + round_up(keys.count, kKeys)));
   Floats *transposed = static_cast<Floats*>(memory.get()), *scores = transposed + queries.width;
@@ -89,6 +89,9 @@ void attend(FloatRows queries, FloatRows keys, FloatRows values, ByteRows out) {
       }
       LADDER_UNROLL
       for (int row = 0; row < kKeys; ++row) scores[key + row] = sums[row];
+    }
+    for (int key = 0; distance_biases && key < keys.count; ++key) {
+      scores[key] += load(distance_biases + kBiasReach + std::clamp(first - key, -kBiasReach, kMaxDistance));
     }
     average_by_softmax(scores, values, out.rows(first, std::min(first + kLanes, queries.count)));
   }

@@ -1,10 +1,25 @@
 // The kernels that make one pass over each row.
 
-constexpr float kNormEpsilon = 1e-5f;
+constexpr float kLayerNormEpsilon = 1e-5f, kRmsNormEpsilon = 1e-6f;
+
+// Both activations are x · sigmoid(a x + b x³). For GELU that is the tanh form, within 0.0005 of the exact one.
+void activate(FloatRows in, Activation activation, Rows<const float> factors, ByteRows out) {
+  bool is_swish = activation == Activation::kSwish;
+  float a = is_swish ? 1 : 1.59576912f, b = is_swish ? 0 : 0.07135481f;
+  for (int row = 0; row < in.count; ++row) {
+    for (int column = 0; column < in.width; column += kLanes) {
+      Floats x = load(in[row] + column), odds = exponential(smaller(x, -x) * (a + b * x * x));
+      Floats sigmoid = (x < 0 ? odds : broadcast(1)) / (1 + odds);
+      store(x * sigmoid * load(factors[row] + column) + kZeroPoint, out[row] + column);
+    }
+  }
+}
 
 template <class Out>
 void normalise(FloatRows in, const Norm& norm, Rows<Out> out) {
   const float *gains = norm.gains, *biases = norm.biases, share = 1 / float(norm.dim);
+  const float mean_share = norm.kind == NormKind::kLayer ? share : 0;
+  const float epsilon = norm.kind == NormKind::kLayer ? kLayerNormEpsilon : kRmsNormEpsilon;
   // The statistics of several rows come first, so that their long chains of latency overlap.
   constexpr int kRows = 8;
   for (int first = 0; first < in.count; first += kRows) {
@@ -20,9 +35,9 @@ void normalise(FloatRows in, const Norm& norm, Rows<Out> out) {
           squares[half] += x * x;
         }
       }
-      means[row] = sum_of(sums[0] + sums[1]) * share;
+      means[row] = sum_of(sums[0] + sums[1]) * mean_share;
       float variance = sum_of(squares[0] + squares[1]) * share - means[row] * means[row];
-      scales[row] = 1 / __builtin_sqrtf(std::max(variance, 0.f) + kNormEpsilon);
+      scales[row] = norm.kind == NormKind::kNone ? 1 : 1 / __builtin_sqrtf(std::max(variance, 0.f) + epsilon);
     }
     for (int row = 0; row < count; ++row) {
       const float *from = in[first + row], mean = means[row], scale = scales[row];

@@ -10,6 +10,7 @@ constexpr Kernels kernels_named(const char* name) {
           product<true, float>,
           product<false, uint8_t>,
           add_float_linear,
+          activate,
           normalise<float>,
           normalise<uint8_t>,
           attend,
