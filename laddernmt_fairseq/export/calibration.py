@@ -70,9 +70,10 @@ def measure_ranges(model: NatModel, text_folder: Path, samples: Samples | None =
         largest = (output if isinstance(module, Stack) else inputs[0]).abs().flatten(0, -2).amax(0)
         ranges[module] = largest.maximum(ranges.get(module, largest))
 
+    outputs = {part for lang in model.source_langs for part in model.head_from(lang).output.modules()}
     with ExitStack() as hooks:
         for module in model.modules():
-            if isinstance(module, Linear | Stack):
+            if isinstance(module, Linear | Stack) and module not in outputs:
                 hooks.enter_context(module.register_forward_hook(note))
         for lang in model.source_langs:
             generator = RefinementGenerator(lang, DecodingOptions(refinements=1))

@@ -68,7 +68,7 @@ def converted(text_folder):
                 if name.endswith(("biases", "own")):
                     parameter.normal_(std=2 if "distance" in name else 0.3)
                 elif name.endswith("feed_forward.output.weight") and teacher_forms(model.cfg):
-                    parameter.mul_(15)
+                    parameter.mul_(7)
                 elif name.endswith("norm.weight") and teacher_forms(model.cfg):
                     parameter.uniform_(0.5, 1.2)
             # So that the latent, and its standard deviations, sway the output far more than rounding does.
