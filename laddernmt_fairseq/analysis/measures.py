@@ -15,7 +15,7 @@ from ..base.errors import require
 from ..checkpoints.runs import Run, open_run, task_for
 from ..models.nat import NatModel
 from ..nn.posteriors import LadderPosterior
-from ..store import folders
+from ..store import lookup
 from ..subwords.detokenizer import Detokenizer
 from .latents import inferred_dims, kl_and_active_dims, perturb, sensitivity, sentence_latents
 from .pairs import FITTING_SPLIT, Pairs, has_split, read_pairs, require_same_dictionaries
@@ -55,7 +55,7 @@ def measure(
 def open_for_analysis(path: Path, data: Path) -> Iterator[Run]:
     """Open a run, and refuse it unless it can be analysed on `data`."""
     require(path.exists(), f"{path}: no such run or checkpoint")
-    require(not folders.find_export(path), f"{path} is an export: give the run that it was made from")
+    require(not lookup.find_export(path), f"{path} is an export: give the run that it was made from")
     with open_run(path) as run:
         arch = run.manifest.details["arch"]
         require(isinstance(run.model, NatModel), f"{path} holds a {arch}, which is autoregressive and has no latent")

@@ -12,7 +12,7 @@ from ..base.errors import require
 from ..corpus import binary
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
-from ..store import folders
+from ..store import checksums, folders
 from ..subwords.batching import MAX_SUBWORDS, batch_by_length
 from ..subwords.symbols import PAD
 from ..subwords.vocabulary import dictionary_file
@@ -59,7 +59,7 @@ def require_same_dictionaries(data: Path, run: folders.Manifest, path: Path) -> 
     langs, _ = folders.describe_data(data)
     require(set(langs) == set(run.langs), f"{path} translates {'-'.join(run.langs)}, but {data} is {'-'.join(langs)}")
     require(
-        all(folders.digest(data / file) == run.text_files[file] for file in map(dictionary_file, langs)),
+        all(checksums.digest(data / file) == run.text_files[file] for file in map(dictionary_file, langs)),
         f"{data} has other dictionaries than {path}: give the data that the run was trained on",
     )
 

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ..store import folders
+from ..store import folders, lookup
 from ..subwords.batching import split_line
 from ..subwords.codec import Codec
 from ..subwords.vocabulary import Vocabulary
@@ -13,7 +13,7 @@ MAX_LINES = 200
 
 def search_effort(system: System, workload: Workload) -> dict[str, float]:
     """Return the mean number of candidate words at a slot, if the system searches with a language model."""
-    export = folders.find_any_export(system.path) if system.engine == "laddernmt" else None
+    export = lookup.find_any_export(system.path) if system.engine == "laddernmt" else None
     if not export or (manifest := folders.read_manifest(export, "model")).engine != "native":
         return {}
     from ..inference.native_engine import LM_SEARCHES, NativeEngine

@@ -10,7 +10,7 @@ from ..checkpoints.autoregressive import load_autoregressive
 from ..decoding.options import DEFAULT_LENPEN
 from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
-from ..store import folders
+from ..store import folders, lookup
 from ..store.checkpoint_file import read_state
 from ..store.checkpoint_text import text_folder
 from .plan import CTranslateSetUp
@@ -38,7 +38,7 @@ class TrainedModels:
         return systems
 
     def _export(self, path: Path, device: str) -> list[System]:
-        if not (export := folders.find_any_export(path)):
+        if not (export := lookup.find_any_export(path)):
             return []
         require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
         manifest = folders.read_manifest(export, "model")
@@ -47,7 +47,7 @@ class TrainedModels:
         return [System(name, "laddernmt", path, export, direction, options=options)]
 
     def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
-        checkpoint = folders.find_any_checkpoint(path)
+        checkpoint = lookup.find_any_checkpoint(path)
         with text_folder(checkpoint, read_state(checkpoint)) as beside:
             ours = (beside / folders.MANIFEST_FILE).exists()
             files = beside if ours else self.data

@@ -8,7 +8,7 @@ from fairseq.models import FairseqEncoderDecoderModel
 
 from ..base.errors import UserError, require
 from ..models.transformer import DualTransformer
-from ..store import folders
+from ..store import lookup
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_settings
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import stored_data, text_folder
@@ -25,7 +25,7 @@ def load_autoregressive(
     path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
 ) -> FairseqEncoderDecoderModel:
     """Load one direction of a checkpoint, ours or stock. `alone` says that it is also given for the other direction."""
-    checkpoint = folders.find_any_checkpoint(path)
+    checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
     trained_on, langs = stored_origin(state)

@@ -11,7 +11,7 @@ from ..base.errors import UserError, require
 from ..corpus.binary import find_split, require_whole
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
-from ..store import folders
+from ..store import folders, lookup
 from ..store.allow_list import OWN_MODELS, model_options
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import stored_data, text_folder
@@ -57,7 +57,7 @@ class Run:
 @contextmanager
 def open_run(path: Path) -> Iterator[Run]:
     """Load the model of a run folder, of a checkpoint in one, or of an average."""
-    checkpoint = folders.find_checkpoint(path)
+    checkpoint = lookup.find_checkpoint(path)
     state = read_state(checkpoint)
     with text_folder(checkpoint, state) as folder:
         manifest = folders.read_manifest(folder, "run")

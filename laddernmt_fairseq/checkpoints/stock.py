@@ -11,7 +11,7 @@ from torch import nn
 
 from ..base.errors import UserError
 from ..decoding.option_errors import OptionError, require_option
-from ..store import folders
+from ..store import folders, lookup
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options
 from ..store.checkpoint_file import read_state
 from ..store.checkpoint_text import TEXT_FILES_KEY
@@ -51,11 +51,11 @@ def _open_stock(path: Path, data: Path | None) -> Run | None:
     """Return None if `path` belongs to a run of `laddernmt train`."""
     if path.is_dir() and (path / folders.MANIFEST_FILE).exists():
         return None
-    checkpoint = folders.find_any_checkpoint(path)
+    checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
     is_ours = ARCH_MODEL_NAME_REGISTRY[options.arch] in OWN_MODELS
-    has_run = TEXT_FILES_KEY in state or (folders.folder_of(checkpoint) / folders.MANIFEST_FILE).exists()
+    has_run = TEXT_FILES_KEY in state or (lookup.folder_of(checkpoint) / folders.MANIFEST_FILE).exists()
     # Without the dictionaries' checksums, only the user can vouch for the data.
     can_check_data = DICTIONARIES_KEY in state.get("task_state", {}) and RUN_KEY not in state
     if is_ours and (has_run or not (data or can_check_data)):

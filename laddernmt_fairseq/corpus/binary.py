@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import UserError, require
-from ..store import folders
+from ..store import checksums, folders
 from ..subwords.symbols import EOS
 from ..subwords.vocabulary import Vocabulary
 
@@ -90,7 +90,7 @@ def require_whole(folder: Path) -> None:
 
 def _require_checksums(folder: Path, stored: dict[str, str]) -> None:
     """Compare the files with their stored checksums. A split may be removed or binarized anew, but only as a whole."""
-    found = folders.data_digests(folder) if stored else {}
+    found = checksums.data_digests(folder) if stored else {}
     for _, group in groupby(sorted(stored), key=lambda name: name.partition(".")[0]):
         names = list(group)
         changed = [name for name in names if found.get(name) != stored[name]]

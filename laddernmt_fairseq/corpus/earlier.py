@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import UserError, require
-from ..store import folders
+from ..store import folders, lookup
 
 # The detail of a data folder's manifest that lists them, the latest first.
 EARLIER_DATA = "earlier_data"
@@ -16,12 +16,12 @@ def reuse_vocabulary(origin: Path, langs: list[str], tokenizer: str | None, data
     """Copy the dictionaries and the tokeniser of a stored folder or a checkpoint. Return the details for `data`."""
     require(origin.exists(), f"--vocabulary {origin}: no such run, model or data")
     with ExitStack() as stack:
-        folder, learned_from = folders.folder_of(origin) if origin.is_file() else origin, None
+        folder, learned_from = lookup.folder_of(origin) if origin.is_file() else origin, None
         if origin.suffix == ".pt" or any(origin.glob("checkpoint_[bl]*st.pt")):
             from ..store.checkpoint_file import read_state
             from ..store.checkpoint_text import stored_data, text_folder
 
-            state = read_state(checkpoint := folders.find_any_checkpoint(origin))
+            state = read_state(checkpoint := lookup.find_any_checkpoint(origin))
             folder, learned_from = stack.enter_context(text_folder(checkpoint, state)), stored_data(state)
         manifest = folders.read_manifest(folder, "run", "model", "data")
         theirs, their_langs = manifest.details.get("tokenizer"), " and ".join(manifest.langs)

@@ -14,7 +14,7 @@ from ..corpus.binary import DISTILLED_SPLIT, read_split, require_whole, split_pr
 from ..corpus.coverage import Coverage
 from ..corpus.sources import find_text
 from ..decoding.options import DEFAULT_LENPEN
-from ..store import folders
+from ..store import checksums, folders, lookup
 from ..subwords.symbols import count_words
 from ..subwords.vocabulary import Vocabulary
 from . import monolingual
@@ -63,7 +63,7 @@ def distill_teacher(data: Path, out: Path, options: Teaching) -> None:
     if options.lenpen != DEFAULT_LENPEN:  # So that a folder begun before there was this flag can be finished.
         origin["lenpen"] = options.lenpen
     if options.monolingual:
-        digests = [[lang, folders.digest(path)] for lang, path in options.monolingual]
+        digests = [[lang, checksums.digest(path)] for lang, path in options.monolingual]
         origin |= {"monolingual": digests, "encoding": options.encoding or "utf-8"}
     with workspace(out, _manifest(data, origin)) as work:
         if work is None:
@@ -90,7 +90,7 @@ def distill_translations(data: Path, prefix: Path, out: Path, encoding: str | No
     files = {lang: find_text(prefix, lang) for lang in langs}
     references = {lang: read_split(data, "train", langs, lang) for lang in langs}
     lines = {lang: read_translations(files[lang], encoding, data, lang, references[lang]) for lang in langs}
-    origin = {"translations": [folders.digest(path) for path in files.values()], "encoding": encoding or "utf-8"}
+    origin = {"translations": [checksums.digest(path) for path in files.values()], "encoding": encoding or "utf-8"}
     with workspace(out, _manifest(data, origin)) as work:
         if work is None:
             logger.info("%s is already distilled.", out)
@@ -102,7 +102,7 @@ def distill_translations(data: Path, prefix: Path, out: Path, encoding: str | No
 def _devices(options: Teaching) -> list[str]:
     device = options.device
     for name in options.teacher, options.reverse_teacher:
-        if name and not name.startswith(HUB_PREFIX) and (export := folders.find_any_export(Path(name))):
+        if name and not name.startswith(HUB_PREFIX) and (export := lookup.find_any_export(Path(name))):
             require(device != "cuda", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
             device = "cpu"
     if device == "cuda":
@@ -125,7 +125,7 @@ def _start(teacher: OpenTeacher, devices: list[str], data: Path, langs: Langs) -
 
 def _manifest(data: Path, origin: dict[str, Any]) -> folders.Manifest:
     langs, details = folders.describe_data(data)
-    raw = [folders.digest(path) for path in sorted(data.glob("train.*"))]
+    raw = [checksums.digest(path) for path in sorted(data.glob("train.*"))]
     return folders.describe(data, "data", langs, **details | {"distilled": origin | {"train": raw}})
 
 

@@ -14,7 +14,7 @@ from ..corpus.binary import read_split
 from ..decoding.options import DEFAULT_LENPEN
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..inference.teacher import defining_file, load_teachers, one_way_source
-from ..store import folders
+from ..store import checksums, folders
 from ..subwords.batching import batch_by_length
 from ..subwords.codec import Codec
 from ..subwords.vocabulary import Vocabulary
@@ -54,7 +54,7 @@ def open_teachers(
     teachers: dict[Langs, OpenTeacher] = {
         langs: OpenTeacher(
             names[langs],
-            folders.digest(defining_file(paths[langs])),
+            checksums.digest(defining_file(paths[langs])),
             partial(_start_own, model, beam, lenpen),
             threaded=not isinstance(model, FairseqTeacher),
         )

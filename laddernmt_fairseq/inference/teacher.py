@@ -12,7 +12,7 @@ from ..checkpoints.autoregressive import (
     wrong_way,
 )
 from ..decoding.teacher import FairseqTeacher, Teacher
-from ..store import folders
+from ..store import folders, lookup
 from ..store.allow_list import stored_one_way_source
 from ..store.checkpoint_file import read_state
 from .ctranslate_engine import CTranslateModel
@@ -23,7 +23,7 @@ def load_teachers(paths: dict[Direction, Path], data: Path, threads: int) -> dic
     alone = len({defining_file(path).resolve() for path in paths.values()}) < len(paths)
     return {
         direction: _load_export(export, data, direction, threads)
-        if (export := folders.find_any_export(path))
+        if (export := lookup.find_any_export(path))
         else FairseqTeacher(load_autoregressive(path, data, *direction, alone))
         for direction, path in paths.items()
     }
@@ -31,16 +31,16 @@ def load_teachers(paths: dict[Direction, Path], data: Path, threads: int) -> dic
 
 def one_way_source(path: Path) -> str | None:
     """Return the source language of a one-way export, or of a run or checkpoint from --one-way."""
-    if export := folders.find_any_export(path):
+    if export := lookup.find_any_export(path):
         first, *reverse = folders.read_manifest(export, "model").directions
         return None if reverse else first.source
-    return stored_one_way_source(read_state(folders.find_any_checkpoint(path)))
+    return stored_one_way_source(read_state(lookup.find_any_checkpoint(path)))
 
 
 def defining_file(path: Path) -> Path:
     """Return the file whose checksum tells one teacher from another."""
-    export = folders.find_any_export(path)
-    return export / folders.MANIFEST_FILE if export else folders.find_any_checkpoint(path)
+    export = lookup.find_any_export(path)
+    return export / folders.MANIFEST_FILE if export else lookup.find_any_checkpoint(path)
 
 
 def _load_export(export: Path, data: Path, direction: Direction, threads: int) -> CTranslateModel:

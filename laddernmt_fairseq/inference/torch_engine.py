@@ -24,7 +24,7 @@ from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..models.dual import DualModel
 from ..models.nat import NatModel
-from ..store import folders
+from ..store import checksums, folders
 from ..subwords.batching import batch_by_length
 from ..subwords.symbols import PAD
 from .ctranslate_engine import CTranslateModel
@@ -72,7 +72,7 @@ def _learn_lm_search(
     run: Run, data: Path | None, at_loading: folders.Manifest | None, model: NatModel, lang: str
 ) -> CtcSearch:
     """Learn the search from the training data. That is too large to hold, so it must be as it was at loading."""
-    with folders.unchanged(data.glob("[!.]*.*") if data else []):
+    with checksums.unchanged(data.glob("[!.]*.*") if data else []):
         try:
             data = run.training_data(data)
         except UserError as error:

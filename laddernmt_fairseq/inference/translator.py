@@ -18,7 +18,7 @@ from ..documents.document import Malformed
 from ..documents.files import Source
 from ..documents.pipeline import Outcome, Pipeline, Translation
 from ..files import atomic
-from ..store import folders
+from ..store import folders, lookup
 from ..subwords.side import Side
 from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine
@@ -108,7 +108,7 @@ class Translator:
     def _open(
         cls, path: Path, threads: int | None, device: str, reranker: Path | None, fp32: bool, data: Path | None
     ) -> "Translator":
-        if export := folders.find_export(path):
+        if export := lookup.find_export(path):
             require_option(
                 device == "cpu", f"{export} is an export, which runs on the CPU; give its run for `device` cuda"
             )

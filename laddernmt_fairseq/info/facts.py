@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import require
-from ..store import folders
+from ..store import checksums, folders, lookup
 from ..store.provenance import PROVENANCE, without_paths
 from ..subwords.vocabulary import dictionary_file
 
@@ -16,8 +16,8 @@ def describe(path: Path) -> Facts:
     """Return the facts of a folder, or of a checkpoint or an average."""
     require(path.exists(), f"{path}: no such folder")
     if path.is_file():
-        if path.suffix != ".pt" and (folders.folder_of(path) / folders.MANIFEST_FILE).exists():
-            return describe(folders.folder_of(path))
+        if path.suffix != ".pt" and (lookup.folder_of(path) / folders.MANIFEST_FILE).exists():
+            return describe(lookup.folder_of(path))
         return _describe_checkpoint(path)
     if not (path / folders.MANIFEST_FILE).exists() and any(path.glob("train.*.idx")):
         langs, details = folders.describe_data(path)  # Straight from fairseq-preprocess.
@@ -51,7 +51,7 @@ def _describe_data(folder: Path, manifest: folders.Manifest) -> Facts:
 def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
     details = manifest.details
     for name in manifest.file_digests:
-        folders.require_digest(folder, manifest, name, folders.digest(folders.export_file(folder, name)))
+        folders.require_digest(folder, manifest, name, checksums.digest(folders.export_file(folder, name)))
     searches = _section(details, "lm_search_from")
     tuned = {f"bleu_{way.log_key}": _section(searches, way.source).get("bleu") for way in manifest.directions}
     export = {
@@ -70,7 +70,7 @@ def _describe_checkpoint(path: Path) -> Facts:
 
     with open_run(path) as run:
         manifest = manifest_with_provenance(run, path)
-        stored = {"bytes": _size(path), "engine": "torch", "checkpoint": folders.find_checkpoint(path).name}
+        stored = {"bytes": _size(path), "engine": "torch", "checkpoint": lookup.find_checkpoint(path).name}
         return _describe_folder(run.text_folder, manifest) | stored | _describe_model(manifest)
 
 

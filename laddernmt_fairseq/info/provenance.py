@@ -11,7 +11,7 @@ from ..base.errors import UserError
 from ..base.release import __version__
 from ..checkpoints.runs import Run
 from ..config.model_options import CONFIG_OF_MODEL, options_of
-from ..store import folders
+from ..store import folders, lookup
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import TEXT_FILES_KEY
 from ..store.provenance import PROVENANCE, without_paths
@@ -33,7 +33,7 @@ _VALIDATION_LINE = re.compile(r"\| valid \| (\{\".*\})$")
 
 def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> folders.Manifest:
     """Return the manifest of the run that was opened from `path`, with the facts that an export carries."""
-    checkpoint = folders.find_any_checkpoint(path)
+    checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
     updates = _stored(state, "optimizer_history", -1, "num_updates")
     seconds = _stored(state, "extra_state", "previous_training_time")

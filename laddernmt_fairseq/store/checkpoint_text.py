@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..base.errors import UserError
 from ..compat import shards_of
-from . import folders
+from . import folders, lookup
 from .allow_list import stored_settings
 from .checkpoint_file import State
 
@@ -26,7 +26,7 @@ def pack_text_files(run: Path) -> dict[str, str]:
 def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
     """Yield the folder with the checkpoint's text files. If the checkpoint carries them, the folder is temporary."""
     if TEXT_FILES_KEY not in state:
-        yield folders.folder_of(checkpoint)
+        yield lookup.folder_of(checkpoint)
         return
     with tempfile.TemporaryDirectory() as folder:
         try:

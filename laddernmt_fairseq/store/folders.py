@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..base.errors import UserError, require
 from ..files import atomic
 from ..subwords.codec import DEFAULT_TOKENIZER, TOKENIZERS, stored_tokenizer
 from ..subwords.vocabulary import dictionary_file
+from .checksums import data_digests, digest, unchanged
 
 MANIFEST_FILE = "laddernmt.json"
 # The folder in which `distill` keeps its progress.
@@ -35,7 +36,6 @@ _GRAPH_DIGESTS = "graphs"
 FORMAT_VERSIONS = {"data": 3, "run": 4, "model": 5}
 # The version from which each kind of folder must have `FILE_DIGESTS` and `OWN_DIGEST`.
 _CHECKSUMS_FROM = {"data": 2, "run": 2, "model": 3}
-_DATA_FILES = ("*.bin", "*.idx", "dropped.txt")
 _MADE_BY = {"data": "laddernmt prepare", "run": "laddernmt train", "model": "laddernmt export"}
 # The details that each kind has had from its first version on.
 _DETAILS: dict[str, dict[str, type]] = {
@@ -119,14 +119,6 @@ def _is_safe_language(lang: object) -> bool:
     return isinstance(lang, str) and lang.isprintable() and not lang.startswith("-") and not {"/", "$"} & set(lang)
 
 
-def digest(path: Path) -> str:
-    sha = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(2**20):
-            sha.update(block)
-    return sha.hexdigest()
-
-
 def describe(folder: Path, kind: str, langs: list[str], **details: Any) -> Manifest:
     """Return a new manifest, with the checksums of the dictionaries and the tokeniser's file in `folder`."""
     tokenizer = stored_tokenizer(folder) or DEFAULT_TOKENIZER
@@ -139,11 +131,6 @@ def describe_export(folder: Path, text_folder: Path, run: Manifest, engine: str,
     """Return the manifest of an export of `run`, whose engine's files are in `folder`."""
     files = {path.relative_to(folder).as_posix(): digest(path) for path in sorted(folder.rglob("*")) if path.is_file()}
     return describe(text_folder, "model", run.langs, **run.details | details | {"engine": engine, FILE_DIGESTS: files})
-
-
-def data_digests(folder: Path) -> dict[str, str]:
-    """Return the checksum of each of a data folder's binarized files."""
-    return {path.name: digest(path) for pattern in _DATA_FILES for path in sorted(folder.glob(pattern))}
 
 
 def export_file(folder: Path, name: str) -> Path:
@@ -160,25 +147,6 @@ def require_digest(folder: Path, manifest: Manifest, name: str, found: str) -> N
         is_unchecked or found == manifest.file_digests.get(name),
         f"{folder / name} is damaged, or is from another export",
     )
-
-
-@contextmanager
-def unchanged(paths: Iterable[Path]) -> Iterator[None]:
-    """Raise `UserError`, in place of any other error, if one of the files changes while the block runs."""
-    before = {path: _last_change(path) for path in paths}
-    try:
-        yield
-    finally:
-        for path, change in before.items():
-            require(_last_change(path) == change, f"{path} changed while it was being read: try again")
-
-
-def _last_change(path: Path) -> tuple[int, ...] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager
@@ -260,42 +228,3 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
     require(all(map(_is_safe_language, langs)), f"{indexes[0]} names no pair of languages")
     return langs, {"tokenizer": None}
-
-
-def folder_of(file: Path) -> Path:
-    """Return the stored folder that holds `file`, following symbolic links until there is one."""
-    folders = [link.parent for link in atomic.link_chain(file)]
-    return next((folder for folder in folders if (folder / MANIFEST_FILE).exists()), file.parent)
-
-
-def find_export(path: Path) -> Path | None:
-    """Return the export folder that `path` is or lies in, or None if `path` is a run or a checkpoint."""
-    folder = folder_of(path) if path.is_file() else path
-    if path.is_file() and (path.suffix == ".pt" or not (folder / MANIFEST_FILE).exists()):
-        return None
-    if not (folder / MANIFEST_FILE).exists() and any(folder.glob("checkpoint_*.pt")):
-        return None  # A --save-dir of fairseq-train.
-    return folder if read_manifest(folder, "run", "model").kind == "model" else None
-
-
-def find_any_export(path: Path) -> Path | None:
-    """Return the export folder that `path` is or lies in, or None for any other path, even one without a manifest."""
-    folder = folder_of(path) if path.is_file() else path
-    if (path.is_file() and path.suffix == ".pt") or not (folder / MANIFEST_FILE).exists():
-        return None
-    return folder if read_manifest(folder, *FORMAT_VERSIONS).kind == "model" else None
-
-
-def find_checkpoint(run: Path) -> Path:
-    """Return `run` if it is a file, or else the best or last checkpoint of a folder that `laddernmt train` made."""
-    if not run.is_file():
-        read_manifest(run, "run")
-    return find_any_checkpoint(run)
-
-
-def find_any_checkpoint(run: Path) -> Path:
-    """Return `run` if it is a file, or else the best or last checkpoint in any folder, even without a manifest."""
-    require(run.exists(), f"{run}: no such run or checkpoint")
-    found = [path for path in (run, run / "checkpoint_best.pt", run / "checkpoint_last.pt") if path.is_file()]
-    require(found, f"{run} holds no checkpoint yet")
-    return found[0]

@@ -9,7 +9,7 @@ from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..config.model_options import NatConfig
 from ..config.presets import CROSS_ENTROPY, PRESETS, Preset
-from ..store import folders
+from ..store import lookup
 from .precision import PRECISION_FLAG, precision_flags
 from .recipes import RECIPES, Recipe
 
@@ -123,7 +123,7 @@ def _one_way_source(start: Path) -> str | None:
     from ..store.checkpoint_file import read_state
 
     try:
-        return stored_one_way_source(read_state(folders.find_any_checkpoint(start)))
+        return stored_one_way_source(read_state(lookup.find_any_checkpoint(start)))
     except (UserError, OSError):  # The trainer says what is wrong with the file when it opens it.
         return None
 
@@ -168,8 +168,8 @@ def _fine_tuning_flags(given: Flags, has_latent: bool) -> Flags:
     """Let a run stand for its best checkpoint. A trained model has spent its KL budget, so it gets no new one."""
     start = Path("".join(given[FINE_TUNE_FLAG]))
     if start.is_dir():
-        require(not folders.find_any_export(start), f"{start} is an export, which cannot be trained: give its run")
-        given = given | {FINE_TUNE_FLAG: [str(folders.find_any_checkpoint(start))]}
+        require(not lookup.find_any_export(start), f"{start} is an export, which cannot be trained: give its run")
+        given = given | {FINE_TUNE_FLAG: [str(lookup.find_any_checkpoint(start))]}
     return {"--kl-budget": ["0"]} | given if has_latent else given
 
 

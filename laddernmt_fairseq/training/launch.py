@@ -14,7 +14,7 @@ from ..base import machine
 from ..base.errors import UserError, require
 from ..config.presets import PRESETS
 from ..corpus.binary import DISTILLED_SPLIT, require_whole
-from ..store import folders
+from ..store import checksums, folders
 from .flags import (
     ONE_WAY_FLAG,
     Flags,
@@ -146,11 +146,11 @@ def _plan(data: Path, arch: str, out: Path, minutes: float | None, given: Flags,
 
 def _training_digest(data: Path) -> str:
     """Return a checksum of the training set, which changes if its pairs are reordered or realigned."""
-    digests = (folders.digest(path) for path in sorted(data.glob("train*")) if path.suffix in (".bin", ".idx"))
+    digests = (checksums.digest(path) for path in sorted(data.glob("train*")) if path.suffix in (".bin", ".idx"))
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 def _describe_distillation(data: Path) -> dict[str, str]:
     """Return the checksums of the distilled split, if any. Two teachers may well write files of the same size."""
     paths = sorted(path for path in data.glob(f"{DISTILLED_SPLIT}.*") if path.suffix in (".bin", ".idx"))
-    return {"distillation": " ".join(map(folders.digest, paths))} if paths else {}
+    return {"distillation": " ".join(map(checksums.digest, paths))} if paths else {}

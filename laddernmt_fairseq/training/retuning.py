@@ -14,7 +14,7 @@ from ..decoding.bleu import BleuCounter, bleu_from_counts
 from ..models.nat import NatModel
 from ..models.transformer import MAX_POSITIONS
 from ..nn.heads import HEADS
-from ..store import folders
+from ..store import checksums, folders
 from ..store.allow_list import OWN_MODELS, model_options
 from ..store.checkpoint_file import State
 from ..subwords.batching import batch_by_length
@@ -61,7 +61,7 @@ def _find_data(average: State, run: folders.Manifest | None, given: Path | None)
         raise UserError("the folder does not say where its data is")
     langs = run.langs if run else folders.describe_data(data)[0]
     require(data.is_dir(), f"{data}: no such folder")
-    same = not run or all(folders.digest(data / name) == digest for name, digest in run.text_files.items())
+    same = not run or all(checksums.digest(data / name) == digest for name, digest in run.text_files.items())
     require(same, f"{data} has other dictionaries or BPE codes than the run")
     require_whole(data)
     return data, langs

@@ -22,7 +22,7 @@ from laddernmt_fairseq.decoding import lm_search
 from laddernmt_fairseq.export import shortlist
 from laddernmt_fairseq.inference.teacher import load_teachers
 from laddernmt_fairseq.native._engine import LanguageModel
-from laddernmt_fairseq.store import folders
+from laddernmt_fairseq.store import checksums, folders
 from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.vocabulary import Vocabulary
 from tests.support.commands import best, plugin
@@ -46,7 +46,7 @@ def details(model):
 def resign(model, **changes):
     """Give an export's manifest the checksums of its present files, as an attacker would."""
     manifest = folders.Manifest(**json.loads((model / folders.MANIFEST_FILE).read_text()))
-    files = {name: folders.digest(model / name) for name in manifest.details["files"]}
+    files = {name: checksums.digest(model / name) for name in manifest.details["files"]}
     folders.write_manifest(replace(manifest, details=manifest.details | {"files": files} | changes), model)
 
 
