@@ -18,6 +18,8 @@ from tests.support.toy import TOY_FLAGS, TOY_TRAINING, UNTIL_LEARNED, write_toy_
 # The toy models gain nothing from threads, and idle threads would spin on the cores of the other tests.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# Or else each of the hundreds of commands compiles the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_collection_modifyitems(items):

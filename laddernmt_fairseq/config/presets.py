@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from ..base.errors import require
+from ..base.errors import UserError, require
 from .model_options import CONFIG_OF_MODEL, ModelConfig, has_right_type, options_of
 
 # `register_head` adds to this. Our own heads are listed here, so that the launcher need not import torch.
@@ -25,8 +25,9 @@ class Preset:
     def __post_init__(self) -> None:
         known = options_of(self.config)
         for name, value in self.options.items():
-            advice = "".join(f"; try {close}" for close in difflib.get_close_matches(name, known, n=1))
-            require(name in known, f"{name} is no option of {self.model}{advice}")
+            if name not in known:
+                advice = "".join(f"; try {close}" for close in difflib.get_close_matches(name, known, n=1))
+                raise UserError(f"{name} is no option of {self.model}{advice}")
             kind = type(known[name].default).__name__
             require(has_right_type(value, known[name]), f"the option {name} must be of type {kind}, not {value!r}")
 

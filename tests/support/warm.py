@@ -60,6 +60,7 @@ def serve(address):
         import fairseq  # noqa: F401
         import torch._dynamo  # noqa: F401  (optimisers import it)
 
+        speed_up_hydra()
         gc.freeze()
         gc.enable()
         logging.root.handlers.clear()
@@ -72,6 +73,29 @@ def serve(address):
                 return supervise(connection)
             connection.close()
     os._exit(0)
+
+
+def speed_up_hydra():
+    """Spare each of fairseq's commands a second: Hydra copies all its configs, and parses 300 flags anew."""
+    from copy import copy
+
+    from fairseq import options
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+    from hydra.core.config_store import ConfigStore
+    from hydra.core.global_hydra import GlobalHydra
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    parse, parsed = OverridesParser.parse_rule, {}
+
+    def parse_once(parser, *words):
+        if words not in parsed:
+            parsed[words] = parse(parser, *words)
+        return copy(parsed[words])
+
+    OverridesParser.parse_rule = parse_once
+    ConfigStore.__deepcopy__ = lambda store, _: store  # It copies each config that it hands out anyway.
+    convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), ["data", "-a=lstm"]))
+    GlobalHydra.instance().clear()
 
 
 def supervise(connection):
