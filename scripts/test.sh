@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install what is needed and run the tests. Arguments go to pytest.
+# Install what is needed and run the tests. Arguments go to pytest; --quick runs only the quick tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh

@@ -1,8 +1,11 @@
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, nullcontext
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import pytest
@@ -22,18 +25,48 @@ torch.set_num_threads(1)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
-def pytest_collection_modifyitems(items):
+# These start first, so that no worker is left alone with one at the end.
+LONGEST = ["test_native_builds", "test_stock_tools", "test_resuming", "test_recipes", "test_capsule_commands"]
+LONGEST += ["test_extension", "test_distributed", "test_average", "test_study", "test_analyze"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip the tests that start a process, fuzz, or are slow")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests.
+
+
+def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
     for item in items:
         if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
+        if config.getoption("quick") and any(map(item.get_closest_marker, ["slow", "hypothesis"])):
+            item.add_marker(pytest.mark.skip(reason="is slow"))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_starts():
-    # A socket's path must be short.
-    with tempfile.TemporaryDirectory() as folder, warm.start(Path(folder)), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "executable", f"{folder}/python")
+def processes(pytestconfig):
+    """Start the commands from a warm process. With --quick, skip each test that starts one, as all training does."""
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            for owner, name in (subprocess.Popen, "_execute_child"), (BaseProcess, "start"):
+                patch.setattr(owner, name, lambda *_: pytest.skip("starts a process"))
+        else:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())  # A socket's path must be short.
+            stack.enter_context(warm.start(Path(folder)))
+            patch.setattr(sys, "executable", f"{folder}/python")
         yield
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Let the benchmark load its systems in the test's process, as it does on a GPU."""
+    monkeypatch.setattr(
+        "laddernmt_fairseq.benchmark.timing.in_worker", lambda name, build, *args: nullcontext(build(*args))
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +87,7 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def data(corpus):
     splits = [f"--{split}={corpus / split}" for split in ("train", "valid", "test")]
-    run("laddernmt", "prepare", "-s", "en", "-t", "de", *splits, "--out", corpus / "data")
+    main(["prepare", "-s", "en", "-t", "de", *splits, "--out", str(corpus / "data")])
     return corpus / "data"
 
 

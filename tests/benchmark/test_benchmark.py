@@ -23,7 +23,7 @@ from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, BenchmarkPlan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
 from laddernmt_fairseq.benchmark.system import EngineSettings, System, Workload
 from laddernmt_fairseq.benchmark.timed_system import TimedSystem, Timing, open_peer
-from laddernmt_fairseq.benchmark.worker import in_worker
+from laddernmt_fairseq.benchmark.worker import in_worker, peak_bytes
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.beam import beam_search
@@ -53,12 +53,6 @@ def small(monkeypatch):
         monkeypatch.setitem(PRESETS, arch, PRESETS[arch].but(**SMALL))
     monkeypatch.setattr(random_models, "STOCK_OPTIONS", random_models.STOCK_OPTIONS | STOCK)
     monkeypatch.setattr(text, "VOCABULARY_SIZE", 1024)
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """As on a GPU."""
-    monkeypatch.setattr(timing, "in_worker", lambda name, build, *args: nullcontext(build(*args)))
 
 
 @pytest.fixture(scope="module")
@@ -240,13 +234,19 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     assert report.table(result).count(names[-1]) == drawn.count(names[-1]) == 5
 
 
-def test_without_ctranslate2_the_rest_runs_in_fresh_processes(small, benchmark, monkeypatch, caplog):
+def test_without_ctranslate2_the_rest_runs(small, in_process, benchmark, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
-    monkeypatch.setattr(TimedSystem, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
     result = benchmark(*STORED_TEXT, "--parts", "single", "--systems", "fairseq", "ct2_greedy")
     assert [row["name"] for row in result["systems"]] == ["fairseq Transformer, beam 5, fp32"]
     assert result["systems"][0]["output_subwords"] == result["mean_reference_subwords"]
     assert result["systems"][0]["peak_mb"] > 10 and "`benchmark` extra" in caplog.text
+
+
+def test_a_system_is_timed_in_a_fresh_process(benchmark, monkeypatch):
+    monkeypatch.setattr(TimedSystem, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
+    result = benchmark(*STORED_TEXT, "--parts=models", "-s=en", "--model", STORED / "native_model")
+    (row,) = result["models_batched"]["systems"]
+    assert row["bleu"] == pytest.approx(100) and 10 < row["peak_mb"] < peak_bytes() / 1e6
 
 
 def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark, caplog, tmp_path):

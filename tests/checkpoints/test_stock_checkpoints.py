@@ -41,7 +41,7 @@ def test_it_translates_as_in_fairseq_generate_and_so_does_its_export(corpus, dat
     assert exported.results(["eins"], "de")[0].score is None
 
 
-def test_it_is_timed_beside_ctranslate2(corpus, data, stock, capsys):
+def test_it_is_timed_beside_ctranslate2(in_process, corpus, data, stock, capsys):
     flags = ["--parts=models", "--sentences=2", "--batched-sentences=2", "--repeats=1", "--threads=1", "--json"]
     main(["benchmark", f"--model={stock}", f"--data={data}", "-s=de", f"--input={corpus / 'test.de'}", *flags])
     names = json.dumps(json.loads(capsys.readouterr().out))

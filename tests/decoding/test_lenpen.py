@@ -45,7 +45,7 @@ def test_distill_uses_it_and_resumes_with_no_other(short, unsure, tmp_path, refu
     assert "other work" in refused("distill", short, f"--teacher={unsure}", "--out", tmp_path / "3")
 
 
-def test_the_benchmark_gives_it_to_each_peer(corpus, unsure, unsure_export, tmp_path, capsys):
+def test_the_benchmark_gives_it_to_each_peer(in_process, corpus, unsure, unsure_export, tmp_path, capsys):
     text = write_lines(tmp_path / "text", lines_of(corpus / "test.en")[:20])
 
     def subwords(lenpen):

@@ -21,6 +21,8 @@ from tests.support.data import distill, text_of
 from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.toy import NUMBERS
 
+pytestmark = pytest.mark.slow
+
 WORDS = [f"▁{word}" for word in (*NUMBERS, *NUMBERS.values(), "ja")]
 STEPS = 100
 PREFIX = "translate English to German: "

@@ -24,6 +24,8 @@ from tests.support.paths import STORED
 from tests.support.strategies import SCRATCH, tried
 from tests.support.toy import TOY_TRAINING
 
+pytestmark = pytest.mark.slow
+
 
 def damaged_versions(whole, flips, rng):
     """Yield a file's bytes cut short, emptied and with single bytes flipped, and None for its removal."""
