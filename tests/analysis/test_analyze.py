@@ -391,6 +391,7 @@ def full_report(drawn_report):
     return *read_report(out), pictures
 
 
+@pytest.mark.slow
 def test_the_json_has_each_runs_measures(full_report):
     report, _, _ = full_report
     assert (report["kind"], report["version"], report["maps"]) == ("analysis", 1, ["t-SNE", "UMAP"])
@@ -406,6 +407,7 @@ def test_the_systems_that_are_not_in_the_report_are_measured_too(marked_up, tmp_
     assert len(found["sharing"]) == views and None not in found["directions"]["de-en"]["bleu"].values()
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone(full_report):
     _, page, pictures = full_report
     assert all(attributes["href"].startswith("#") for _, attributes in page.tags if "href" in attributes)
@@ -416,12 +418,14 @@ def test_the_page_stands_alone(full_report):
     assert "font-variant-numeric" in page.text  # The style sheet.
 
 
+@pytest.mark.slow
 def test_the_page_quotes_sentences_and_run_names_as_text(full_report):
     _, page, _ = full_report
     assert RUN_NAME in page.text and f"en 0 {MARKUP}" in page.text and "refinement 1" in page.text
     assert "script" not in dict(page.tags)
 
 
+@pytest.mark.slow
 def test_markup_in_any_of_the_users_text_changes_only_the_pages_text(full_report):
     original, _, pictures = full_report
 
@@ -441,6 +445,7 @@ def test_markup_in_any_of_the_users_text_changes_only_the_pages_text(full_report
     assert "WORDx ↔ WORDy" in plain.text
 
 
+@pytest.mark.slow
 def test_an_example_marks_the_words_that_changed(full_report):
     report, _, pictures = full_report
     report = copy.deepcopy(report)
@@ -450,6 +455,7 @@ def test_an_example_marks_the_words_that_changed(full_report):
     assert "<bdi>a &lt;x&gt; c <mark>e</mark></bdi>" in html
 
 
+@pytest.mark.slow
 def test_the_overview_concludes_for_each_run_and_keeps_the_shared_dimensions_apart(full_report):
     report, page, pictures = full_report
     assert all(conclusion(run) in page.text for run in report["runs"]) and "With only 12 pairs" in page.text
@@ -460,6 +466,7 @@ def test_the_overview_concludes_for_each_run_and_keeps_the_shared_dimensions_apa
     assert 'all dimensions">87%<' in html and 'shared dimensions">56%<' in html
 
 
+@pytest.mark.slow
 def test_each_figure_has_a_legend_and_names_its_logarithmic_axes(drawn_report):
     _, boxes = drawn_report
     assert len(boxes) == 2 * 8 and all(figure.legends for figure in boxes)
@@ -467,6 +474,7 @@ def test_each_figure_has_a_legend_and_names_its_logarithmic_axes(drawn_report):
     assert all((axis.get_scale() == "log") == ("log scale" in axis.get_label_text()) for axis in axes)
 
 
+@pytest.mark.slow
 def test_no_text_in_a_figure_is_cut_off_or_covered(drawn_report):
     for figure, boxes in drawn_report[1].items():
         for text, box in boxes.items():
@@ -500,6 +508,7 @@ return {
 
 
 @needs_browser
+@pytest.mark.slow
 def test_the_whole_report_can_be_read_on_a_laptop_a_tablet_and_a_phone(drawn_report, tmp_path):
     out, boxes = drawn_report
     smallest_inches = min(text.get_fontsize() for texts in boxes.values() for text in texts) / 72
@@ -522,6 +531,7 @@ def test_a_report_without_any_latent_has_bleu_and_examples(marked_up, tmp_path):
     assert sections == ["overview", "bleu", "examples"] and "has no latent" in page.text
 
 
+@pytest.mark.slow
 def test_a_report_bears_a_ladder_that_shares_nothing_and_says_that_umap_is_missing(marked_up, tmp_path):
     run = random_run(tmp_path / "run", marked_up, "ladder_fullynat", latent_dim=1, share_ratio=0.0)
     report, page = analyze(tmp_path / "out", marked_up, run)

@@ -147,6 +147,7 @@ def test_ctranslate2_keeps_to_our_shortlist(small, sentences, tmp_path, monkeypa
     assert set().union(*written(system)) & set(lists.common) and set().union(*written(system)) - set(lists.common)
 
 
+@pytest.mark.slow
 def test_a_random_length_head_refines_drafts_of_full_length(sentences, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "ladder_lanmt", PRESETS["ladder_lanmt"].but(encoder_layers=1, decoder_layers=1))
     system = RandomModels(sentences, tmp_path).system("ladder_lanmt", "cuda")  # A run, which the CPU can open too.
@@ -214,6 +215,7 @@ def test_a_worker_is_fresh_keeps_what_it_built_and_ends_with_its_context():
         os.kill(pid, 0)
 
 
+@pytest.mark.slow
 def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     parts = ["single", "batched", "fastest", "start"]
     result = benchmark(*STORED_TEXT, "--batched-sentences=2", "--plot", tmp_path / "a.svg", "--parts", *parts)
@@ -262,6 +264,7 @@ def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark
     assert "CTranslate2 is left out" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sentences, benchmark, refused, tmp_path):
     path = RandomModels(sentences, tmp_path).system("fairseq", "cpu").path
     (tmp_path / "text").write_text("The dog sleeps.\n")
@@ -272,6 +275,7 @@ def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sen
     assert "shortlist" in rows[-1]["name"] and "bleu" not in rows[0]
 
 
+@pytest.mark.slow
 def test_the_gpus_systems_are_torch_models(small, sentences, tmp_path, monkeypatch):
     """All of --device cuda but the device."""
 
@@ -295,6 +299,7 @@ def test_training_is_measured_in_the_real_trainer(sentences, tmp_path):
     assert "'_name': 'adam'" in log.read_text() and "'cpu_plain': True" in log.read_text()
 
 
+@pytest.mark.slow
 def test_capsules_are_compared_with_the_plain_transformer(small, in_process, benchmark, monkeypatch):
     monkeypatch.setitem(PRESETS, capsules.ARCHS[1], PRESETS[capsules.ARCHS[1]].but(capsule_dim=8))
     monkeypatch.setattr(capsules, "STEP_TOKENS", 1000)

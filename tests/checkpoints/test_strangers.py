@@ -125,6 +125,7 @@ def test_each_kind_of_stock_teacher_loads_without_opening_its_paths(forged, tmp_
 
 
 @pytest.mark.parametrize("arch", TEACHERS)
+@pytest.mark.slow
 def test_no_option_of_an_allowed_teacher_is_evaluated(forged, tmp_path, arch):
     proof = tmp_path / "proof"
     code = f"open({str(proof)!r}, 'w')"

@@ -130,6 +130,7 @@ def test_a_fast_pipe_keeps_its_order():
         ("dual_capsule_transformer", [{"beam": 2}, {"beam": 3}]),
     ],
 )
+@pytest.mark.slow
 def test_threads_share_a_translator(model, ways):
     """The runs have random weights, whose output shows any slip."""
 

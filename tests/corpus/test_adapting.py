@@ -94,6 +94,7 @@ def test_a_shortlist_covers_each_corpus(data, new_text, tmp_path, monkeypatch):
 LANGS = ["en", "de"]
 
 
+@pytest.mark.slow
 def test_an_export_learns_from_each_data_folder(tmp_path, refused):
     more = shutil.copytree(STORED / "pieces_data", tmp_path / "more")
     for path in more.glob("test.*"):

@@ -91,6 +91,7 @@ def test_the_scores_are_those_of_the_textbook(monkeypatch):
 
 
 @pytest.mark.parametrize("size, max_ngrams, order", [(SIZE, 10**6, 4), (SIZE, 1500, 4), (70_000, 10**6, 3)])
+@pytest.mark.slow
 def test_the_native_scores_are_kenlms(tmp_path, size, max_ngrams, order):
     kenlm = __import__("kenlm") if os.environ.get("CI") else pytest.importorskip("kenlm")
     model = estimate([tokens(TEXT)], size, max_ngrams)

@@ -108,6 +108,7 @@ def test_in_int8_a_sentence_does_not_depend_on_its_batch(engine_of, arch):
     assert any(token >= 10 for drafts in together for token in drafts[-1])
 
 
+@pytest.mark.slow
 def test_an_export_that_differs_from_its_model_is_not_written(engine_of, monkeypatch, tmp_path):
     monkeypatch.setattr(layers, "feed_forward", lambda g, module, x: g.op("Relu", x))
     with pytest.raises(UserError, match="differ from the model's by"):
@@ -138,6 +139,7 @@ def real_sized(arch, shortlisted):
 
 @pytest.mark.parametrize("shortlisted", [False, True])
 @pytest.mark.parametrize("arch", SYSTEMS[:2])
+@pytest.mark.slow
 def test_an_export_that_picks_wrong_words_with_their_right_scores_is_not_written(
     engine_of, monkeypatch, arch, shortlisted
 ):

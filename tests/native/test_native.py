@@ -194,6 +194,7 @@ def test_the_candidates_are_the_best_allowed_words(converted, shortlisted, kerne
 @pytest.mark.parametrize(
     "arch, shortlisted", [("ladder_fullynat", False), ("ladder_fullynat_fast", True), ("vnmt_nat_lanmt_tiny", True)]
 )
+@pytest.mark.slow
 def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, arch, shortlisted, kernels):
     _, tensors = converted(arch, shortlisted, **WIDE)
     engines = [engine_of(tensors, threads, kernels) for threads in (1, 2, 3)]
@@ -271,6 +272,7 @@ def test_a_forked_child_can_use_the_parents_engine(converted):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_each_tensor_is_checked_by_name(converted):
     for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny":
         tensors = converted(arch, True)[1][0]
@@ -293,6 +295,7 @@ def test_a_sentence_that_no_vocabulary_gives_is_refused(converted, source):
 
 
 @pytest.mark.parametrize("part", ["norm", "output_layer"])
+@pytest.mark.slow
 def test_an_export_that_differs_from_its_model_is_not_written(converted, text_folder, monkeypatch, tmp_path, part):
     model, right = converted("ladder_fullynat")[0], getattr(native_weights, part)
     wrong = dict(

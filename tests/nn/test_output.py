@@ -26,6 +26,7 @@ def test_needed_words_are_always_drawn_and_count_once():
     assert offsets[torch.isin(words, needed)].tolist() == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_the_sampled_denominator_and_its_gradient_are_unbiased():
     layer, states = sampling_layer()
     inputs = [states, layer.table.weight]

@@ -43,6 +43,7 @@ def test_the_check_fails_on_a_figure_edited_by_hand_and_the_script_mends_it(chec
     assert page.read_bytes() == right
 
 
+@pytest.mark.slow
 def test_the_plot_follows_its_records(checkout, script, capsys):
     plot, record = checkout / tables.PLOT, checkout / tables.RECORDS / "multi30k" / "speed-de-en.json"
     old, stored = plot.read_bytes(), json.loads(record.read_bytes())

@@ -242,6 +242,7 @@ def test_other_paths_and_methods_get_json_too(server):
     assert server.send("GET", "/translate")[:2] == (405, {"error": "Method Not Allowed: use POST"})
 
 
+@pytest.mark.slow
 def test_slow_broken_and_dropped_connections_end(server):
     body = json.dumps(GOOD).encode()
     with server.connect() as silent, server.connect(head(9)[:30]) as slow, server.connect(head(9) + b"{") as unfinished:

@@ -1,22 +1,15 @@
 """Translators that need no model, for the tests of file formats. FUZZ=N tries N new examples for each property."""
 
-import os
 import random
 
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 
 from laddernmt_fairseq.base.direction import Direction
 from laddernmt_fairseq.documents.inline import Role, written
+from tests.support import strategies
 
 EN_DE = Direction("en", "de")
-FUZZ = int(os.environ.get("FUZZ", 0))
-tried = settings(
-    max_examples=FUZZ or 60,
-    derandomize=not FUZZ,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+tried = settings(strategies.tried, max_examples=strategies.FUZZ or 60)
 SYNTAX = [
     *"*_`~[]()<>#|\\!&\"'$%{}-+=:. \n\r\t\0\x04é犬",
     *("**", "\n\n", "-->", "<b>", "</i>", "&amp;", "{\\an8}", "%s", "{0}", "1. ", "- ", "# ", "[^1]", "[x] ", "---"),
