@@ -37,7 +37,7 @@ def in_ctranslate2(name: str, folder: str, source: str, target: str, **workers: 
     def translate(lines: list[str]) -> list[str]:
         sources = [*map(tokenizer.convert_ids_to_tokens, tokenizer([prefix + line for line in lines]).input_ids)]
         results = engine.translate_batch(sources, beam_size=1, max_batch_size=BATCH_TOKENS, batch_type="tokens")
-        outputs = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        outputs: list[Any] = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
         return tokenizer.batch_decode(outputs, skip_special_tokens=True)
 
     return translate

@@ -110,7 +110,7 @@ def sentences_and_capitals(translator: Translator, test: Corpus) -> None:
 def confidence(translator: Translator, test: Corpus) -> None:
     for source, target in DIRECTIONS:
         results = translator.results(test[source], source)
-        order = sorted(range(len(results)), key=lambda row: results[row].score)
+        order = sorted(range(len(results)), key=lambda row: results[row].score or 0.0)
         quarters = [order[len(order) * part // 4 : len(order) * (part + 1) // 4] for part in range(4)]
         scores = [bleu([results[row].text for row in rows], [test[target][row] for row in rows]) for rows in quarters]
         report(
@@ -226,16 +226,16 @@ def markup(translator: Translator, corpus: Corpus, label: str, directions: Itera
             for name, text in tagged_texts(line).items():
                 if name in right and 0 < len(words(text)) < len(words(stripped(line))):
                     contents.append((right[name], ours[name], by_relative_position(line, untagged)[name]))
-        right, ours, relative = map(list, zip(*contents, strict=True))
+        wanted, within, relative = map(list, zip(*contents, strict=True))
         report(
             f"{label} from {source}",
             lines=len(lines),
             well_formed_with_their_tags=kept,
             chrF=chrf(list(map(stripped, outputs)), list(map(stripped, references))),
             chrF_without_tags=chrf(plain, list(map(stripped, references))),
-            inner_tags=len(right),
-            chrF_within_them=chrf(ours, right),
-            by_relative_position=chrf(relative, right),
+            inner_tags=len(wanted),
+            chrF_within_them=chrf(within, wanted),
+            by_relative_position=chrf(relative, wanted),
         )
 
 
@@ -274,7 +274,7 @@ def glossary(translator: Translator, test: Corpus) -> None:
         plain, counts, gains = translator.translate(lines, source), Counter[str](), []
         for seed in range(1, 6):
             pairs = random.Random(seed).sample(nouns, 100)
-            terms = dict(pairs if source == "en" else map(reversed, pairs))
+            terms = dict(pairs) if source == "en" else {de: en for en, de in pairs}
             made_up = {term: f"Q{translation[::-1].lower()}" for term, translation in terms.items()}
             outputs, odd = (translator.translate(lines, source, glossary=each) for each in (terms, made_up))
             gains.append(chrf(outputs, references) - chrf(plain, references))

@@ -48,8 +48,8 @@ def update(root: Path, check: bool) -> bool:
     stale = [page for page in texts if written[page] != texts[page]]
     for page in stale:
         if check:
-            sides = (text.splitlines(keepends=True) for text in (texts[page], written[page]))
-            sys.stdout.writelines(difflib.unified_diff(*sides, str(page), "the records", n=0))
+            old, new = (text.splitlines(keepends=True) for text in (texts[page], written[page]))
+            sys.stdout.writelines(difflib.unified_diff(old, new, str(page), "the records", n=0))
         else:
             with atomic.new_file(page) as scratch:
                 scratch.write_text(written[page], encoding="utf-8")
