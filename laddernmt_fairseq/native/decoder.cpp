@@ -85,7 +85,7 @@ std::vector<Slot> score_part(const Kernels& kernels, const OutputLayer& output, 
 
 }  // namespace
 
-std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, const Encoded& source, Sequences input,
+std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, Encoded& source, Sequences input,
                             float margin) {
   run_layers(context, model.decoder, input, &source.memory);
   Memory decoded{input.ranges, normalised_bytes(context, model.decoder.norm_to_bytes, input.x)};

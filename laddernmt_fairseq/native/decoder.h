@@ -6,7 +6,7 @@
 namespace ladder {
 
 // Returns each sentence's lattice, with the words whose logits are within `margin` of their slot's best.
-std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, const Encoded& source, Sequences input,
+std::vector<Lattice> decode(const ExecutionContext& context, const Model& model, Encoded& source, Sequences input,
                             float margin);
 
 }  // namespace ladder

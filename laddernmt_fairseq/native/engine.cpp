@@ -38,7 +38,7 @@ std::vector<int> batch_starts(const std::vector<Tokens>& sources, int batch_size
 
 // Decodes from the prior's mean or, given each sentence's draft, from the posterior's.
 std::vector<Lattice> run_pass(const ExecutionContext& context, const Model& model, const Model* reverse,
-                              const Encoded& source, const Tokens* drafts, const Search& search) {
+                              Encoded& source, const Tokens* drafts, const Search& search) {
   Latents latents(source.memory.ranges.sentences());
   for (int sentence = 0; model.has_latent() && sentence < int(latents.size()); ++sentence) {
     if (drafts) {
@@ -99,20 +99,21 @@ std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const 
   };
   std::vector<Drafts> results(sources.size());
   // Sentences need different numbers of refinements, so a batch that is refined has only one.
-  for_each_batch(sources, refinements > 0 ? 1 : batch_size,
-                 [&](const ExecutionContext& context, Encoded source, int first) {
-                   int sentence = first;
-                   for (Lattice& lattice : run_pass(context, model_, reverse_, source, nullptr, search)) {
-                     results[sentence].push_back(best_words(lattice, sentence));
-                     ++sentence;
-                   }
-                   Drafts& drafts = results[first];
-                   for (int step = 0; step < refinements; ++step) {
-                     Lattice lattice = run_pass(context, model_, reverse_, source, &drafts.back(), search)[0];
-                     drafts.push_back(best_words(lattice, first));
-                     if (stop_early && drafts[step + 1] == drafts[step]) break;
-                   }
-                 });
+  if (refinements > 0) batch_size = std::min(batch_size, 1);
+  for_each_batch(sources, batch_size, [&](const ExecutionContext& context, Encoded source, int first) {
+    if (refinements > 0) source.memory.cache.resize(model_.decoder.layers.size());
+    int sentence = first;
+    for (Lattice& lattice : run_pass(context, model_, reverse_, source, nullptr, search)) {
+      results[sentence].push_back(best_words(lattice, sentence));
+      ++sentence;
+    }
+    Drafts& drafts = results[first];
+    for (int step = 0; step < refinements; ++step) {
+      Lattice lattice = run_pass(context, model_, reverse_, source, &drafts.back(), search)[0];
+      drafts.push_back(best_words(lattice, first));
+      if (stop_early && drafts[step + 1] == drafts[step]) break;
+    }
+  });
   return results;
 }
 

@@ -7,6 +7,9 @@
 namespace ladder {
 namespace {
 
+// The most floats that one layer caches. A hostile file must not ask for all memory.
+constexpr int kMaxCached = 1 << 20;
+
 void add_linear(const ExecutionContext& context, ByteRows in, const Linear& layer, FloatRows x) {
   context.parallel_for(layer.columns, kBlock, [&](int begin, int end) {
     context.kernels.add_linear(in, layer.slice(begin, end), x.columns(begin, end));
@@ -15,18 +18,23 @@ void add_linear(const ExecutionContext& context, ByteRows in, const Linear& laye
 
 // One thread computes a head's projections and its attention, so that they stay in that core's cache.
 void add_attention(const ExecutionContext& context, const Attention& attention, Sequences& sequences,
-                   const Memory* memory) {
+                   const Memory* memory = nullptr, Buffer<float>* cache = nullptr) {
   const Kernels& kernels = context.kernels;
   Buffer<uint8_t> normed = normalised_bytes(context, attention.norm, sequences.x);
   ByteRows attended = memory ? memory->states : normed;
   const RowRanges &ranges = sequences.ranges, &key_ranges = memory ? memory->ranges : ranges;
   Buffer<uint8_t> mixed(normed.count, attention.query.columns);
   int width = attention.query.columns / attention.heads;
+  bool is_cached = cache && cache->count;
+  if (cache && !is_cached && int64_t{attended.count} * attention.key_value.columns <= kMaxCached) {
+    *cache = Buffer<float>(attended.count, attention.key_value.columns);
+  }
   context.parallel_for(mixed.width, width, [&](int begin, int end) {
-    Buffer<float> queries(normed.count, width), keys_values(attended.count, 2 * width);
+    Buffer<float> queries(normed.count, width), scratch(attended.count, 2 * width);
     for (int head = begin; head < end; head += width) {
       kernels.linear(normed, attention.query.slice(head, head + width), queries);
-      kernels.linear(attended, attention.key_value.slice(2 * head, 2 * (head + width)), keys_values);
+      FloatRows keys_values = cache && cache->count ? cache->columns(2 * head, 2 * (head + width)) : scratch;
+      if (!is_cached) kernels.linear(attended, attention.key_value.slice(2 * head, 2 * (head + width)), keys_values);
       for (int sentence = 0; sentence < ranges.sentences(); ++sentence) {
         FloatRows own = key_ranges.of(keys_values, sentence);
         kernels.attend(ranges.of(queries, sentence), own.columns(0, width), own.columns(width, 2 * width),
@@ -79,13 +87,17 @@ Sequences embed(const ExecutionContext& context, const Embedding& embedding, int
   return {std::move(ranges), std::move(x)};
 }
 
-void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory) {
-  for (const Layer& layer : stack.layers) {
+void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, Memory* memory) {
+  for (std::size_t number = 0; number < stack.layers.size(); ++number) {
+    const Layer& layer = stack.layers[number];
     for (int sentence = 0; layer.taps && sentence < sequences.ranges.sentences(); ++sentence) {
       context.kernels.mix_neighbours(sequences.ranges.of(sequences.x, sentence), layer.taps);
     }
-    add_attention(context, layer.self_attention, sequences, nullptr);
-    if (layer.cross_attention) add_attention(context, *layer.cross_attention, sequences, memory);
+    add_attention(context, layer.self_attention, sequences);
+    if (layer.cross_attention) {
+      Buffer<float>* cache = memory->cache.empty() ? nullptr : &memory->cache[number];
+      add_attention(context, *layer.cross_attention, sequences, memory, cache);
+    }
     add_feed_forward(context, layer, sequences.x);
   }
 }

@@ -48,6 +48,8 @@ struct Sequences {
 struct Memory {
   RowRanges ranges;
   Buffer<uint8_t> states;
+  // With an entry for each layer of a stack, its first run keeps the keys and values here, and later runs reuse them.
+  std::vector<Buffer<float>> cache = {};
 };
 
 // Returns at least `count` rows of sinusoidal positions. They last until this thread's next call.
@@ -58,7 +60,7 @@ Sequences embed(const ExecutionContext& context, const Embedding& embedding, int
                 int count);
 
 // Runs a stack's layers in place, without its last norm.
-void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory);
+void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, Memory* memory);
 
 // Applies a linear layer in fp32.
 Buffer<float> project(const ExecutionContext& context, FloatRows x, const FloatLinear& layer);

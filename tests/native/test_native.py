@@ -223,7 +223,7 @@ def test_a_pinned_word_is_written_exactly_once(converted, search):
 
 
 def test_each_refinement_reads_the_last_draft(converted):
-    engine = engine_of(converted("ladder_fullynat")[1])
+    engine = engine_of(converted("ladder_fullynat", decoder_layers=2)[1])
     forced, stopped = (engine.translate(SOURCES, SEARCH, 4, stop_early, 64) for stop_early in (False, True))
     for source, drafts, shorter in zip(SOURCES, forced, stopped, strict=True):
         assert drafts[1:] == [SEARCH.best(*engine.lattices([source], [draft]))[0] for draft in drafts[:-1]]
