@@ -222,7 +222,7 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     assert result.keys() >= {"text", "sentences", "mean_subwords", "repeats", "threads", "processor", "weights"}
     names = [row["name"] for row in result["systems"]]
     assert names[:2] == ["fairseq Transformer, beam 5, fp32", "ladder_fullynat, native int8, search"]
-    assert ["candidates" in row for row in result["systems"]] == ["native" in name for name in names]
+    assert ["candidates" in row for row in result["systems"]] == ["search" in name for name in names]
     assert 1 <= result["systems"][1]["candidates"] <= 8 and result["kernels"] in report.table(result)
     assert len(set(names)) == len(SYSTEMS)
     for rows in result["batched"]["systems"], result["start"]:
