@@ -48,6 +48,8 @@ struct Sequences {
 struct Memory {
   RowRanges ranges;
   Buffer<uint8_t> states;
+  // With an entry for each layer of a stack, its first run keeps the keys and values here, and later runs reuse them.
+  std::vector<Buffer<float>> cache = {};
 };
 
 // Returns what a stack adds to the first `count` rows of its input: sinusoids, or zeros if its attention knows
@@ -59,7 +61,7 @@ Sequences embed(const ExecutionContext& context, const Embedding& embedding, con
                 const Tokens* sentences, int count, Tensor<float> prefix = {});
 
 // Runs a stack's layers in place, without its last norm.
-void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, const Memory* memory);
+void run_layers(const ExecutionContext& context, const Stack& stack, Sequences& sequences, Memory* memory);
 
 // Applies a linear layer in fp32.
 Buffer<float> project(const ExecutionContext& context, FloatRows x, const FloatLinear& layer);

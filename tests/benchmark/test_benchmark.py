@@ -23,7 +23,7 @@ from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, BenchmarkPlan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
 from laddernmt_fairseq.benchmark.system import EngineSettings, System, Workload
 from laddernmt_fairseq.benchmark.timed_system import TimedSystem, Timing, open_peer
-from laddernmt_fairseq.benchmark.worker import in_worker
+from laddernmt_fairseq.benchmark.worker import in_worker, peak_bytes
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.beam import beam_search
@@ -53,12 +53,6 @@ def small(monkeypatch):
         monkeypatch.setitem(PRESETS, arch, PRESETS[arch].but(**SMALL))
     monkeypatch.setattr(random_models, "STOCK_OPTIONS", random_models.STOCK_OPTIONS | STOCK)
     monkeypatch.setattr(text, "VOCABULARY_SIZE", 1024)
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """As on a GPU."""
-    monkeypatch.setattr(timing, "in_worker", lambda name, build, *args: nullcontext(build(*args)))
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +147,7 @@ def test_ctranslate2_keeps_to_our_shortlist(small, sentences, tmp_path, monkeypa
     assert set().union(*written(system)) & set(lists.common) and set().union(*written(system)) - set(lists.common)
 
 
+@pytest.mark.slow
 def test_a_random_length_head_refines_drafts_of_full_length(sentences, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "ladder_lanmt", PRESETS["ladder_lanmt"].but(encoder_layers=1, decoder_layers=1))
     system = RandomModels(sentences, tmp_path).system("ladder_lanmt", "cuda")  # A run, which the CPU can open too.
@@ -220,13 +215,14 @@ def test_a_worker_is_fresh_keeps_what_it_built_and_ends_with_its_context():
         os.kill(pid, 0)
 
 
+@pytest.mark.slow
 def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     parts = ["single", "batched", "fastest", "start"]
     result = benchmark(*STORED_TEXT, "--batched-sentences=2", "--plot", tmp_path / "a.svg", "--parts", *parts)
     assert result.keys() >= {"text", "sentences", "mean_subwords", "repeats", "threads", "processor", "weights"}
     names = [row["name"] for row in result["systems"]]
     assert names[:2] == ["fairseq Transformer, beam 5, fp32", "ladder_fullynat, native int8, search"]
-    assert ["candidates" in row for row in result["systems"]] == ["native" in name for name in names]
+    assert ["candidates" in row for row in result["systems"]] == ["search" in name for name in names]
     assert 1 <= result["systems"][1]["candidates"] <= 8 and result["kernels"] in report.table(result)
     assert len(set(names)) == len(SYSTEMS)
     for rows in result["batched"]["systems"], result["start"]:
@@ -240,13 +236,19 @@ def test_one_run_covers_every_system(small, in_process, benchmark, tmp_path):
     assert report.table(result).count(names[-1]) == drawn.count(names[-1]) == 5
 
 
-def test_without_ctranslate2_the_rest_runs_in_fresh_processes(small, benchmark, monkeypatch, caplog):
+def test_without_ctranslate2_the_rest_runs(small, in_process, benchmark, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
-    monkeypatch.setattr(TimedSystem, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
     result = benchmark(*STORED_TEXT, "--parts", "single", "--systems", "fairseq", "ct2_greedy")
     assert [row["name"] for row in result["systems"]] == ["fairseq Transformer, beam 5, fp32"]
     assert result["systems"][0]["output_subwords"] == result["mean_reference_subwords"]
     assert result["systems"][0]["peak_mb"] > 10 and "`benchmark` extra" in caplog.text
+
+
+def test_a_system_is_timed_in_a_fresh_process(benchmark, monkeypatch):
+    monkeypatch.setattr(TimedSystem, "__call__", lambda *_: pytest.fail("timed in the test's own process"))
+    result = benchmark(*STORED_TEXT, "--parts=models", "-s=en", "--model", STORED / "native_model")
+    (row,) = result["models_batched"]["systems"]
+    assert row["bleu"] == pytest.approx(100) and 10 < row["peak_mb"] < peak_bytes() / 1e6
 
 
 def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark, caplog, tmp_path):
@@ -262,6 +264,7 @@ def test_trained_models_have_their_bleu_beside_their_speed(in_process, benchmark
     assert "CTranslate2 is left out" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sentences, benchmark, refused, tmp_path):
     path = RandomModels(sentences, tmp_path).system("fairseq", "cpu").path
     (tmp_path / "text").write_text("The dog sleeps.\n")
@@ -272,6 +275,7 @@ def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sen
     assert "shortlist" in rows[-1]["name"] and "bleu" not in rows[0]
 
 
+@pytest.mark.slow
 def test_the_gpus_systems_are_torch_models(small, sentences, tmp_path, monkeypatch):
     """All of --device cuda but the device."""
 
@@ -295,6 +299,7 @@ def test_training_is_measured_in_the_real_trainer(sentences, tmp_path):
     assert "'_name': 'adam'" in log.read_text() and "'cpu_plain': True" in log.read_text()
 
 
+@pytest.mark.slow
 def test_capsules_are_compared_with_the_plain_transformer(small, in_process, benchmark, monkeypatch):
     monkeypatch.setitem(PRESETS, capsules.ARCHS[1], PRESETS[capsules.ARCHS[1]].but(capsule_dim=8))
     monkeypatch.setattr(capsules, "STEP_TOKENS", 1000)

@@ -18,6 +18,8 @@ from tests.support.data import distill, text_of
 from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.hub_models import PREFIX, SHAPE, answer, marian, nllb, save, t5
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def hf():

@@ -212,6 +212,7 @@ def test_the_candidates_are_the_best_allowed_words(converted, shortlisted, kerne
 @pytest.mark.parametrize(
     "arch, shortlisted", [("ladder_fullynat", False), ("ladder_fullynat_fast", True), ("vnmt_nat_lanmt_tiny", True)]
 )
+@pytest.mark.slow
 def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, arch, shortlisted, kernels):
     _, tensors = converted(arch, shortlisted, **WIDE)
     engines = [engine_of(tensors, threads, kernels) for threads in (1, 2, 3)]
@@ -240,7 +241,7 @@ def test_a_pinned_word_is_written_exactly_once(converted, search):
 
 
 def test_each_refinement_reads_the_last_draft(converted):
-    engine = engine_of(converted("ladder_fullynat")[1])
+    engine = engine_of(converted("ladder_fullynat", decoder_layers=2)[1])
     forced, stopped = (engine.translate(SOURCES, SEARCH, 4, stop_early, 64) for stop_early in (False, True))
     for source, drafts, shorter in zip(SOURCES, forced, stopped, strict=True):
         assert drafts[1:] == [SEARCH.best(*engine.lattices([source], [draft]))[0] for draft in drafts[:-1]]
@@ -289,6 +290,7 @@ def test_a_forked_child_can_use_the_parents_engine(converted):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_each_tensor_is_checked_by_name(converted):
     for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny":
         tensors = converted(arch, True)[1][0]
@@ -311,6 +313,7 @@ def test_a_sentence_that_no_vocabulary_gives_is_refused(converted, source):
 
 
 @pytest.mark.parametrize("part", ["norm", "output_layer"])
+@pytest.mark.slow
 def test_an_export_that_differs_from_its_model_is_not_written(converted, text_folder, monkeypatch, tmp_path, part):
     model, right = converted("ladder_fullynat")[0], getattr(native_weights, part)
     wrong = dict(
