@@ -72,7 +72,7 @@ def _shared_model(tokenizer: Any, pieces: list[str]) -> bytes:
 
 
 def _rebuild(pipeline: dict[str, Any], pieces: list[str]) -> bytes:
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec  # type: ignore[attr-defined]
 
     proto, model = ModelProto(), pipeline["model"]
     steps = [*_steps(pipeline["normalizer"], "normalizers"), *_steps(pipeline["pre_tokenizer"], "pretokenizers")]
