@@ -21,7 +21,8 @@ from ..nn.layers import Attention, FeedForward, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
 from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .calibration import Ranges
-from .quantize import activation_scales, quantize_rows
+from .engines import teacher_forms
+from .quantize import activation_scales, balanced_scales, quantize_rows
 from .shortlist import Shortlist
 
 # As in `native/kernels.h`.
@@ -40,12 +41,16 @@ def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Sho
     tensors: Tensors = dict(
         dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token
     )
+    if teacher_forms(model.cfg):
+        output_scales = balanced_scales(ranges[head.stack], head.output.matrix()[0])
+    else:
+        output_scales = activation_scales(ranges[head.stack])
     parts = dict(
         embedding=embedding(encoder.table),
         encoder=stack(encoder.stack, ranges),
         from_latent=float_linear(head.project.weight, head.project.bias, PANEL, BLOCK),
-        decoder=stack(head.stack, ranges, memory=encoder.stack),
-        output=output_layer(head, activation_scales(ranges[head.stack]), shortlist),
+        decoder=stack(head.stack, ranges, memory=encoder.stack, output_scales=output_scales),
+        output=output_layer(head, output_scales, shortlist),
     )
     if encoder.prefix is not None:
         tensors["prefix"] = padded(encoder.prefix, 1, BLOCK)
@@ -181,7 +186,7 @@ def layer_shape(shape: LayerShape) -> Tensors:
     )
 
 
-def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors:
+def stack(module: Stack, ranges: Ranges, memory: Stack | None = None, output_scales: Tensor | None = None) -> Tensors:
     parts = {
         str(number): layer(each, ranges, memory) for number, each in enumerate(module.layers) if isinstance(each, Layer)
     }
@@ -189,7 +194,7 @@ def stack(module: Stack, ranges: Ranges, memory: Stack | None = None) -> Tensors
     if module.distance_biases is not None:
         # The engine's distances run from the key to the query, and a little further at each end.
         tensors["distance_biases"] = F.pad(module.distance_biases.detach().flip(1), (PANEL, PANEL), "replicate")
-    dim, scales = module.shape.dim, activation_scales(ranges[module])
+    dim, scales = module.shape.dim, activation_scales(ranges[module]) if output_scales is None else output_scales
     norms = dict(norm=norm(module.norm, dim), norm_to_bytes=norm(module.norm, dim, scales))
     return tensors | nested(parts | norms | dict(shape=layer_shape(module.shape)))
 

@@ -24,3 +24,13 @@ def activation_scales(ranges: Tensor, levels: int = 127) -> Tensor:
     """
     widest = ranges.max().clamp(min=1e-6)
     return HEADROOM * widest * (ranges / widest).clamp(min=LEAST_RANGE).sqrt() / levels
+
+
+def balanced_scales(ranges: Tensor, weight: Tensor) -> Tensor:
+    """Return the scales for the input of one (outputs, channels) `weight`, finer where a channel's weights are larger.
+
+    T5's last states have a few channels that are 50 times as wide as the rest, and that its word vectors barely read.
+    """
+    sizes = weight.square().mean(0).sqrt()
+    sizes = sizes.clamp(min=1e-3 * float(sizes.max()) + 1e-12)
+    return activation_scales(ranges * sizes) / sizes

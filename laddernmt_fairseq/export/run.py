@@ -80,9 +80,13 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
 
         directions = {each.source: each for each in run.manifest.directions}
         shortlists = None
-        if data and shortlist:
-            learn = learn_for_student if is_student else learn_from_corpora
-            shortlists = {lang: learn(corpora, langs) for lang, langs in directions.items()}
+        if data and shortlist and is_student:
+            shortlists = {
+                lang: learn_for_student(corpora, langs, run.model.head_from(lang).output)
+                for lang, langs in directions.items()
+            }
+        elif data and shortlist:
+            shortlists = {lang: learn_from_corpora(corpora, langs) for lang, langs in directions.items()}
         manifest = manifest_with_provenance(run, path, options.data)
         arguments = run.model, run.text_folder, out, manifest, shortlists, options.tolerance
         if engine == "native":
