@@ -34,14 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shortlist",
         action=argparse.BooleanOptionalAction,
-        help="score only the words that suit each sentence (default: for the _fast presets, and with --data)",
+        help="score only the words that suit each sentence (default: for _fast presets, students, and with --data)",
     )
     parser.add_argument(
         "--data",
         type=Path,
         action="append",
         metavar="DATA",
-        help="for the language model and the shortlist (default: where the run trained); repeatable",
+        help="for the language model, the shortlist and calibration (default: where the run trained); repeatable",
     )
     parser.add_argument(
         "--tolerance",

@@ -43,6 +43,7 @@ LM = LanguageModel(estimate([np.concatenate(SOURCES)], SIZE).to_bytes())
 SEARCH = Search(LM, 8, 0, 0.3, 1.5)
 WIDE = dict(embed_dim=256, ffn_dim=192, attention_heads=3, attention_head_dim=64)
 T5 = dict(norm="rms", positions="distances", prefix_length=3)
+GELU = dict(activation="gelu", positions="fairseq_sinusoids", prefix_length=2)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,19 @@ def text_folder(tmp_path_factory):
     for lang in LANGS:
         dictionary(SIZE).save(str(folder / f"dict.{lang}.txt"))
     return folder
+
+
+def stress_the_forms(model):
+    """Let norms, activations and biases sway the output. Softer attention keeps the rounding errors small."""
+    for name, parameter in model.named_parameters():
+        if name.endswith(("biases", "own")):
+            parameter.normal_(std=2 if "distance" in name else 0.3)
+        elif name.endswith("feed_forward.output.weight"):
+            parameter.mul_(15)
+        elif name.endswith("norm.weight"):
+            parameter.uniform_(0.5, 1.2)
+        elif name.endswith("query.weight"):
+            parameter.div_(4)
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +78,8 @@ def converted(text_folder):
             model.head_from("de").from_slots.raw_spread.fill_(0.6)
             if options.get("copy_source"):
                 model.head_from("de").from_source.raw_spread.fill_(1.5)
-            for name, parameter in model.named_parameters():
-                if name.endswith(("biases", "own")):
-                    parameter.normal_(std=2 if "distance" in name else 0.3)
-                elif name.endswith("feed_forward.output.weight") and teacher_forms(model.cfg):
-                    parameter.mul_(7)
-                elif name.endswith("norm.weight") and teacher_forms(model.cfg):
-                    parameter.uniform_(0.5, 1.2)
+            if teacher_forms(model.cfg):
+                stress_the_forms(model)
             # So that the latent, and its standard deviations, sway the output far more than rounding does.
             for lang in LANGS:
                 model.encoder_from(lang).prior.weight.mul_(3)
@@ -127,10 +136,10 @@ def errors(lattice, logits):
         ("vnmt_nat_lanmt", {"latent_dim": 0, "copy_source": 1}),
         ("ladder_fullynat", {"norm": "rms"}),
         ("ladder_fullynat", {"post_norm": 1, "activation": "swish"}),
-        ("ladder_fullynat", {"positions": "fairseq_sinusoids", "prefix_length": 2, "activation": "gelu"}),
+        ("ladder_fullynat", GELU),
         ("fullynat_student", T5),
         ("fullynat_student", T5 | {"activation": "gated_gelu", "embed_dim": 70, "ffn_dim": 100, "upsample": 3}),
-        ("fullynat_student", {"post_norm": 1, "norm": "rms", "latent_dim": 4}),
+        ("fullynat_student", {"post_norm": 1, "norm": "rms"}),
         ("vnmt_nat_lanmt", T5 | {"activation": "gated_gelu", "compose_words": 1, "tie_embeddings": "none"}),
         ("vnmt_nat_lanmt", {"post_norm": 1, "positions": "fairseq_sinusoids", "copy_source": 1}),
     ],
@@ -148,6 +157,29 @@ def test_both_passes_give_the_models_logits(converted, arch, options):
     first, refined, stale = (torch.cat(each).mean() for each in (first, refined, stale))
     assert first < 0.04 and refined < 0.04
     assert stale > 4 * refined or not model.cfg.latent_dim
+
+
+@pytest.mark.parametrize(
+    "options, form, other",
+    [({"norm": "rms"}, "norm", 0), (GELU, "activation", 2), (GELU, "positions", 0)],
+    ids=str,
+)
+def test_a_similar_form_is_told_apart(converted, options, form, other):
+    model, (tensors, reverse) = converted("ladder_fullynat", **options)
+    wrong = tensors | {f"{stack}.shape.{form}": other for stack in ("encoder", "decoder")}
+    logits = torch_logits(model, SOURCES[2])
+    right, wrong = (errors(*engine_of([each, reverse]).lattices([SOURCES[2]]), logits) for each in (tensors, wrong))
+    assert wrong.mean() > 3 * right.mean()
+
+
+@pytest.mark.parametrize("kernels", usable_kernels())
+def test_positions_beyond_the_largest_distance_share_its_bias(converted, text_folder, kernels):
+    model, source = copy.deepcopy(converted("fullynat_student", **T5)[0]), [*sum(DRAFTS, []), EOS]
+    with torch.no_grad():
+        model.head_from("de").stack.distance_biases[:, 0] = 6
+        ranges = measure_ranges(model, text_folder)
+    engine = engine_of([native_weights.direction_tensors(model, lang, ranges, None) for lang in LANGS], 1, kernels)
+    assert len(source) > 256 and errors(*engine.lattices([source]), torch_logits(model, source)).mean() < 0.04
 
 
 @torch.no_grad()
@@ -210,11 +242,17 @@ def test_the_candidates_are_the_best_allowed_words(converted, shortlisted, kerne
 
 @pytest.mark.parametrize("kernels", usable_kernels())
 @pytest.mark.parametrize(
-    "arch, shortlisted", [("ladder_fullynat", False), ("ladder_fullynat_fast", True), ("vnmt_nat_lanmt_tiny", True)]
+    "arch, shortlisted, forms",
+    [
+        ("ladder_fullynat", False, {}),
+        ("ladder_fullynat_fast", True, {}),
+        ("vnmt_nat_lanmt_tiny", True, {}),
+        ("fullynat_student", True, T5 | {"activation": "gated_gelu"}),
+    ],
 )
 @pytest.mark.slow
-def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, arch, shortlisted, kernels):
-    _, tensors = converted(arch, shortlisted, **WIDE)
+def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, arch, shortlisted, forms, kernels):
+    _, tensors = converted(arch, shortlisted, **WIDE, **forms)
     engines = [engine_of(tensors, threads, kernels) for threads in (1, 2, 3)]
     logits = [lattice.slots for lattice in engines[0].lattices(SOURCES)]
     search, refinements = (Search(), 1) if "lanmt" in arch else (SEARCH, 0)
@@ -292,8 +330,9 @@ def test_a_forked_child_can_use_the_parents_engine(converted):
 
 @pytest.mark.slow
 def test_each_tensor_is_checked_by_name(converted):
-    for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny":
-        tensors = converted(arch, True)[1][0]
+    student = T5 | dict(post_norm=1, activation="swish", latent_dim=4)
+    for arch, forms in ("ladder_fullynat_fast_tiny", {}), ("vnmt_nat_lanmt_tiny", {}), ("fullynat_student", student):
+        tensors = converted(arch, True, **forms)[1][0]
         for name, value in tensors.items():
             array = np.atleast_2d(np.asarray(value))
             faults = [np.zeros(array.shape, np.uint64), array[:, 1:] if "candidates" not in name else array[1:]]

@@ -56,14 +56,16 @@ def sanitized(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory):
-    """For three kinds of model with random weights: the files of both directions, and a language model."""
+    """For four kinds of model with random weights: the files of both directions, and a language model."""
     folder, found = tmp_path_factory.mktemp("files"), {}
     for lang in "de", "en":
         dictionary(30).save(str(folder / f"dict.{lang}.txt"))
     (folder / "lm").write_bytes(estimate([np.concatenate(SENTENCES)], 30).to_bytes())
     lists = Shortlist(np.arange(4, 10), np.random.default_rng(0).integers(10, 30, (30, 2)))
-    for arch, shortlist in ("ladder_fullynat_fast_tiny", lists), ("vnmt_nat_lanmt_tiny", lists), ("ladder_lanmt", None):
-        model = small_model(arch, posterior_layers=1)
+    forms = dict(fullynat_student=dict(norm="rms", activation="gated_gelu", positions="distances", prefix_length=2))
+    for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny", "ladder_lanmt", "fullynat_student":
+        model = small_model(arch, posterior_layers=1, **forms.get(arch, {}))
+        shortlist = None if arch == "ladder_lanmt" else lists
         with torch.no_grad():
             ranges = measure_ranges(model, folder)
         found[arch] = [folder / f"{arch}.de", folder / f"{arch}.en", folder / "lm"]
