@@ -25,7 +25,7 @@ from ..evaluation.scores import Settings
 from ..export.run import ExportOptions, export
 from ..files import atomic
 from ..inference.translator import Translator
-from ..store import checkpoint_file, folders
+from ..store import checkpoint_file, checksums, folders
 from ..training.flags import INIT_FLAG
 from ..training.launch import train
 from ..training.run_folder import LAST_CHECKPOINT, has_checkpoint
@@ -117,7 +117,7 @@ class _Conversion:
     def _reconsider(self, state: State) -> None:
         """Go back to an earlier step if there is more time than before, or other text for the language model."""
         minutes = float(self._options.minutes or state.minutes)
-        target_texts = list(map(folders.digest, self._options.target_texts))
+        target_texts = list(map(checksums.digest, self._options.target_texts))
         if minutes > state.minutes and state.step != TRANSLATE:
             # More text changes the dictionaries, so it takes a new student. That pays only if it trains for longer.
             if minutes >= 2 * state.minutes and len(self._translations) < len(self._sentences):

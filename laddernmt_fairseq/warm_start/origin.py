@@ -10,7 +10,7 @@ from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..checkpoints.autoregressive import load_autoregressive
 from ..distillation.hub import HubModel, HubTranslator
-from ..store import folders
+from ..store import lookup
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options, stored_one_way_source
 from ..store.checkpoint_file import read_state
 from . import from_fairseq, from_hub
@@ -47,8 +47,8 @@ def open_teacher(origin: str, data: Path, direction: Direction) -> Teacher:
 
 
 def _checkpoint(origin: str) -> Path:
-    require(not folders.find_any_export(Path(origin)), f"--init-from {origin} is an export: give its run")
-    return folders.find_any_checkpoint(Path(origin))
+    require(not lookup.find_any_export(Path(origin)), f"--init-from {origin} is an export: give its run")
+    return lookup.find_any_checkpoint(Path(origin))
 
 
 def _open_hub_model(model: HubModel, direction: Direction) -> Teacher:
