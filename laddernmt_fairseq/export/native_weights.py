@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..base.arithmetic import round_up
 from ..config.layers import ACTIVATIONS, NORMS, POSITIONS, LayerShape
 from ..models.nat import NatModel
+from ..nn.fast import Linear
 from ..nn.heads import Head, LengthHead
 from ..nn.layers import Attention, FeedForward, Layer, Stack
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwork
@@ -157,7 +158,7 @@ def feed_forward(module: FeedForward, shape: LayerShape, ranges: Ranges) -> Tens
     return nested(parts)
 
 
-def copy(module: nn.Linear, shape: LayerShape, scales: Tensor) -> Tensors:
+def copy(module: Linear, shape: LayerShape, scales: Tensor) -> Tensors:
     """Quantise the projection from a source token to its slots, with the outputs for each slot padded alone."""
     weight = padded(module.weight.unflatten(0, (shape.copies, -1)), 1, BLOCK, 1).flatten(0, 1)
     return linear(weight, padded(module.bias.view(shape.copies, -1), 1, BLOCK).flatten(), scales)

@@ -36,7 +36,7 @@ def transform_length(g: Graph, x: Value, new_length: Value, spread: Any) -> Valu
 
 
 def stack(g: Graph, module: Stack, x: Value, memory: Value | None = None) -> Value:
-    angles = g.op("Mul", position_column(g, g.size(x, 1)), position_frequencies(len(module.norm.weight)))
+    angles = g.op("Mul", position_column(g, g.size(x, 1)), position_frequencies(module.shape.dim))
     x = g.op("Add", x, g.op("Concat", g.op("Sin", angles), g.op("Cos", angles), axis=-1))
     for layer in module.layers:
         assert isinstance(layer, Layer)
@@ -74,11 +74,12 @@ def feed_forward(g: Graph, module: FeedForward, x: Value) -> Value:
     return int8.linear(g, hidden, module.output.weight, module.output.bias)
 
 
-def norm(g: Graph, module: nn.LayerNorm, x: Value, divisor: Tensor | float = 1.0) -> Value:
+def norm(g: Graph, module: nn.Module, x: Value, divisor: Tensor | float = 1.0) -> Value:
+    assert isinstance(module, nn.LayerNorm)
     return g.op("LayerNormalization", x, module.weight / divisor, module.bias / divisor, epsilon=module.eps)
 
 
-def quantized_norm(g: Graph, module: nn.LayerNorm, x: Value, reader: nn.Module) -> int8.Quantized:
+def quantized_norm(g: Graph, module: nn.Module, x: Value, reader: nn.Module) -> int8.Quantized:
     """Apply a layer norm, and quantise its output with the scales of the layer that reads it."""
     scales = int8.scales_of(g, reader)
     return int8.to_quantized(g, norm(g, module, x, scales), scales)
