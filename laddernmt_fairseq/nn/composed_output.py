@@ -1,6 +1,5 @@
 """An output layer that builds its words from a teacher's pieces, so that even a rare word has a good vector."""
 
-import os
 from typing import Any
 
 import torch
@@ -14,8 +13,7 @@ from .output import OutputLayer
 # A word's further pieces, after this many, are left out of its vector.
 MAX_LATER_PIECES = 7
 # The most frequent words also learn a vector of their own.
-OWN_VECTORS = int(os.environ.get("X_OWN", 8192))
-OWN_GAIN, BIAS_GAIN = float(os.environ.get("X_OWNG", 1)), float(os.environ.get("X_BIASG", 1))
+OWN_VECTORS = 8192
 
 
 class ComposedOutput(OutputLayer):
@@ -43,24 +41,24 @@ class ComposedOutput(OutputLayer):
         return super().train(mode)
 
     def matrix(self) -> tuple[Tensor, Tensor]:
+        words = torch.arange(len(self.biases), device=self.biases.device)
         if self.training:
-            return self._compose(torch.arange(len(self.biases), device=self.biases.device)), self.biases * BIAS_GAIN
+            return self._compose(words), self.biases
         if self._composed is None:
             with torch.no_grad():
-                self._composed = self._compose(torch.arange(len(self.biases), device=self.biases.device))
-        return self._composed, self.biases * BIAS_GAIN
+                self._composed = self._compose(words)
+        return self._composed, self.biases
 
     def mean_logit(self, states: Tensor) -> Tensor:
         """Return the mean logit of the frequent words only: most of a teacher's pieces are of other languages."""
-        frequent = self.table.weight[: len(self.own)].mean(0)
-        vector = self.from_first(frequent) + self.own.mean(0) * OWN_GAIN
-        return (states * vector).float().sum(-1) + self.biases[: len(self.own)].mean() * BIAS_GAIN
+        vector = self.from_first(self.table.weight[: len(self.own)].mean(0, keepdim=True)) + self.own.mean(0)
+        return (states * vector).float().sum(-1) + self.biases[: len(self.own)].mean()
 
     def _vectors(self, states: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
         if tokens is None:
             return self.matrix()
         words, places = tokens.unique(return_inverse=True)
-        return F.embedding(places, self._compose(words)), self.biases[tokens] * BIAS_GAIN
+        return F.embedding(places, self._compose(words)), self.biases[tokens]
 
     def _compose(self, words: Tensor) -> Tensor:
         """Return the (N, D) vectors of (N,) different words."""
@@ -68,7 +66,7 @@ class ComposedOutput(OutputLayer):
         (whole,) = torch.where(self.later_pieces[words, 0] != PAD)
         later = F.embedding_bag(self.later_pieces[words[whole]], self.table.weight, padding_idx=PAD)
         (frequent,) = torch.where(words < len(self.own))
-        own = F.embedding(words[frequent], self.own).to(vectors.dtype) * OWN_GAIN
+        own = F.embedding(words[frequent], self.own).to(vectors.dtype)
         return vectors.index_add(0, whole, self.from_later(later)).index_add(0, frequent, own)
 
 

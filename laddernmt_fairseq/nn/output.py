@@ -70,7 +70,7 @@ class LogPartition(torch.autograd.Function):
         offsets_grad = None
         if any(ctx.needs_input_grad[3:]):
             blocks = zip(probs, grad[:, 0].split(len(probs[0])), strict=False)
-            offsets_grad = sum(rows @ block[: len(rows)].to(rows.dtype) for block, rows in blocks)
+            offsets_grad = torch.stack([rows @ block[: len(rows)].to(rows.dtype) for block, rows in blocks]).sum(0)
         return states_grad.to(states.dtype), weight_grad if unit is None else weight_grad.mul_(unit), None, offsets_grad
 
 

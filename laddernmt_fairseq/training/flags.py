@@ -19,8 +19,7 @@ Flags = dict[str, list[str]]
 PLUGIN_DIR = Path(__file__).parent.parent
 # The most tokens that one rank takes at once; larger updates are accumulated.
 MAX_RANK_TOKENS = 4096
-# Each checkpoint costs a validation, which is worth about ten updates.
-SHORT_RUN_CHECKPOINTS, MIN_SAVE_INTERVAL = 7, 50
+SHORT_RUN_CHECKPOINTS = 7
 # The learning rate, and the dual loss, have risen by these shares of a run at the latest.
 WARMUP_SHARE, DUAL_WARMUP_SHARE = 0.2, 0.5
 # A cautious guess, used only to fit inverse_sqrt's warm-up into a time limit.
@@ -249,7 +248,7 @@ def _save_interval(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> i
         updates.append(int(limit))
     elif cpu_minutes:
         updates.append(int(cpu_minutes * recipe.cpu_updates_per_minute))
-    return max(MIN_SAVE_INTERVAL, min(updates) // SHORT_RUN_CHECKPOINTS)
+    return max(recipe.min_save_interval, min(updates) // SHORT_RUN_CHECKPOINTS)
 
 
 def _checkpoints(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> list[str]:

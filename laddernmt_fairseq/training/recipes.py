@@ -20,6 +20,8 @@ class Recipe:
     # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
     default_minutes: float | None = None
     weight_decay: float = 0.0
+    # The fewest updates between checkpoints. Each costs a validation, which for most models is worth about ten updates.
+    min_save_interval: int = 50
 
     def for_one_way(self) -> "Recipe":
         """Return the settings for one direction, whose updates take half the time."""
@@ -70,12 +72,13 @@ _STUDENT = Recipe(
     "fused_adam",
     lr=1.5e-3,
     warmup_updates=30,
-    tokens_per_update=640,
+    tokens_per_update=768,
     save_interval_updates=5000,
     averaged_checkpoints=1,
     cpu_updates_per_minute=50,
-    cpu_softmax_samples=1024,
+    cpu_softmax_samples=1536,
     default_minutes=30,
+    min_save_interval=1000,
 )
 
 RECIPES = {

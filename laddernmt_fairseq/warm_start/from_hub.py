@@ -34,9 +34,8 @@ def _sinusoid_shape(config: Any, **form: Any) -> LayerShape:
 def _sinusoid_parts(model: Any) -> Parts:
     encoder, decoder = model.get_encoder(), model.get_decoder()
     source = encoder.embed_tokens.weight / (1 if model.config.scale_embedding else math.sqrt(model.config.d_model))
-    return Parts(
-        source, *(fairseq_layers.stack(each.state_dict()) for each in (encoder, decoder)), model.lm_head.weight
-    )
+    encoder, decoder = (fairseq_layers.stack(each.state_dict()) for each in (encoder, decoder))
+    return Parts(source, encoder, decoder, model.lm_head.weight)
 
 
 def _t5_shape(config: Any) -> LayerShape:

@@ -16,7 +16,7 @@ from ..nn.composed_output import ComposedOutput
 from ..subwords.codec import Codec, stored_tokenizer
 from ..subwords.symbols import FIRST_WORD, count_words
 from .origin import blaming, open_teacher
-from .student import take_decoder, take_encoder, take_pieces
+from .student import normalise_output, take_decoder, take_encoder, take_pieces
 from .teacher import Teacher
 
 # Of a dictionary's most frequent symbols, a teacher with the same tokeniser knows at least this share.
@@ -59,13 +59,13 @@ def _fill(model: NatModel, way: Direction, teacher: Teacher, dictionaries: dict[
     frequent = source.symbols[FIRST_WORD : count_words(source.symbols)][:FREQUENT_SYMBOLS]
     known = sum(symbol in teacher.source.rows for symbol in frequent) / len(frequent)
     require(known >= MIN_KNOWN_SHARE, f"{data} has other pieces for {way.source}: prepare it with --vocabulary hf:NAME")
-    head, states = model.head_from(way.source), take_encoder(model.encoder_from(way.source), teacher, source)
-    take_decoder(head.stack, teacher, states)
+    take_encoder(model.encoder_from(way.source), teacher, source)
+    take_decoder((head := model.head_from(way.source)).stack, teacher)
     pieces_of = Codec.load(data, way.target).tokenizer.pieces_of if stored_tokenizer(data) else str.split
     words = target.symbols[FIRST_WORD:]
     spellings = [[symbol] for symbol in target.symbols[:FIRST_WORD]]
     spellings += [[symbol] if symbol in teacher.target.rows else pieces_of(symbol) for symbol in words]
     if isinstance(head.output, ComposedOutput):
-        take_pieces(head.output, teacher.target, target, spellings)
+        take_pieces(head.output, teacher.target, target, spellings, normalise_output(head.stack))
     else:
         head.output.table.weight.copy_(teacher.target.of([first for first, *_ in spellings]))

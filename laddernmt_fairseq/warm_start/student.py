@@ -1,32 +1,26 @@
 """Copying a teacher's weights into one direction of a parallel model."""
 
 import math
-import os
 
 import torch
 from fairseq.data import Dictionary
-from torch import Tensor, nn
+from torch import nn
 
 from ..base.errors import require
-from ..nn.composed_output import BIAS_GAIN, MAX_LATER_PIECES, ComposedOutput
+from ..nn.composed_output import MAX_LATER_PIECES, ComposedOutput
 from ..nn.encoder import Encoder
 from ..nn.layers import Layer, Stack
 from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .teacher import Embeddings, Teacher, Weights, count_layers, within
 
-
-def X(name, default):
-    return float(os.environ.get("X_" + name, default))
-
-
-# The later pieces of a whole word start with this weight, where its first piece has 1.
-LATER_PIECES_WEIGHT = X("LATER", 0.3)
+# An output word's first piece starts with a weight below the teacher's own 1, since a slot is less sure than it is.
+FIRST_PIECE_WEIGHT, LATER_PIECES_WEIGHT = 0.8, 0.4
 # Each word's bias starts at this multiple of the log of its count.
-FREQUENCY_WEIGHT = X("FREQ", 0.5)
+FREQUENCY_WEIGHT = 0.75
 
 
-def take_encoder(encoder: Encoder, teacher: Teacher, words: Dictionary) -> Tensor:
-    """Give the encoder the teacher's weights, and check that both agree. Return the (1, S, D) states of a sample."""
+def take_encoder(encoder: Encoder, teacher: Teacher, words: Dictionary) -> None:
+    """Give the encoder the teacher's weights, and check on a sample that both compute the same."""
     encoder.table.weight.copy_(teacher.source.of(words.symbols))
     if encoder.prefix is not None:
         encoder.prefix.copy_(teacher.source.of(teacher.prefix) * math.sqrt(teacher.shape.dim))
@@ -38,24 +32,22 @@ def take_encoder(encoder: Encoder, teacher: Teacher, words: Dictionary) -> Tenso
     states, expected = encoder(torch.tensor([tokens])), teacher.encode(teacher.prefix + [words[t] for t in tokens])
     error = (states[0] - expected[len(teacher.prefix) :]).norm() / expected.norm()
     require(error < 1e-2, "its encoder has an option that cannot be loaded: our copy computes something else")
-    return states
 
 
 def chosen_layers(teachers: int, students: int) -> list[int]:
-    """Return the teacher's decoder layers to start from. The first ones mostly read the words before, which we lack."""
-    if "X_LAYERS" in os.environ:
-        return list(map(int, os.environ["X_LAYERS"]))
+    """Return the teacher's decoder layers to start from. The early ones mostly read the words before."""
     first = max(0, teachers - students - teachers // 6)
     return list(range(first, min(teachers, first + students)))
 
 
-def take_decoder(stack: Stack, teacher: Teacher, states: Tensor) -> None:
+def take_decoder(stack: Stack, teacher: Teacher) -> None:
     """Give the decoder those of the teacher's blocks that it has, where their sizes agree."""
     numbers = chosen_layers(count_layers(teacher.decoder), len(stack.layers))
     layers = [within(teacher.decoder, f"layers.{number}") for number in numbers]
-    # A pre-norm stream may have any scale. At about 1, one learning rate suits the old weights and the new.
-    is_scaled = stack.shape.copies and not stack.shape.post_norm
-    scale = X("SCALE", 1) * float(_one_token_attention(layers[0])(states).square().mean().rsqrt()) if is_scaled else 1
+    scale = 1.0
+    if stack.shape.copies and not stack.shape.post_norm:
+        # A pre-norm stream may have any scale. Here the copies are as large as new weights, so one rate suits both.
+        scale = stack.shape.dim**-0.5 / float(_one_token_attention(layers[0]).weight.square().mean().sqrt())
     for layer, weights in zip(stack.layers, layers, strict=False):
         assert isinstance(layer, Layer)
         for name in "feed_forward", "cross_attention":
@@ -86,7 +78,18 @@ def _one_token_attention(layer: Weights) -> nn.Linear:
     return both
 
 
-def take_pieces(output: ComposedOutput, target: Embeddings, words: Dictionary, spellings: list[list[str]]) -> None:
+def normalise_output(stack: Stack) -> float:
+    """Scale the decoder's last norm to gains of about 1, so that the output layer learns fast. Return the divisor."""
+    parameters = list(stack.norm.parameters())
+    gain = float(parameters[0].abs().median()) if parameters else 1.0
+    for parameter in parameters:
+        parameter.div_(gain)
+    return gain
+
+
+def take_pieces(
+    output: ComposedOutput, target: Embeddings, words: Dictionary, spellings: list[list[str]], gain: float
+) -> None:
     """Make the output layer score each word as the teacher scores its first piece and, more weakly, the others."""
     vectors = target.of([first for first, *_ in spellings]) - target.vectors.mean(0)
     vectors[BLANK] = 0
@@ -95,9 +98,9 @@ def take_pieces(output: ComposedOutput, target: Embeddings, words: Dictionary, s
     for word, (_, *later) in enumerate(spellings):
         if later := later[:MAX_LATER_PIECES]:
             output.later_pieces[word, : len(later)] = torch.tensor(list(map(words.index, later)))
-    identity = norm * X("TEMP", 1) * torch.eye(vectors.size(1))
-    output.from_first.weight.copy_(identity)
+    identity = norm * gain * torch.eye(vectors.size(1))
+    output.from_first.weight.copy_(FIRST_PIECE_WEIGHT * identity)
     output.from_later.weight.copy_(LATER_PIECES_WEIGHT * identity)
     counts = torch.tensor(words.count, dtype=torch.float)
     counts[BLANK] = counts.sum()  # Half of the slots are blank.
-    output.biases.copy_(FREQUENCY_WEIGHT * (counts + 0.1).log() / BIAS_GAIN)
+    output.biases.copy_(FREQUENCY_WEIGHT * (counts + 0.1).log())

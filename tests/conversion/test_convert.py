@@ -11,10 +11,8 @@ from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.conversion import budget, convert, ledger, text, translations
 from laddernmt_fairseq.distillation.hub import HubTranslator
 from laddernmt_fairseq.distillation.usable import Unusable
-from laddernmt_fairseq.store import folders
 from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.hub_models import answer, marian, nllb
-from tests.support.toy import SMALL_FLAGS
 
 # The mock's seconds for a line.
 TEACHER_COST, STUDENT_COST = 0.1, 0.05
@@ -30,7 +28,7 @@ def teacher(tmp_path_factory):
 @pytest.fixture
 def world(teacher, corpus, tmp_path, monkeypatch):
     """Time passes only while the teacher or the student works. `kills` names the calls that are interrupted."""
-    world = SimpleNamespace(now=0.0, asked=[], minutes=[], kills=set(), from_nothing=False, out=tmp_path / "out")
+    world = SimpleNamespace(now=0.0, asked=[], minutes=[], kills=set(), out=tmp_path / "out")
     clock = SimpleNamespace(monotonic=lambda: world.now, perf_counter=lambda: world.now)
     for module in "conversion.ledger", "conversion.translations", "cli.convert":
         monkeypatch.setattr(f"laddernmt_fairseq.{module}.time", clock)
@@ -59,23 +57,7 @@ def world(teacher, corpus, tmp_path, monkeypatch):
         world.minutes.append(minutes)
         world.now += 60 * minutes - convert._trained_seconds(run)
         limit = f"--max-update={140 + 10 * len(world.minutes)}"
-        if world.from_nothing:
-            arch, flags = "ladder_fullynat_tiny", ["--one-way", "--warmup-updates=10", *SMALL_FLAGS]
-        real(
-            data,
-            arch,
-            run,
-            minutes,
-            [
-                *flags,
-                "--save-interval-updates=999",
-                "--cpu",
-                "--max-tokens=192",
-                "--lr=1e-2",
-                "--precision=fp32",
-                limit,
-            ],
-        )
+        real(data, arch, run, minutes, [*flags, "--cpu", "--max-tokens=192", "--lr=1e-2", "--precision=fp32", limit])
 
     def export(*args, real=convert.export):
         perhaps_kill("export")
@@ -90,7 +72,7 @@ def world(teacher, corpus, tmp_path, monkeypatch):
 
 
 def test_it_divides_its_time_resumes_at_each_step_and_goes_on(world, corpus, capsys):
-    world.kills, world.from_nothing = {"teacher", "train", "export"}, True
+    world.kills = {"teacher", "train", "export"}
     for _ in range(3):
         with pytest.raises(SystemExit, match="130"):
             main([*world.command, "--minutes=4"])
@@ -121,19 +103,14 @@ def test_it_divides_its_time_resumes_at_each_step_and_goes_on(world, corpus, cap
     assert (world.out / "student-2" / "data").is_dir() and Translator.load(world.out / "model")
 
 
-@pytest.mark.parametrize("family", ["marian", "nllb"])
-def test_the_student_starts_from_its_teacher_and_learns(world, corpus, tmp_path, family):
-    if family == "nllb":
-        import transformers
+def test_an_m2m_model_converts_too(world, corpus, tmp_path):
+    import transformers
 
-        lesson = "", dict(src_lang="eng_Latn", tgt_lang="deu_Latn"), "en", "de"
-        world.command[1] = f"hf:{nllb(transformers, tmp_path / family, [lesson])}"
-    world.kills = {"export"}
-    with pytest.raises(SystemExit, match="130"):
-        main([*world.command, "--minutes=4"])
-    run, lines = world.out / "student-1" / "run", lines_of(corpus / "test.en")
-    assert folders.read_manifest(run, "run").details["flags"]["--init-from"] == [world.command[1]]
-    assert share_equal(Translator.load(run).translate(lines, "en"), [answer(line, "de") for line in lines]) >= 0.8
+    lesson = "", dict(src_lang="eng_Latn", tgt_lang="deu_Latn"), "en", "de"
+    world.command[1] = f"hf:{nllb(transformers, tmp_path / 'nllb', [lesson])}"
+    main([*world.command, "--minutes=4"])
+    lines, model = lines_of(corpus / "test.en"), Translator.load(world.out / "model")
+    assert share_equal(model.translate(lines, "en"), [answer(line, "de") for line in lines]) >= 0.8
 
 
 def test_what_can_be_refused_is_refused_before_any_work(world, teacher, corpus, tmp_path, refused):

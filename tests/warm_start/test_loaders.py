@@ -67,7 +67,8 @@ def stock_model(arch="transformer", **options):
 def student_of(teacher, **options):
     options |= teacher.options | dict(one_way=True, one_way_source="en")
     model = build("fullynat_student", dict.fromkeys(["en", "de"], WORDS), **options).eval()
-    take_decoder(model.head_from("en").stack, teacher, take_encoder(model.encoder_from("en"), teacher, WORDS))
+    take_encoder(model.encoder_from("en"), teacher, WORDS)
+    take_decoder(model.head_from("en").stack, teacher)
     return model
 
 
