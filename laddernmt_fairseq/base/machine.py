@@ -28,33 +28,28 @@ def require_unix() -> None:
 
 def core_count() -> int:
     """Return how many cores this process may keep busy, within a container's CPU quota."""
-    return min([_physical_cores(), *(max(1, round(quota)) for quota in _cpu_quotas())])
+    quotas = _cgroup_limits("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return min([_physical_cores(), *(max(1, round(quota / period)) for quota, period in quotas if quota > 0)])
 
 
 def memory_bytes() -> int:
-    """Return the machine's memory, within a container's limit."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with suppress(OSError, ValueError):  # No such file, or "max".
-            limits.append(int((CGROUP_ROOT / name).read_text()))
-    return min(limits)
+    """Return the machine's memory, within the limit of a container or a cluster job."""
+    limits = [limit for limit, *_ in _cgroup_limits("memory", ["memory.limit_in_bytes"], ["memory.max"])]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
-def _cpu_quotas() -> Iterator[float]:
-    """Yield the quota, in cores, of this process's control group and of each one above it."""
+def _cgroup_limits(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
+    """Yield the numbers in a controller's files, for this process's control group and each one above it."""
     groups = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
     for _, controllers, name in (line.split(":", 2) for line in groups):
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
-        # Version 2 of control groups names no controllers.
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        files = version_1 if controllers else version_2  # Version 2 names no controllers.
         group = Path(name.lstrip("/"))
         for folder in group, *group.parents:
             with suppress(OSError, ValueError):  # No such file, or "max".
                 words = " ".join((CGROUP_ROOT / controllers / folder / file).read_text() for file in files).split()
-                quota, period = map(int, words)
-                if quota > 0:
-                    yield quota / period
+                yield list(map(int, words))
 
 
 def _physical_cores() -> int:

@@ -17,12 +17,15 @@ STUDENT_PASSES = 3.0
 STUDENT_COST = 1.3
 # Preparing, starting and validating the run, exporting and scoring take about so long, up to a share of the time.
 FINISH_SECONDS, FINISH_SECONDS_PER_CHARACTER, MAX_FINISH_SHARE = 90.0, 1e-6, 1 / 3
+# That is for t5-small, with so many parameters. On a CPU a larger teacher takes longer in proportion.
+SMALL_TEACHER = 60e6
 _TIMED_LENGTH, _TIMED_PASSES = 32, 3
 
 
-def finish_seconds(seconds: float, characters: int) -> float:
+def finish_seconds(seconds: float, characters: int, parameters: int) -> float:
     """Return the time to keep free of a budget of `seconds`, if the language model learns from so many `characters`."""
-    return min(FINISH_SECONDS + FINISH_SECONDS_PER_CHARACTER * characters, MAX_FINISH_SHARE * seconds)
+    fixed = FINISH_SECONDS * max(1, parameters / SMALL_TEACHER)
+    return min(fixed + FINISH_SECONDS_PER_CHARACTER * characters, MAX_FINISH_SHARE * seconds)
 
 
 def more_lines(seconds: float, done: int, teacher_cost: float, student_cost: float) -> int:

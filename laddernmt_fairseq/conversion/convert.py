@@ -15,7 +15,7 @@ import torch
 from .. import native
 from ..base import machine
 from ..base.direction import Direction
-from ..base.errors import require
+from ..base.errors import UserError, require
 from ..base.languages import default_tokenizer, require_language_pair
 from ..config.presets import STUDENT
 from ..corpus.prepare import prepare
@@ -89,12 +89,15 @@ class _Conversion:
             logger.warning("%s does not say what it translates; taking %s to %s.", self._name, source, target)
         self._prompt, self._tokenizers = prompt, read_tokenizers(self._teacher, options.direction)
         self._gpus = machine.gpu_count()
+        self._parameters = 0 if self._gpus else self._teacher.read_weights().num_parameters()
         sentences = hashlib.sha256("\n".join(self._sentences).encode()).hexdigest()
         self.work = {"direction": options.direction.file_stem, "teacher": self._teacher.digest(), "text": sentences}
 
     def run(self, ledger: Ledger) -> None:
         self._ledger, state = ledger, ledger.state
         self._translations = Translations(self._out / TRANSLATIONS, self._sentences)
+        if state.step == TRAIN:
+            ledger.refund_unsaved(_trained_seconds(self._out / f"student-{state.student}" / "run"))
         self._reconsider(state)
         if state.step == DONE:
             logger.info("%s is already converted. With more --minutes, it goes on.", self._out)
@@ -103,6 +106,7 @@ class _Conversion:
             student = self._out / f"student-{state.student}"
             if state.step == TRANSLATE:
                 self._translate()
+                torch.set_num_threads(machine.core_count())  # Each of the teacher's workers had one.
                 gc.collect()
                 torch.cuda.empty_cache()
                 ledger.go_to(TRAIN)
@@ -132,7 +136,9 @@ class _Conversion:
         """Return the time that is left for the teacher and the student."""
         lines = len(self._translations)
         characters = self._target_characters + lines * sum(map(len, self._sample)) // len(self._sample)
-        return self._ledger.seconds_left - budget.finish_seconds(60 * self._ledger.state.minutes, characters)
+        return self._ledger.seconds_left - budget.finish_seconds(
+            60 * self._ledger.state.minutes, characters, self._parameters
+        )
 
     def _translate(self) -> None:
         translations, sample = self._translations, self._sample
@@ -174,8 +180,8 @@ class _Conversion:
         run, seconds = student / "run", self._working_seconds()
         if seconds > 0:
             logger.info("[3/4] The student trains for %.1f minutes.", seconds / 60)
-            minutes = (_trained_seconds(run) + seconds) / 60
-            train(student / "data", STUDENT, run, minutes, [f"{INIT_FLAG}={self._name}"])
+            self._ledger.start_training(trained := _trained_seconds(run))
+            train(student / "data", STUDENT, run, (trained + seconds) / 60, [f"{INIT_FLAG}={self._name}"])
         spent = f"the {self._ledger.state.minutes:g} minutes are spent before the student could train"
         require(has_checkpoint(run), f"{spent}: run this again with more --minutes, which keeps the work so far")
 
@@ -185,7 +191,12 @@ class _Conversion:
         new, model, options = student / "model", self._out / "model", self._options
         shutil.rmtree(new, ignore_errors=True)
         lm_texts = [(options.direction.target, path) for path in options.target_texts]
-        export(student / "run", new, ExportOptions(data=student / "data", lm_texts=lm_texts, encoding=options.encoding))
+        try:
+            export(
+                student / "run", new, ExportOptions(data=student / "data", lm_texts=lm_texts, encoding=options.encoding)
+            )
+        except UserError as error:
+            raise UserError(f"{error}. The student is trained: `laddernmt export` takes {student / 'run'}") from None
         if model.exists():
             earlier = next(path for number in count(1) if not (path := self._out / f"earlier-model-{number}").exists())
             model.rename(earlier)

@@ -25,6 +25,7 @@ class State:
     minutes: float
     version: int = VERSION
     seconds: float = 0.0  # Spent, over all starts.
+    untrained_seconds: float = 0.0  # While the student trains: those that were spent on all else. Otherwise 0.
     step: str = TRANSLATE
     student: int = 1  # The number of the latest.
     target_texts: list[str] = field(default_factory=list)  # Their checksums.
@@ -42,8 +43,17 @@ class Ledger:
         return 60 * self.state.minutes - (time.monotonic() - self._zero)
 
     def go_to(self, step: str) -> None:
-        self.state.step = step
+        self.state.step, self.state.untrained_seconds = step, 0.0
         self.save()
+
+    def start_training(self, trained_seconds: float) -> None:
+        self.state.untrained_seconds = time.monotonic() - self._zero - trained_seconds
+        self.save()
+
+    def refund_unsaved(self, trained_seconds: float) -> None:
+        """Give back the time of the training that a kill lost, since no checkpoint holds it."""
+        if self.state.untrained_seconds:
+            self._zero += max(0, self.state.seconds - self.state.untrained_seconds - trained_seconds)
 
     def save(self) -> None:
         with self._lock, atomic.new_file(self._path) as scratch:
@@ -82,7 +92,10 @@ def read_state(folder: Path) -> State | None:
         require(stored["version"] <= VERSION, f"{path} has a newer format: upgrade laddernmt-fairseq to open it")
         state = State(**stored)
         kinds = [type(value) for value in vars(state).values()]
-        require(kinds == [dict, float, int, float, str, int, list, dict] and state.step in STEPS, f"{path} is damaged")
+        require(
+            kinds == [dict, float, int, float, float, str, int, list, dict] and state.step in STEPS,
+            f"{path} is damaged",
+        )
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{path} is damaged") from None
     return state

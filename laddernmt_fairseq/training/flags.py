@@ -232,7 +232,14 @@ def _schedule(recipe: Recipe, minutes: float | None, given: Flags, expected_upda
 
 
 def _batches(recipe: Recipe, ranks: int, given: Flags) -> list[str]:
-    flags = ["--required-batch-size-multiple", "1", "--max-tokens-valid", "1024", "--num-workers", "0"]
+    flags = [
+        "--required-batch-size-multiple",
+        "1",
+        "--max-tokens-valid",
+        str(recipe.valid_tokens),
+        "--num-workers",
+        "0",
+    ]
     flags += ["--skip-invalid-size-inputs-valid-test"]
     if "--max-tokens" in given:
         return flags

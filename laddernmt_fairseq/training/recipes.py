@@ -22,6 +22,8 @@ class Recipe:
     weight_decay: float = 0.0
     # The fewest updates between checkpoints. Each costs a validation, which for most models is worth about ten updates.
     min_save_interval: int = 50
+    # Validation holds each slot's scores for the whole vocabulary.
+    valid_tokens: int = 1024
 
     def for_one_way(self) -> "Recipe":
         """Return the settings for one direction, whose updates take half the time."""
@@ -78,7 +80,8 @@ _STUDENT = Recipe(
     cpu_updates_per_minute=50,
     cpu_softmax_samples=1536,
     default_minutes=30,
-    min_save_interval=1000,
+    min_save_interval=600,
+    valid_tokens=256,
 )
 
 RECIPES = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from fairseq.data import Dictionary
+from fairseq.models import ARCH_MODEL_REGISTRY
 
 from ..base.direction import Direction
 from ..base.errors import require
@@ -17,7 +18,7 @@ from ..subwords.codec import Codec, stored_tokenizer
 from ..subwords.symbols import FIRST_WORD, count_words
 from .origin import blaming, open_teacher
 from .student import normalise_output, take_decoder, take_encoder, take_pieces
-from .teacher import Teacher
+from .teacher import Embeddings, Teacher, count_layers
 
 # Of a dictionary's most frequent symbols, a teacher with the same tokeniser knows at least this share.
 MIN_KNOWN_SHARE, FREQUENT_SYMBOLS = 0.98, 1000
@@ -45,8 +46,15 @@ def write_start(
 def _options(origin: str, arch: str, teacher: Teacher, given: dict[str, Any]) -> dict[str, Any]:
     """Return the preset's options, overruled by the user's and by those that the teacher's weights need."""
     wanted = PRESETS[arch].options | given
-    if given.get("one_way") and "latent_dim" not in given and PRESETS[arch].model != "vnmt_nat":
-        wanted["latent_dim"] = 0
+    if wanted.get("freeze"):
+        wanted.setdefault("decoder_ffn_dim", teacher.decoder["layers.0.feed_forward.output.weight"].size(1))
+        if "decoder_layers" not in given:
+            wanted["decoder_layers"] = min(wanted.get("decoder_layers", 6), count_layers(teacher.decoder))
+    if teacher.shape.positions == "distances":
+        wanted.setdefault("copy_source", 1)  # A length head has no other way to tell its positions apart.
+    if given.get("one_way"):
+        posterior = Namespace(posterior=wanted.get("posterior"), latent_dim=1)
+        wanted |= ARCH_MODEL_REGISTRY[arch].one_way_defaults(posterior) | given
     needed = teacher.options | dict(tie_embeddings="none" if wanted.get("compose_words") else teacher.tie_embeddings)
     for name, value in needed.items():
         flag = f"--{name.replace('_', '-')}"
@@ -56,16 +64,21 @@ def _options(origin: str, arch: str, teacher: Teacher, given: dict[str, Any]) ->
 
 def _fill(model: NatModel, way: Direction, teacher: Teacher, dictionaries: dict[str, Dictionary], data: Path) -> None:
     source, target = dictionaries[way.source], dictionaries[way.target]
+    has_whole_words = any(len(pieces) > 1 for pieces in _spellings(source, teacher.source, data, way.source))
+    require(not has_whole_words, f"{data} is for translating into {way.source}: prepare it with -s {way.source}")
     frequent = source.symbols[FIRST_WORD : count_words(source.symbols)][:FREQUENT_SYMBOLS]
     known = sum(symbol in teacher.source.rows for symbol in frequent) / len(frequent)
     require(known >= MIN_KNOWN_SHARE, f"{data} has other pieces for {way.source}: prepare it with --vocabulary hf:NAME")
     take_encoder(model.encoder_from(way.source), teacher, source)
     take_decoder((head := model.head_from(way.source)).stack, teacher)
-    pieces_of = Codec.load(data, way.target).tokenizer.pieces_of if stored_tokenizer(data) else str.split
-    words = target.symbols[FIRST_WORD:]
-    spellings = [[symbol] for symbol in target.symbols[:FIRST_WORD]]
-    spellings += [[symbol] if symbol in teacher.target.rows else pieces_of(symbol) for symbol in words]
+    spellings = _spellings(target, teacher.target, data, way.target)
     if isinstance(head.output, ComposedOutput):
         take_pieces(head.output, teacher.target, target, spellings, normalise_output(head.stack))
     else:
         head.output.table.weight.copy_(teacher.target.of([first for first, *_ in spellings]))
+
+
+def _spellings(words: Dictionary, embeddings: Embeddings, data: Path, lang: str) -> list[list[str]]:
+    """Return the teacher's pieces of each symbol. Only a whole word has several."""
+    pieces_of = Codec.load(data, lang).tokenizer.pieces_of if stored_tokenizer(data) else str.split
+    return [[symbol] if symbol in embeddings.rows else pieces_of(symbol) for symbol in words.symbols]

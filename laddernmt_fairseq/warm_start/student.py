@@ -1,6 +1,7 @@
 """Copying a teacher's weights into one direction of a parallel model."""
 
 import math
+from itertools import zip_longest
 
 import torch
 from fairseq.data import Dictionary
@@ -44,6 +45,10 @@ def take_decoder(stack: Stack, teacher: Teacher) -> None:
     """Give the decoder those of the teacher's blocks that it has, where their sizes agree."""
     numbers = chosen_layers(count_layers(teacher.decoder), len(stack.layers))
     layers = [within(teacher.decoder, f"layers.{number}") for number in numbers]
+    for layer, weights in zip_longest(stack.layers, layers):
+        is_taken = weights and _fits(layer.feed_forward, within(weights, "feed_forward"))
+        is_trained = layer.feed_forward.output.weight.requires_grad
+        require(is_taken or is_trained, "its decoder has no such feed-forward blocks to keep fixed: add --freeze 0")
     scale = 1.0
     if stack.shape.copies and not stack.shape.post_norm:
         # A pre-norm stream may have any scale. Here the copies are as large as new weights, so one rate suits both.

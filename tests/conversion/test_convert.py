@@ -53,6 +53,7 @@ def world(teacher, corpus, tmp_path, monkeypatch):
         return real(self, lines, *args)
 
     def train(data, arch, run, minutes, flags, real=convert.train):
+        world.now += 20 * ("train" in world.kills)  # No checkpoint holds this time, so it is given back.
         perhaps_kill("train")
         world.minutes.append(minutes)
         world.now += 60 * minutes - convert._trained_seconds(run)
@@ -83,7 +84,9 @@ def test_it_divides_its_time_resumes_at_each_step_and_goes_on(world, corpus, cap
     assert share_equal(found, [answer(line, "de") for line in lines]) >= 0.8
     assert "40 held-out sentences" in report and "on 1 core: 10 sentences a second" in report
     assert json.loads((world.out / ledger.LEDGER_FILE).read_text())["report"]["chrf"] > 80
-    assert len(set(world.asked)) == len(world.asked) and world.now == pytest.approx(240 - budget.FINISH_SECONDS, abs=1)
+    assert len(set(world.asked)) == len(world.asked) and world.now == pytest.approx(
+        240 + 20 - budget.FINISH_SECONDS, abs=1
+    )
     trained = lines_of(world.out / "student-1" / "corpus" / "train.en")
     assert 60 * world.minutes[0] / (STUDENT_COST * len(trained)) == pytest.approx(budget.STUDENT_PASSES, rel=0.15)
     assert set(trained).isdisjoint(lines_of(world.out / "student-1" / "corpus" / "test.en"))

@@ -1,15 +1,23 @@
 """`train --init-from`, with our own Transformer as the teacher. tests/conversion has the public families."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from laddernmt_fairseq import Translator
-from laddernmt_fairseq.checkpoints.runs import open_run
+from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq.base.direction import Direction
+from laddernmt_fairseq.checkpoints.runs import open_run, task_for
 from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.nn.posteriors import no_noise
+from laddernmt_fairseq.store import folders
+from laddernmt_fairseq.warm_start import start
+from laddernmt_fairseq.warm_start.teacher import Embeddings
 from tests.support.commands import best, plugin
+from tests.support.data import prepare
 from tests.support.files import lines_of, share_equal
+from tests.support.hub_models import t5
 from tests.support.paths import STORED
 
 FLAGS = ["--cpu", "--precision=fp32", "--distributed-world-size=1", "--max-tokens=192", "--warmup-updates=10"]
@@ -69,3 +77,24 @@ def test_a_two_way_teacher_gives_a_ladder_both_its_encoders(data, teacher_run, t
 def test_a_mistake_gets_one_message_and_leaves_nothing(data, teacher_run, refused, tmp_path, flags, cause):
     flags = [flag.replace("TEACHER", str(teacher_run)).replace("STORED", str(STORED)) for flag in flags]
     assert cause in refused("train", data, "--out", tmp_path / "run", *flags) and not (tmp_path / "run").exists()
+
+
+def test_a_length_head_tells_its_positions_apart_with_a_t5_encoder(corpus, tmp_path):
+    import transformers
+
+    teacher, folder = t5(transformers, tmp_path / "t5", []), tmp_path
+    data = prepare(folder / "data", f"--train={corpus}/train", f"--valid={corpus}/valid", f"--vocabulary=hf:{teacher}")
+    with open_run(train(data, f"hf:{teacher}", folder / "run", 1, "--arch=ladder_lanmt_tiny")) as run:
+        source = run.model.read("en", torch.tensor([[5, 6, 7, 2]]))
+        latent = run.model.posterior.draw_prior(source, no_noise)
+        states = run.model.head_from("en").states(source, latent, torch.tensor([4]))[0]
+    assert (states[0] - states[-1]).abs().max() > 0.01
+
+
+def test_data_with_whole_words_on_the_source_side_is_refused():
+    data = STORED / "teacher_data"
+    source, target = folders.read_manifest(data, "data").langs
+    dictionaries = task_for(data, source, target).dictionaries
+    teacher = SimpleNamespace(source=Embeddings(torch.zeros(0), {}))
+    with pytest.raises(UserError, match=f"prepare it with -s {target}"):
+        start._fill(None, Direction(target, source), teacher, dictionaries, data)

@@ -158,3 +158,11 @@ def test_an_encoder_that_computes_something_else_is_refused():
     model.encoder.layers[0].activation_fn = torch.tanh
     with pytest.raises(UserError, match="computes something else"):
         student_of(from_fairseq.load(model))
+
+
+@pytest.mark.parametrize("options", [dict(decoder_layers=3), dict(decoder_ffn_dim=16)])
+def test_a_block_that_the_teacher_cannot_fill_is_never_frozen(options):
+    teacher = from_fairseq.load(stock_model())
+    with pytest.raises(UserError, match="--freeze 0"):
+        student_of(teacher, **options)
+    student_of(teacher, freeze=0, **options)

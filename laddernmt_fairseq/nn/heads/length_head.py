@@ -40,6 +40,9 @@ class LengthHead(Head):
         super().check_options()
         sees_source = self.cfg.cross_attention or self.cfg.copy_source
         require(sees_source, "with a length head, --cross-attention 0 needs --copy-source 1")
+        # Otherwise all of the decoder's positions would start alike, and stay so.
+        has_positions = self.cfg.positions != "distances" or self.cfg.copy_source
+        require(has_positions, "with a length head, --positions distances needs --copy-source 1")
 
     def offset_logits(self, source: Sentences, latent: Latent) -> Tensor:
         """Return scores for T_y - T_x from -50 to 49: (B, 100)."""
