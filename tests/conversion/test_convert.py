@@ -113,7 +113,8 @@ def test_an_m2m_model_converts_too(world, corpus, tmp_path):
     world.command[1] = f"hf:{nllb(transformers, tmp_path / 'nllb', [lesson])}"
     main([*world.command, "--minutes=4"])
     lines, model = lines_of(corpus / "test.en"), Translator.load(world.out / "model")
-    assert share_equal(model.translate(lines, "en"), [answer(line, "de") for line in lines]) >= 0.8
+    # The outputs are too short for a BLEU, so the search is not tuned.
+    assert share_equal(model.translate(lines, "en", lm=False), [answer(line, "de") for line in lines]) >= 0.8
 
 
 def test_what_can_be_refused_is_refused_before_any_work(world, teacher, corpus, tmp_path, refused):

@@ -95,7 +95,7 @@ FAIRSEQ_MODELS = {
     "post-norm": stock_model,
     "pre-norm": lambda: stock_model(encoder_normalize_before=True, decoder_normalize_before=True, activation_fn="gelu"),
     "unscaled": lambda: stock_model(no_scale_embedding=True, share_all_embeddings=True),
-    "ours": lambda: shaken(small_model("dual_transformer", attention_head_dim=8)).direction("en"),
+    "ours": lambda: shaken(small_model("dual_transformer", attention_head_dim=8, decoder_layers=2)).direction("en"),
 }
 
 
