@@ -185,7 +185,7 @@ def placement(translator: Translator, test: Corpus, train: Corpus) -> None:
         for (frame, span, beside), output, plain in zip(cases, outputs, without, strict=True):
             at = round(frame.split().index("_") / (len(frame.split()) - 1) * len(plain.split()))
             sides = dict(
-                ours=output.split(span),
+                ours=output.split(span.replace("3.5", "3,5")),
                 by_relative_position=[" ".join(plain.split()[:at]), " ".join(plain.split()[at:])],
                 appended=[plain, ""],
             )
@@ -260,9 +260,11 @@ def count_terms(lines: list[str], outputs: list[str], terms: dict[str, str]) -> 
     counts = Counter[str]()
     for line, output in zip(lines, outputs, strict=True):
         ours, theirs = (Counter(words(text.lower())) for text in (line, output))
+        spellings = Counter(re.findall(r"\w+", line))
         for term, translation in terms.items():
-            counts["matches"] += ours[term.lower()]
-            counts["missing"] += max(ours[term.lower()] - theirs[translation.lower()], 0)
+            # A term with a capital does not match a word without one.
+            matches = ours[term.lower()] - (0 if term.islower() else spellings[term.lower()])
+            counts.update(matches=matches, missing=max(matches - theirs[translation.lower()], 0))
     return counts
 
 
