@@ -4,46 +4,20 @@ import argparse
 import logging
 import os
 import sys
+from importlib import import_module
 from typing import Any, NoReturn
 
 from ..base.errors import UserError
 from ..base.installation import explain_missing
 from ..base.release import __version__
-from . import (
-    analyze,
-    average,
-    benchmark,
-    convert,
-    demo,
-    distill,
-    export,
-    extensions,
-    heatmap,
-    info,
-    prepare,
-    score,
-    serve,
-    train,
-    translate,
-)
+from . import extensions
 from .outputs import require_harmless_outputs
 
-COMMANDS = [
-    demo,
-    convert,
-    prepare,
-    train,
-    distill,
-    average,
-    export,
-    translate,
-    serve,
-    info,
-    score,
-    analyze,
-    heatmap,
-    benchmark,
-]
+# Each is the module of its name. --help lists them in this order.
+COMMANDS = (
+    *("demo", "convert", "prepare", "train", "distill", "average", "export"),
+    *("translate", "serve", "info", "score", "analyze", "heatmap", "benchmark"),
+)
 
 
 class _StoreOnce(argparse.Action):
@@ -71,15 +45,15 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="laddernmt", description="Fast two-way translation with LadderNMT.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name in COMMANDS:
+        module = import_module(f".{name}", __name__)
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         if name in extensions.COMMANDS:
             extensions.add_user_dir(command)
         command.set_defaults(run=module.run, user_dir=None)
     args, args_left = parser.parse_known_args(argv)
-    if args_left and args.run is not train.run:
+    if args_left and args.command != "train":
         parser.error(f"unrecognized arguments: {' '.join(args_left)}")
     args.fairseq_flags = args_left
     return args

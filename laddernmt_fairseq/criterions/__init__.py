@@ -1,5 +1,3 @@
 """The training objectives. Importing this registers them."""
 
-from . import elbo, past_future
-
-__all__ = ["elbo", "past_future"]
+from . import elbo, past_future  # noqa: F401

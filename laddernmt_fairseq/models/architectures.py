@@ -16,8 +16,8 @@ from fairseq.file_io import PathManager
 from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from omegaconf import OmegaConf, open_dict
 
-from .. import compat
 from ..base.errors import UserError, require
+from ..compat.models import register_architecture, replace_flags
 from ..config.model_options import (
     ADDED_OPTIONS,
     CONFIG_OF_MODEL,
@@ -43,7 +43,7 @@ def register_with_presets(name: str) -> Callable[[Model], Model]:
         register_model(name, dataclass=_flags_of(name))(model)
         for arch, preset in PRESETS.items():
             if preset.model == name:
-                compat.register_architecture(name, arch, partial(_fill_in_flags, arch))
+                register_architecture(name, arch, partial(_fill_in_flags, arch))
         return model
 
     return register
@@ -52,7 +52,7 @@ def register_with_presets(name: str) -> Callable[[Model], Model]:
 def register_preset(name: str, preset: Preset) -> None:
     """Make a preset available as --arch `name`."""
     require(name not in PRESETS, f"there is already a preset called {name}")
-    compat.register_architecture(preset.model, name, partial(_fill_in_flags, name))
+    register_architecture(preset.model, name, partial(_fill_in_flags, name))
     PRESETS[name] = preset
 
 
@@ -62,7 +62,7 @@ def register_option(name: str, default: int | float | str, help: str) -> None:
     ADDED_OPTIONS[name] = Option(default, help)
     for model, config in CONFIG_OF_MODEL.items():
         if config is NatConfig:
-            compat.replace_flags(model, _flags_of(model))
+            replace_flags(model, _flags_of(model))
 
 
 def complete_options(cfg: Any, run: Any, from_checkpoint: bool) -> None:

@@ -8,9 +8,10 @@ from fairseq.data import Dictionary
 from fairseq.models import BaseFairseqModel
 from torch import nn
 
-from .. import compat
 from ..base.direction import Direction
 from ..base.errors import UserError, require
+from ..compat.models import drop_fused_copies
+from ..compat.options import default_bpe
 from ..config.model_options import check_config, layer_sizes
 from ..nn.fast import Bf16Capable, FastPath, Linear
 from ..nn.layers import embedding_table
@@ -43,7 +44,7 @@ class DualModel(BaseFairseqModel):
         require(hasattr(task, "dictionaries"), "this model needs --task dual_translation")
         check_config(cfg)
         model = cls(cfg, task.dictionaries)
-        compat.drop_fused_copies(model)
+        drop_fused_copies(model)
         for module in model.modules():
             if isinstance(module, Bf16Capable):
                 module.cpu_bf16 = cfg.cpu_bf16 and not cfg.cpu_plain
@@ -69,7 +70,7 @@ class DualModel(BaseFairseqModel):
     def prepare_for_inference_(self, cfg: Any) -> None:
         """Also give fairseq's hub the run's tokeniser. The hub asks the task for none, but builds `cfg.bpe` next."""
         super().prepare_for_inference_(cfg)
-        compat.default_bpe(cfg, self.raw_text_bpe)
+        default_bpe(cfg, self.raw_text_bpe)
 
     def require_source(self, lang: str) -> None:
         """Refuse a direction that a one-way model lacks."""

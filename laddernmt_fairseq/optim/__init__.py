@@ -1,5 +1,3 @@
 """Optimisers and a learning-rate schedule for short runs. Importing this registers them."""
 
-from . import fused_adam, muon, schedule
-
-__all__ = ["fused_adam", "muon", "schedule"]
+from . import fused_adam, muon, schedule  # noqa: F401

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 import torch
 
-from .. import compat
 from ..base.errors import UserError, require
+from ..compat.checkpoints import allow_checkpoints
 
 State = dict[str, Any]
 
@@ -22,7 +22,7 @@ _DOS_FOLDER = 0x10
 
 def read_state(checkpoint: Path) -> State:
     """Return a checkpoint's contents, on the CPU. Pass them to `allow_list.model_options` before building a model."""
-    compat.allow_checkpoints()
+    allow_checkpoints()
     with _open_unchanged(checkpoint) as file:
         try:
             _require_checksums(checkpoint, file)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..base.errors import UserError
-from ..compat import shards_of
+from ..compat.data import shards_of
 from . import folders, lookup
 from .allow_list import stored_settings
 from .checkpoint_file import State

@@ -9,8 +9,8 @@ from fairseq.data import Dictionary, LanguagePairDataset, RoundRobinZipDatasets
 from fairseq.tasks import register_task
 from torch import Tensor
 
-from .. import compat
 from ..base.errors import require
+from ..compat.data import is_for_trainer, shards_of
 from ..config.model_options import option
 from ..corpus.binary import DISTILLED_SPLIT, read_split
 from ..models.dual import DualModel
@@ -57,9 +57,9 @@ class BidirectionalKdTask(DualTranslationTask):
         require(0 <= cfg.raw_share <= 1, f"--raw-share must be between 0 and 1, not {cfg.raw_share}")
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
-        if split != self.cfg.train_subset or not compat.is_for_trainer(options):
+        if split != self.cfg.train_subset or not is_for_trainer(options):
             return super().load_dataset(split, epoch, combine, **options)
-        shards = compat.shards_of(self.cfg.data)
+        shards = shards_of(self.cfg.data)
         folder = shards[(epoch - 1) % len(shards)]
         self.datasets[split] = RoundRobinZipDatasets(
             {lang: self._corpus(folder, split, lang) for lang in self._corpus_langs}

@@ -11,9 +11,9 @@ from fairseq.logging import metrics
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationTask
 
-from .. import compat
 from ..base.direction import Direction
 from ..base.errors import require
+from ..compat.data import keep_last_batch, resume_past_the_end
 from ..criterions.directions import log_directions, with_direction
 from ..models.dual import DualModel
 from ..models.nat import NatModel
@@ -52,9 +52,9 @@ class DualTranslationTask(GeneratingTask):
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **options: Any) -> Any:
         if dataset is self.datasets.get(self.cfg.train_subset):
-            self._training_batches = compat.resume_past_the_end(super().get_batch_iterator(dataset, *args, **options))
+            self._training_batches = resume_past_the_end(super().get_batch_iterator(dataset, *args, **options))
             return self._training_batches
-        return super().get_batch_iterator(dataset, *args, **compat.keep_last_batch(options))
+        return super().get_batch_iterator(dataset, *args, **keep_last_batch(options))
 
     def read_pair(self, model: NatModel, sample: Sample) -> tuple[Sentences, Sentences]:
         lang = sample["net_input"].get("source_lang", self.cfg.source_lang)

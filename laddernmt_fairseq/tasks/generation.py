@@ -7,8 +7,9 @@ from typing import Any
 
 from fairseq.sequence_scorer import SequenceScorer
 
-from .. import compat, native
+from .. import native
 from ..base.errors import require
+from ..compat.options import MODEL_DECIDES, let_model_choose_refinements
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.options import DecodingOptions
 from ..decoding.scorer import ReferenceScorer
@@ -27,7 +28,7 @@ class GeneratingTask(LanguagePairTask):
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
         super().add_args(parser)
-        compat.let_model_choose_refinements(parser)
+        let_model_choose_refinements(parser)
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **options: Any) -> Any:
         for model in models:
@@ -72,9 +73,9 @@ def parallel_generator(
 
     for name in "sampling", "print_alignment":
         require(not flag(name), f"--{name.replace('_', '-')} does not work with this model")
-    refinements = flag("iter_decode_max_iter", compat.MODEL_DECIDES)
+    refinements = flag("iter_decode_max_iter", MODEL_DECIDES)
     options = DecodingOptions(
-        refinements=None if refinements == compat.MODEL_DECIDES else refinements,
+        refinements=None if refinements == MODEL_DECIDES else refinements,
         stop_early=not flag("iter_decode_force_max_iter"),
         candidates=flag("iter_decode_with_beam", 1),
         sample=task_cfg.sample_latent,

@@ -12,8 +12,9 @@ from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
-from .. import compat
 from ..base.errors import require
+from ..compat.data import shards_of
+from ..compat.models import drop_fused_copies
 from ..config.model_options import option
 from ..corpus.binary import require_whole
 from ..decoding.bleu import BleuCounter
@@ -55,7 +56,7 @@ class LanguagePairTask(TranslationTask):
 
     def __init__(self, cfg: DualTranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        self.folder = compat.shards_of(cfg.data)[0]
+        self.folder = shards_of(cfg.data)[0]
         self.dictionaries = {cfg.source_lang: src_dict, cfg.target_lang: tgt_dict}
         self._model: DualModel | None = None
         # cuDNN's attention builds a kernel for each new shape, and nearly every batch has a new shape.
@@ -63,7 +64,7 @@ class LanguagePairTask(TranslationTask):
 
     @classmethod
     def setup_task(cls: type[Task], cfg: DualTranslationConfig, **_: Any) -> Task:
-        folder = compat.shards_of(cfg.data)[0]
+        folder = shards_of(cfg.data)[0]
         langs = cfg.source_lang, cfg.target_lang = choose_direction(folder, cfg.source_lang, cfg.target_lang)
         return cls(cfg, *(cls.load_dictionary(str(folder / dictionary_file(lang))) for lang in langs))
 
@@ -72,7 +73,7 @@ class LanguagePairTask(TranslationTask):
         # Skip the translation task's own BLEU set-up, which serves one direction only.
         model = super(TranslationTask, self).build_model(cfg, from_checkpoint)
         if from_checkpoint and isinstance(model, FairseqEncoderDecoderModel):
-            compat.drop_fused_copies(model)
+            drop_fused_copies(model)
             return model  # A stock model may be a reranker.
         require(isinstance(model, DualModel), "this --task needs an --arch of this plugin, such as ladder_fullynat")
         if stored_tokenizer(self.folder):
@@ -93,7 +94,7 @@ class LanguagePairTask(TranslationTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **options: Any) -> None:
         if not self.datasets:
-            for folder in compat.shards_of(self.cfg.data):
+            for folder in shards_of(self.cfg.data):
                 require_whole(folder)
         super().load_dataset(split, epoch, combine, **options)
 

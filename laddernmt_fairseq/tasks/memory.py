@@ -14,7 +14,7 @@ import torch
 from fairseq.trainer import Trainer
 
 from ..base.errors import require
-from ..compat import OUT_OF_MEMORY
+from ..compat.errors import OUT_OF_MEMORY
 from ..optim.clock import exchange_device
 from .samples import Result, Sample
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from fairseq.data import Dictionary
 
-from .. import compat
 from ..base.errors import UserError, require
+from ..compat.options import MODEL_DECIDES
 from ..store import folders
 from ..subwords.symbols import count_words
 from ..subwords.vocabulary import dictionary_file
@@ -47,7 +47,7 @@ def sign(state: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     """Return the state that is to be saved as `checkpoint`, with its run's id and its dictionaries' checksums."""
     # Under Hydra this holds fairseq's default, which the hub would take for the user's choice.
     if generation := state.get("cfg", {}).get("generation"):
-        generation["iter_decode_max_iter"] = compat.MODEL_DECIDES
+        generation["iter_decode_max_iter"] = MODEL_DECIDES
     if digests := state.get("task_state", {}).get(DICTIONARIES_KEY):
         state["extra_state"][DICTIONARIES_KEY] = digests  # The trainer passes only this part on.
     try:

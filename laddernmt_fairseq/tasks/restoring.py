@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from ..base.errors import UserError, require
-from ..compat import FUSED_COPIES
+from ..compat.models import FUSED_COPIES
 from ..config.model_options import NatMachine, NatObjective
 from ..store.allow_list import OWN_MODELS, model_options
 from ..store.checkpoint_file import State, read_state

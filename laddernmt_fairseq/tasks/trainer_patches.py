@@ -2,7 +2,9 @@
 
 from functools import cache
 
-from .. import compat
+from ..compat.checkpoints import restore_with, save_checkpoints_atomically
+from ..compat.data import allow_colons_in_folders
+from ..compat.options import let_task_delay_early_stopping
 from .memory import guard_trainer
 from .origin import sign
 from .restoring import read_for_trainer
@@ -10,8 +12,8 @@ from .restoring import read_for_trainer
 
 @cache
 def patch_fairseq_for_training() -> None:
-    compat.save_checkpoints_atomically(sign)
-    compat.restore_with(read_for_trainer)
-    compat.let_task_delay_early_stopping()
-    compat.allow_colons_in_folders()
+    save_checkpoints_atomically(sign)
+    restore_with(read_for_trainer)
+    let_task_delay_early_stopping()
+    allow_colons_in_folders()
     guard_trainer()

@@ -17,7 +17,7 @@ from fairseq.tasks.fairseq_task import FairseqTask
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.checkpoints.autoregressive import load_autoregressive
 from laddernmt_fairseq.checkpoints.runs import open_run, task_for
-from laddernmt_fairseq.compat import FUSED_COPIES
+from laddernmt_fairseq.compat.models import FUSED_COPIES
 from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.teacher import FairseqTeacher
 from laddernmt_fairseq.store import folders

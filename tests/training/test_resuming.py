@@ -14,7 +14,7 @@ from fairseq.trainer import Trainer
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.compat import FUSED_COPIES
+from laddernmt_fairseq.compat.models import FUSED_COPIES
 from laddernmt_fairseq.optim import clock
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.training import launch

@@ -9,7 +9,8 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli.train import main as fairseq_train
 from torch.multiprocessing import ProcessRaisedException
 
-from laddernmt_fairseq import UserError, compat
+from laddernmt_fairseq import UserError
+from laddernmt_fairseq.compat.errors import show_mistakes_in_one_line
 from tests.support.commands import plugin, run
 from tests.support.paths import STORED
 
@@ -70,7 +71,7 @@ def test_so_do_the_ranks_that_fairseq_spawns_but_a_bug_keeps_its_traceback(monke
     monkeypatch.setattr(sys, "excepthook", lambda *_: print("the whole traceback", file=sys.stderr))
     monkeypatch.setattr(sys, "argv", ["bin/fairseq-train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    compat.show_mistakes_in_one_line()
+    show_mistakes_in_one_line()
     text = f"\n\n-- Process 1 terminated with the following error:\nTraceback (most recent call last):\n{name}: why\n"
     sys.excepthook(ProcessRaisedException, ProcessRaisedException(text, 1, 1), None)
     assert capsys.readouterr().err == ("fairseq-train: error: why\n" if is_mistake else "the whole traceback\n")
@@ -88,7 +89,7 @@ def test_a_lack_of_memory_outside_the_trainer_gets_one_line_too(monkeypatch, cap
     monkeypatch.setattr(sys, "excepthook", lambda *_: None)
     monkeypatch.setattr(sys, "argv", ["bin/fairseq-validate"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-    compat.show_mistakes_in_one_line()
+    show_mistakes_in_one_line()
     sys.excepthook(type(error), error, None)
     shown = capsys.readouterr().err
     assert shown.startswith("fairseq-validate: error: out of memory: ") == shown.endswith(f"({cause})\n") == bool(cause)
