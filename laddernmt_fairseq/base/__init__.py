@@ -1,1 +1,1 @@
-"""What every other folder may use: errors, directions, language codes, the machine, and progress."""
+"""What every other folder may use: errors, directions, language codes, and the machine."""

@@ -16,10 +16,13 @@ from ..base.languages import default_tokenizer
 from ..base.signals import stops_as_interrupts
 from ..evaluation.scores import Settings as ScoreSettings
 from ..export.engines import ONNX_MODULES, require_some_engine
+from ..store import folders, lookup
+from ..subwords.batching import split_line
+from ..subwords.codec import Codec
+from ..subwords.vocabulary import Vocabulary
 from .capsules import capsule_cost
 from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, OURS, BenchmarkPlan
 from .random_models import RandomModels
-from .search import search_effort
 from .system import System, Workload
 from .text import Corpus, Text, sample
 from .timing import Contestant, Row, compared, race, time_starts
@@ -29,6 +32,8 @@ from .training import training
 logger = logging.getLogger(__name__)
 
 Result = dict[str, Any]
+
+MAX_SEARCHED_LINES = 200
 
 
 def benchmark(text: Text, plan: BenchmarkPlan, models: TrainedModels, model_text: Text) -> Result:
@@ -133,3 +138,22 @@ def _trained(systems: list[System], text: Text, plan: BenchmarkPlan) -> Result:
         "models_single": timed("trained models, batch 1", LONG * plan.sentences, batched=False),
         "models_batched": timed("trained models, batched", len(text.pairs), batched=True),
     }
+
+
+def search_effort(system: System, workload: Workload) -> dict[str, float]:
+    """Return the mean number of candidate words at a slot, if the system searches with a language model.
+
+    The search's work, unlike that of the forward pass, depends on the weights' values.
+    """
+    export = lookup.find_any_export(system.path) if system.engine == "laddernmt" else None
+    if not export or (manifest := folders.read_manifest(export, "model")).engine != "native":
+        return {}
+    from ..inference.native_engine import LM_SEARCHES, NativeEngine
+
+    if not manifest.details[LM_SEARCHES]:
+        return {}
+    codec, vocabulary = Codec.load(export, system.direction.source), Vocabulary.load(export, system.direction.source)
+    lines = [line for call in workload.calls for line in call][:MAX_SEARCHED_LINES]
+    sources = [vocabulary.to_ids(piece) for line in lines for piece in split_line(line, codec)]
+    lattices = NativeEngine(export, manifest, threads=1).direction(system.direction).lattices(sources)
+    return {"candidates": fmean(len(words) for lattice in lattices for _, words in lattice.slots)}

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
-from ..base import machine
+from .. import native
+from ..base import installation, machine
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
 from ..decoding.option_errors import OptionError, naming_options, require_option
@@ -22,7 +23,6 @@ from ..store import folders, lookup
 from ..subwords.side import Side
 from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine
-from .exports import open_export
 from .forks import ProcessLocal
 from .text_model import TextModel
 
@@ -233,3 +233,25 @@ def _reopen(state: dict[str, Any]) -> Translator:
         f"{state['_origin']['path']} has changed since this Translator was loaded from it: load it again",
     )
     return _loaded.setdefault(state["_id"], translator)
+
+
+def open_export(folder: Path, manifest: folders.Manifest, threads: int) -> Engine:
+    """Return the engine that the export was written for. Only that one's libraries are imported."""
+    if manifest.engine == "native":
+        native.require_built(
+            f"{folder} is a native export", f"{native.BUILD_ADVICE}, or export its run with --engine onnx"
+        )
+        from .native_engine import NativeEngine
+
+        return NativeEngine(folder, manifest, threads)
+    if manifest.engine == "ctranslate2":
+        from .ctranslate_engine import CTranslateEngine
+
+        return CTranslateEngine(folder, manifest, threads)
+    if manifest.engine == "onnx":
+        if reason := installation.why_missing("onnxruntime"):
+            raise UserError(f"{folder} is an ONNX export, and {reason}")
+        from .onnx_engine import OnnxEngine
+
+        return OnnxEngine(folder, manifest, threads)
+    raise UserError(f"{folder} is for an unknown engine: upgrade laddernmt-fairseq to open it")

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..base.errors import require
 from ..store import checksums, folders, lookup
-from ..store.provenance import PROVENANCE, without_paths
 from ..subwords.vocabulary import dictionary_file
 
 # Plain values, as for JSON. None stands for a fact that the folder does not hold.
@@ -58,7 +57,7 @@ def _describe_export(folder: Path, manifest: folders.Manifest) -> Facts:
         "language_model": bool(searches),
         **({"validation": tuned} if any(tuned.values()) else {}),
         "shortlist": bool(details.get("shortlist")),
-        "release": _section(details, PROVENANCE).get("release"),
+        "release": _section(details, folders.PROVENANCE).get("release"),
     }
     engine = {"engine": manifest.engine, "export": export}
     return _describe_folder(folder, manifest) | engine | _describe_model(manifest)
@@ -75,7 +74,7 @@ def _describe_checkpoint(path: Path) -> Facts:
 
 
 def _describe_model(manifest: folders.Manifest) -> Facts:
-    details, provenance = manifest.details, _section(manifest.details, PROVENANCE)
+    details, provenance = manifest.details, _section(manifest.details, folders.PROVENANCE)
     return {
         "architecture": details.get("arch"),
         "directions": [direction.file_stem for direction in manifest.directions],
@@ -83,7 +82,7 @@ def _describe_model(manifest: folders.Manifest) -> Facts:
         "data": {"pairs": provenance.get("pairs"), "distilled": "distillation" in details},
         "validation": provenance.get("validation"),
         "training": provenance.get("training"),
-        "flags": without_paths(_section(details, "flags")),
+        "flags": folders.without_paths(_section(details, "flags")),
         "model": provenance.get("model"),
     }
 

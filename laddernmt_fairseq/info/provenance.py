@@ -14,7 +14,6 @@ from ..config.model_options import CONFIG_OF_MODEL, options_of
 from ..store import folders, lookup
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import TEXT_FILES_KEY
-from ..store.provenance import PROVENANCE, without_paths
 
 # The name under which a setting is shown, and its place in a checkpoint's config.
 _TRAINING_SETTINGS = {
@@ -52,7 +51,10 @@ def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> 
         # An average repeats the score of one of its checkpoints, which is not its own.
         "validation": None if averaged else _validation_scores(state, run.text_folder, updates),
     }
-    details = run.manifest.details | {"flags": without_paths(run.manifest.details["flags"]), PROVENANCE: provenance}
+    details = run.manifest.details | {
+        "flags": folders.without_paths(run.manifest.details["flags"]),
+        folders.PROVENANCE: provenance,
+    }
     return replace(run.manifest, details=details)
 
 

@@ -26,6 +26,8 @@ RUN_ID = "id"
 TRAINING_DIGEST = "training_checksum"
 # The flags that a run was started with after tuning. The detail "flags" has those that its user gave.
 SETTINGS = "settings"
+# How an export's model was made. Exports of the first releases lack it.
+PROVENANCE = "provenance"
 # Only a one-way model has this detail. It lists the source language, which is the first of `langs`.
 SOURCE_LANGS = "source_langs"
 # The SHA-256 of each of the data's or the engine's files, and the SHA-256 of the rest of the manifest.
@@ -228,3 +230,10 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
     require(all(map(_is_safe_language, langs)), f"{indexes[0]} names no pair of languages")
     return langs, {"tokenizer": None}
+
+
+def without_paths(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return training flags with each path hidden, since an export may be passed on to other people."""
+    return {
+        name: ["<path>"] if any(slash in f"{values}" for slash in "/\\") else values for name, values in flags.items()
+    }

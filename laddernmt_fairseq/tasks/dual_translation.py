@@ -2,7 +2,7 @@
 
 import json
 import logging
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -13,7 +13,9 @@ from fairseq.tasks.translation import TranslationTask
 
 from ..base.direction import Direction
 from ..base.errors import require
-from ..compat.data import keep_last_batch, resume_past_the_end
+from ..compat.checkpoints import restore_with, save_checkpoints_atomically
+from ..compat.data import allow_colons_in_folders, keep_last_batch, resume_past_the_end
+from ..compat.options import let_task_delay_early_stopping
 from ..criterions.directions import log_directions, with_direction
 from ..models.dual import DualModel
 from ..models.nat import NatModel
@@ -22,9 +24,10 @@ from ..optim.clock import Clock
 from . import validation
 from .generation import GeneratingTask
 from .language_pair import DualTranslationConfig
-from .memory import MemoryGuard
+from .memory import MemoryGuard, guard_trainer
+from .origin import sign
+from .restoring import read_for_trainer
 from .samples import Result, Sample, add_up, oriented
-from .trainer_patches import patch_fairseq_for_training
 
 logger = logging.getLogger(__name__)
 
@@ -149,3 +152,13 @@ class DualTranslationTask(GeneratingTask):
         if self._tuning:
             stats.update(validation.keep_best_settings(model, agg))
         self._tuning = False
+
+
+@cache
+def patch_fairseq_for_training() -> None:
+    """Make the changes to fairseq that training needs. A program that only opens a model gets none of them."""
+    save_checkpoints_atomically(sign)
+    restore_with(read_for_trainer)
+    let_task_delay_early_stopping()
+    allow_colons_in_folders()
+    guard_trainer()

@@ -10,9 +10,8 @@ from fairseq.sequence_scorer import SequenceScorer
 from .. import native
 from ..base.errors import require
 from ..compat.options import MODEL_DECIDES, let_model_choose_refinements
-from ..decoding.generator import CtcSearch, RefinementGenerator
+from ..decoding.generator import CtcSearch, ReferenceScorer, RefinementGenerator
 from ..decoding.options import DecodingOptions
-from ..decoding.scorer import ReferenceScorer
 from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..models.transformer import DualTransformer

@@ -3,15 +3,19 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Optional, TypeVar
 
 import numpy as np
 import torch
 from fairseq.data import Dictionary
+from fairseq.data.encoders import register_bpe
+from fairseq.dataclass import FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
+from ..base.direction import Direction
 from ..base.errors import require
 from ..compat.data import shards_of
 from ..compat.models import drop_fused_copies
@@ -20,15 +24,31 @@ from ..corpus.binary import require_whole
 from ..decoding.bleu import BleuCounter
 from ..models.architectures import complete_options
 from ..models.dual import DualModel
+from ..store import folders
 from ..subwords.codec import Codec, stored_tokenizer
 from ..subwords.vocabulary import dictionary_file
 from . import origin
-from .direction import choose_direction
-from .raw_text import BPE_NAME
 
 logger = logging.getLogger(__name__)
 
 Task = TypeVar("Task", bound="LanguagePairTask")
+
+BPE_NAME = "laddernmt"
+
+
+@dataclass
+class RawTextConfig(FairseqDataclass):
+    tokenizer_folder: str = option("", "a folder from `laddernmt prepare` or `train`")
+    tokenizer_lang: str = option("", "the source language")
+
+
+@register_bpe(BPE_NAME, dataclass=RawTextConfig)
+class RawText:
+    """A data folder's tokeniser as one of fairseq's `bpe`, so that the stock tools and the hub take raw text."""
+
+    def __init__(self, cfg: RawTextConfig) -> None:
+        codec = Codec.load(Path(cfg.tokenizer_folder), cfg.tokenizer_lang)
+        self.encode, self.decode = codec.encode, codec.decode
 
 
 @dataclass
@@ -121,3 +141,23 @@ class LanguagePairTask(TranslationTask):
     @cached_property
     def bleu_counters(self) -> dict[str, BleuCounter]:
         return {lang: BleuCounter(self.cfg, lang, words, self._codec) for lang, words in self.dictionaries.items()}
+
+
+def choose_direction(folder: Path, source: str | None, target: str | None) -> Direction:
+    """Return the source and the target language. One implies the other; the default is the folder's order."""
+    if source and target and source != target:
+        return Direction(source, target)
+    has_manifest = (folder / folders.MANIFEST_FILE).exists()
+    manifest = folders.parse_manifest(folder, "data", "run") if has_manifest else None
+    langs = manifest.langs if manifest else folders.describe_data(folder)[0]
+    if source and source == target:
+        # The hub replaces one of a checkpoint's two languages, and so gives the same one twice.
+        require(manifest and manifest.kind == "run", f"-s and -t are both {source}")
+        assert manifest
+        trained_from = manifest.details["flags"].get("--source-lang", langs)[0]
+        source, target = (None, target) if source == trained_from else (source, None)
+        logger.warning("One language was given twice; taking it as the %s.", "source" if source else "target")
+    for lang in filter(None, (source, target)):
+        require(lang in langs, f"{folder} holds {' and '.join(langs)}, not '{lang}'")
+    forward = Direction(*langs)
+    return forward.reverse if source == forward.target or target == forward.source else forward

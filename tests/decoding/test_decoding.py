@@ -13,10 +13,9 @@ from fairseq import tasks
 
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.decoding.generator import RefinementGenerator, warn_of_nothing_to_draw
+from laddernmt_fairseq.decoding.generator import ReferenceScorer, RefinementGenerator, warn_of_nothing_to_draw
 from laddernmt_fairseq.decoding.lattices import prefix_search
 from laddernmt_fairseq.decoding.options import DecodingOptions
-from laddernmt_fairseq.decoding.scorer import ReferenceScorer
 from laddernmt_fairseq.nn.gaussian import Gaussian
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD, PAD

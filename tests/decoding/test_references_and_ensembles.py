@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from laddernmt_fairseq import UserError
-from laddernmt_fairseq.decoding.generator import RefinementGenerator
+from laddernmt_fairseq.decoding.generator import ReferenceScorer, RefinementGenerator
 from laddernmt_fairseq.decoding.options import DecodingOptions
-from laddernmt_fairseq.decoding.scorer import ReferenceScorer
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
 from tests.support.commands import best, plugin

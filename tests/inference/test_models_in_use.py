@@ -17,7 +17,7 @@ import torch
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.inference import export_files, native_engine, onnx_engine
 from laddernmt_fairseq.inference.workers import run_batches
-from laddernmt_fairseq.serving.lanes import Lane
+from laddernmt_fairseq.serving.service import Lane
 from laddernmt_fairseq.store import folders
 from laddernmt_fairseq.subwords.side import Side
 from tests.support.commands import PYTHON

@@ -16,12 +16,11 @@ from libretranslatepy import LibreTranslateAPI
 from laddernmt_fairseq import Translator, UserError
 from laddernmt_fairseq.serving.access import Access
 from laddernmt_fairseq.serving.api import Api
-from laddernmt_fairseq.serving.lanes import SLICE_CHARACTERS
 from laddernmt_fairseq.serving.languages import Detector, served_code
 from laddernmt_fairseq.serving.limits import Limits
 from laddernmt_fairseq.serving.models import Models
 from laddernmt_fairseq.serving.parameters import Query
-from laddernmt_fairseq.serving.service import Service
+from laddernmt_fairseq.serving.service import SLICE_CHARACTERS, Service
 from tests.support.files import lines_of
 from tests.support.servers import FORM, JSON, MODEL, receive, renamed, serving
 

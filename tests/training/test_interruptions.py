@@ -9,7 +9,7 @@ import torch
 from fairseq import checkpoint_utils
 
 from laddernmt_fairseq.cli import main
-from laddernmt_fairseq.tasks.trainer_patches import patch_fairseq_for_training
+from laddernmt_fairseq.tasks.dual_translation import patch_fairseq_for_training
 from tests.support.faults import room_for, start, wait_for
 from tests.support.files import lines_of, write_lines
 from tests.support.toy import TOY_TRAINING
