@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from ..base.errors import require
 from ..corpus import binary
+from ..decoding.beam import padded
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
 from ..store import checksums, folders
 from ..subwords.batching import MAX_SUBWORDS, batch_by_length
-from ..subwords.symbols import PAD
 from ..subwords.vocabulary import dictionary_file
 
 MIN_PAIRS = 10
@@ -38,8 +36,7 @@ class Pairs:
         max_tokens = BATCH_TOKENS[device.type]
 
         def read(lang: str, rows: list[int]) -> Sentences:
-            lines = [torch.tensor(self.lines[lang][row]) for row in rows]
-            return model.read(lang, pad_sequence(lines, batch_first=True, padding_value=PAD).to(device))
+            return model.read(lang, padded((self.lines[lang][row] for row in rows), device))
 
         for rows in batch_by_length(self.lines[source_lang], max_tokens, max_tokens, padding=True):
             yield rows, read(source_lang, rows), read(model.other(source_lang), rows)

@@ -47,8 +47,6 @@ def explain_missing(error: ModuleNotFoundError) -> str:
         return f"this needs {package}, from the light install's `{extra}` extra: pip install {package}"
     if is_light() and (package in WHOLE_ONLY or EXTRAS.get(package, "serve") != "serve"):
         return f"this needs {package}; a light install only runs exported models, so install the whole package"
-    if package in EXTRAS and not is_light():
-        return (
-            f'this needs {package}, from the `{EXTRAS[package]}` extra: pip install ".[{EXTRAS[package]}]" in a clone'
-        )
+    if not is_light() and (extra := EXTRAS.get(package, "")):
+        return f'this needs {package}, from the `{extra}` extra: pip install ".[{extra}]" in a clone'
     return f"this needs {package}, which is not installed: install this package again, with its dependencies"

@@ -33,7 +33,7 @@ def capsule_cost(corpus: Corpus, scratch: Path, plan: BenchmarkPlan) -> dict[str
     rows, memory = _decoding(runs, corpus.workload(plan.sentences, batched=False), plan), {}
     for arch in ARCHS:
         logger.info("A training step of %s", arch)
-        with in_worker(arch, _Step, arch, PRESETS[arch].options, corpus.folder, plan.threads) as step:
+        with in_worker(arch, _Step, arch, corpus.folder, plan.threads) as step:
             memory[arch] = step(STEP_TOKENS) / 1e9
     step_facts = {"tokens": STEP_TOKENS, "sentence_tokens": SENTENCE_TOKENS, "gb": memory}
     return corpus.describe(plan.sentences) | {"systems": rows, "training_step": step_facts}
@@ -60,10 +60,10 @@ def _decoding(runs: dict[str, Path], workload: Workload, plan: BenchmarkPlan) ->
 class _Step:
     """One training step of a model with random weights, to be measured in a process of its own."""
 
-    def __init__(self, arch: str, options: dict[str, Any], data: Path, threads: int) -> None:
+    def __init__(self, arch: str, data: Path, threads: int) -> None:
         torch.set_num_threads(threads)
         self._task = task_for(data, *LANGS)
-        self._model = self._task.build_model(Namespace(arch=arch, **options)).train()
+        self._model = self._task.build_model(Namespace(arch=arch, **PRESETS[arch].options)).train()
         self._criterion = self._task.build_criterion(Namespace(criterion=PRESETS[arch].criterion, sentence_avg=False))
 
     def __call__(self, tokens: int) -> int:

@@ -67,9 +67,8 @@ def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkP
             if len(choices) > 1 and (plan.tune or system.engine == "ctranslate2"):
                 contestants.append(_best(system, choices, workload.split(3)[0], stack))
             else:
-                contestants.append(
-                    Contestant(system.name, choices[0], stack.enter_context(open_timer(system, choices[0])))
-                )
+                timer = stack.enter_context(open_timer(system, choices[0]))
+                contestants.append(Contestant(system.name, choices[0], timer))
             # The whole workload fills the tokeniser's cache, which is nothing beside fairseq's own time.
             if system.engine != "fairseq":
                 contestants[-1].time(workload)

@@ -1,8 +1,7 @@
 """Opening a checkpoint of stock `fairseq-train` as if it were a run, with the tokeniser of its data."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +36,9 @@ class StockModel(nn.Module):
         return self.langs[1 - self.langs.index(lang)]
 
 
-@contextmanager
-def open_run_or_stock(path: Path, data: Path | None = None) -> Iterator[Run]:
+def open_run_or_stock(path: Path, data: Path | None = None) -> AbstractContextManager[Run]:
     """Open a run, or a stock checkpoint. The latter needs the `prepare` folder that it was trained on, as `data`."""
-    if stock := _open_stock(path, data):
-        yield stock
-    else:
-        with open_run(path) as run:
-            yield run
+    return nullcontext(stock) if (stock := _open_stock(path, data)) else open_run(path)
 
 
 def _open_stock(path: Path, data: Path | None) -> Run | None:
@@ -72,9 +66,7 @@ def _open_stock(path: Path, data: Path | None) -> Run | None:
     # Without -s and -t, fairseq-train went the way that the data's files are named.
     langs = langs or prepared.langs
     require_option(set(langs) == set(prepared.langs), advice)
-    details: dict[str, Any] = dict(
-        tokenizer=prepared.details["tokenizer"], arch=options.arch, flags={}, lr_scheduler=[]
-    )
+    details = dict(tokenizer=prepared.details["tokenizer"], arch=options.arch, flags={}, lr_scheduler=[])
     model: Any
     if is_ours:
         model = own_model(checkpoint, state, folder, langs)

@@ -74,12 +74,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding.add_argument("--length-scale", type=float, metavar="X", help="length head (default: as chosen on valid)")
 
 
+@naming_options(in_python=False)
 def run(args: argparse.Namespace) -> None:
-    with naming_options(in_python=False):
-        _translate(args)
-
-
-def _translate(args: argparse.Namespace) -> None:
     translator = Translator.load(
         args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32, data=args.data
     )

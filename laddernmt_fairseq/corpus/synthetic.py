@@ -103,9 +103,9 @@ def random_pair(rng: random.Random) -> Phrase:
     return _sentence(english, 0), _sentence(german, 1)
 
 
-def write_corpus(folder: Path, sizes: dict[str, int], seed: int = 1) -> dict[str, Path]:
+def write_corpus(folder: Path, sizes: dict[str, int]) -> dict[str, Path]:
     """Write <split>.en and <split>.de, and return their prefixes. No sentence occurs twice."""
-    rng = random.Random(seed)
+    rng = random.Random(1)
     pairs: dict[str, str] = {}
     while len(pairs) < sum(sizes.values()):
         pairs.setdefault(*random_pair(rng))

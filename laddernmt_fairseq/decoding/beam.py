@@ -1,15 +1,22 @@
 """fairseq's beam search and scoring, on plain tensors."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 import torch
 from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..nn.length import pack_left, shift_right
 from ..subwords.symbols import PAD
 from .options import DEFAULT_LENPEN, LENGTH_SLACK, MAX_LENGTH_RATIO
+
+
+def padded(sentences: Iterable[Sequence[int]], device: torch.device | str = "cpu") -> Tensor:
+    """Return the sentences' tokens as one batch, padded on the right: (B, S)."""
+    return pad_sequence(list(map(torch.tensor, sentences)), batch_first=True, padding_value=PAD).to(device)
 
 
 def beam_search(

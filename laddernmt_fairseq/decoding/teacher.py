@@ -7,10 +7,8 @@ from typing import Protocol
 import torch
 from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from ..subwords.symbols import PAD
-from .beam import beam_search, mean_log_probability
+from .beam import beam_search, mean_log_probability, padded
 
 
 class Teacher(Protocol):
@@ -50,5 +48,4 @@ class FairseqTeacher:
         return mean_log_probability(self.model, self._padded(sources), self._padded(targets)).tolist()
 
     def _padded(self, sentences: list[list[int]]) -> Tensor:
-        padded = pad_sequence(list(map(torch.tensor, sentences)), batch_first=True, padding_value=PAD)
-        return padded.to(next(self.model.parameters()).device)
+        return padded(sentences, next(self.model.parameters()).device)

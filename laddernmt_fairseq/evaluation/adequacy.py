@@ -45,14 +45,14 @@ def proxies(
     }
 
 
-def otem(corpus: list[Segment], order: int = 2) -> float:
+def otem(corpus: list[Segment]) -> float:
     produced, expected = lengths(corpus)
-    return _length_penalty(produced, expected) * _mean_rate(corpus, _over, order)
+    return _length_penalty(produced, expected) * _mean_rate(corpus, _over, order=2)
 
 
-def utem(corpus: list[Segment], order: int = 4) -> float:
+def utem(corpus: list[Segment]) -> float:
     produced, expected = lengths(corpus)
-    return _length_penalty(expected, produced) * _mean_rate(corpus, _under, order)
+    return _length_penalty(expected, produced) * _mean_rate(corpus, _under, order=4)
 
 
 def edit_rates(corpus: list[Segment]) -> tuple[float, float]:

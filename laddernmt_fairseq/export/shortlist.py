@@ -48,9 +48,9 @@ class Shortlist:
         return np.union1d(self.common, self.candidates[list(source)])
 
 
-def learn_from_data(data: Path, direction: Direction, target_split: str = "train") -> Shortlist:
-    """Learn the shortlist for the direction `direction` from one binarized training set."""
-    return learn_from_corpora({data: target_split}, direction)
+def learn_from_data(data: Path, direction: Direction) -> Shortlist:
+    """Learn the shortlist for one direction from one binarized training set."""
+    return learn_from_corpora({data: "train"}, direction)
 
 
 def learn_from_corpora(target_splits: dict[Path, str], direction: Direction) -> Shortlist:

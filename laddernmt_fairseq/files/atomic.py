@@ -152,7 +152,7 @@ def _scratch_folder(scratch: Path, name: Path, private: bool = False) -> Iterato
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """Yield `new` the mode of `old`, if that exists, and its owner and group as far as the system allows."""
+    """Give `new` the mode of `old`, if that exists, and its owner and group as far as the system allows."""
     if not old.exists():
         return
     if hasattr(os, "chown"):

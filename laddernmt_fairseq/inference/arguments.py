@@ -30,9 +30,8 @@ _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
 
 def as_lines(lines: Iterable[str]) -> list[str]:
     if isinstance(lines, (str, bytes)) or not isinstance(lines, Iterable):
-        raise UserError(
-            f"`lines` must be a list of lines, not {'one string' if isinstance(lines, str) else _show(lines)}"
-        )
+        given = "one string" if isinstance(lines, str) else _show(lines)
+        raise UserError(f"`lines` must be a list of lines, not {given}")
     lines = list(lines)
     for row, line in enumerate(lines):
         if not isinstance(line, str):

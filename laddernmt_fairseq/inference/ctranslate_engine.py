@@ -111,9 +111,8 @@ class CTranslateModel:
         words = [[self._target.symbols[token] for token in target if token != EOS] for target in targets]
         limits = dict(max_batch_size=BATCH_TOKENS, batch_type="tokens")
         with delaying_exit(), self._errors_as_user_errors():
-            return [
-                result.log_probs for result in self._translator().score_batch(self._words(sources), words, **limits)
-            ]
+            results = self._translator().score_batch(self._words(sources), words, **limits)
+            return [result.log_probs for result in results]
 
     def _require_own_vocabularies(self) -> None:
         for name in fnmatch.filter(self._files, "*_vocabulary.json"):

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch import nn
 
 from ..base import machine
 from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
 from ..checkpoints.runs import Run, task_for
-from ..decoding.beam import beam_search
+from ..decoding.beam import beam_search, padded
 from ..decoding.generator import CtcSearch, RefinementGenerator
 from ..decoding.option_errors import OptionError, require_option
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions
@@ -26,7 +25,6 @@ from ..models.dual import DualModel
 from ..models.nat import NatModel
 from ..store import checksums, folders
 from ..subwords.batching import batch_by_length
-from ..subwords.symbols import PAD
 from .ctranslate_engine import CTranslateModel
 from .cuda import CudaGraphs, gpu_turn
 from .forks import inherited_torch
@@ -137,10 +135,6 @@ def in_half(model: Model) -> Model:
     return model
 
 
-def _padded(sources: list[list[int]], device: str) -> Tensor:
-    return pad_sequence(list(map(torch.tensor, sources)), batch_first=True, padding_value=PAD).to(device)
-
-
 class RefinementEngine:
     """Decodes with a parallel model. If `static` is given, it runs the passes whose shapes can be fixed."""
 
@@ -177,7 +171,7 @@ class RefinementEngine:
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
         if self._static is not None and not options.draws and options.ctc_beam is None and not options.lm:
             return StaticDecoder(self._model, lang, self._static).decode(sources, options)
-        source = self._model.read(lang, _padded(sources, self._device))
+        source = self._model.read(lang, padded(sources, self._device))
         lm_search = self._lm_searches(self._model, lang) if options.lm and self._lm_searches else None
         generator = RefinementGenerator(lang, options, lm_search=lm_search)
         found = generator.search(self._model, source, self._teachers.get(lang))
@@ -206,5 +200,5 @@ class BeamEngine:
             yield from zip(batch, histories, strict=True)
 
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
-        tokens, beam = _padded(sources, self._device), options.beam or DEFAULT_BEAM
+        tokens, beam = padded(sources, self._device), options.beam or DEFAULT_BEAM
         return [[best.tolist()] for best in beam_search(self._model.direction(lang), tokens, beam, options.lenpen)]

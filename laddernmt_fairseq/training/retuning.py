@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from ..base.errors import UserError, require
 from ..checkpoints.runs import stored_data, task_for
 from ..corpus.binary import read_lines_of, require_whole
+from ..decoding.beam import padded
 from ..decoding.bleu import BleuCounter, bleu_from_counts
 from ..models.nat import NatModel
 from ..models.transformer import MAX_POSITIONS
@@ -18,7 +18,6 @@ from ..store import checksums, folders
 from ..store.allow_list import OWN_MODELS, model_options
 from ..store.checkpoint_file import State
 from ..subwords.batching import batch_by_length
-from ..subwords.symbols import PAD
 from ..tasks.validation import candidate_outputs
 
 logger = logging.getLogger(__name__)
@@ -74,10 +73,7 @@ def _best_setting(model: NatModel, lang: str, lines: dict[str, list[list[int]]],
     values = model.head_from(lang).setting_values
     counts = []
     for rows in batch_by_length(sources, len(sources), BATCH_TOKENS, padding=True):
-        source, target = (
-            pad_sequence([torch.tensor(side[row]) for row in rows], batch_first=True, padding_value=PAD)
-            for side in (sources, targets)
-        )
+        source, target = (padded(side[row] for row in rows) for side in (sources, targets))
         counts.append(bleu.statistics(candidate_outputs(model, lang, source, tune=True, beam=1), target))
     scores = list(map(bleu_from_counts, torch.stack(counts).sum(0).long().tolist()))
     return values[scores.index(max(scores))]
