@@ -9,7 +9,7 @@ from fairseq.models import ARCH_MODEL_NAME_REGISTRY, FairseqEncoderDecoderModel
 from torch import nn
 
 from ..base.errors import UserError
-from ..decoding.option_errors import OptionError, require_option
+from ..decoding.options import OptionError, require_option
 from ..store import folders, lookup
 from ..store.allow_list import OWN_MODELS, STOCK_TEACHERS, model_options
 from ..store.checkpoint_file import read_state

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..decoding.option_errors import naming_options
+from ..decoding.options import naming_options
 from ..documents.files import Source
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary

@@ -1,10 +1,13 @@
-"""How to decode. This file needs no torch."""
+"""The options of decoding, and the errors that name them. This file needs no torch."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import isfinite
 
 from .. import native
-from .option_errors import require_option
+from ..base.errors import UserError
 
 DEFAULT_BEAM = 5
 # Beam search divides an output's log-probability by its length to this power.
@@ -13,6 +16,41 @@ DEFAULT_LENPEN, MAX_LENPEN = 1.0, 5
 DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
 # An autoregressive model's longest output is this many times the source, plus the slack. It only stops a loop.
 MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
+
+_SAME_NAMES = (
+    "batch_size beam blank_penalty ctc_beam data device format glossary length_scale lenpen lm reranker seed threads"
+)
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAMES.split()} | {
+    "candidates": "--iter-decode-with-beam",
+    "noise": "--latent-noise",
+    "refinements": "--iter-decode-max-iter",
+    "sample": "--sample-latent",
+}
+
+
+class OptionError(UserError):
+    """An error that names options in backticks. A Python caller sees those names, and the command line its flags."""
+
+    in_python = False
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return message if self.in_python else re.sub(r"`(\w+)`", lambda name: FLAGS.get(name[1], name[0]), message)
+
+
+def require_option(condition: object, message: str) -> None:
+    if not condition:
+        raise OptionError(message)
+
+
+@contextmanager
+def naming_options(in_python: bool) -> Iterator[None]:
+    """Choose how the errors from this block name their options. The outermost block decides."""
+    try:
+        yield
+    except OptionError as error:
+        error.in_python = in_python
+        raise
 
 
 def max_output_length(source_length: int) -> int:

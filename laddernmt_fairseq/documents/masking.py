@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import regex
 
-from ..subwords.side import Side
+from ..subwords.codec import Side
 from .marks import count_final_marks
 from .sentences import CLAUSE_ENDS
 from .spans import OBJECT, UNSPACED, Kind, Token, needs_space

@@ -1,13 +1,26 @@
-"""What the pipeline asks of a translation model, whatever engine runs it."""
+"""What a caller asks of the pipeline, and what the pipeline asks of a model, whatever engine runs it."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from ..subwords.side import Side
+from ..subwords.codec import Side
+from .glossary import Glossary
 
 # A sentence's tokens, in as many pieces as its length needs.
 Encoded = list[list[int]]
 Draft = TypeVar("Draft")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A caller's options."""
+
+    decoding: Any  # Only the model reads it.
+    format: str = "text"
+    split: bool = True
+    protect: bool = True
+    glossary: Glossary | None = None
 
 
 class Model(Protocol):

@@ -16,8 +16,7 @@ from .document import Document, Malformed
 from .inline import Text, prose
 from .lexicon import Lexicon
 from .marks import may_need_mending
-from .model import Encoded, Model, by_pass
-from .request import Request
+from .model import Encoded, Model, Request, by_pass
 from .spans import OBJECT
 from .spelling import Spelling
 from .trust import Evidence, Inspector, round_trip_scores

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from ..base.languages import bare_language
-from ..subwords.side import Side
+from ..subwords.codec import Side
 from ..subwords.symbols import FIRST_WORD, UNK
 from .spans import Kind, Token
 

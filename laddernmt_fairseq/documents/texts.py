@@ -13,11 +13,10 @@ from .alignment import Alignment, Link
 from .inline import Code, Text, prose
 from .lexicon import Lexicon
 from .masking import Masked, Masker, unprotected
-from .model import Model, at_pass
+from .model import Model, Request, at_pass
 from .numerals import Numerals
 from .passage import Passage
 from .quantities import Quantities
-from .request import Request
 from .sentences import join_pieces, split_cells, split_margins, split_sentences
 from .spans import Kind, Token, find_tokens
 from .spelling import Spelling, is_acronym, upper_case

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..base.errors import UserError
-from ..decoding.option_errors import OptionError
-from ..decoding.options import DecodingOptions
+from ..decoding.options import DecodingOptions, OptionError
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
-from ..documents.request import Request
+from ..documents.model import Request
 from .text_model import DEFAULT_BATCH_SIZE, Decoding
 
 # The types that each decoding option may have, the main one first.

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..base.errors import UserError
-from ..decoding.option_errors import OptionError
+from ..decoding.options import OptionError
 from .forks import ProcessLocal
 
 Function = Callable[..., tuple[Tensor, ...]]

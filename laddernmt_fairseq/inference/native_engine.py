@@ -10,8 +10,7 @@ from .. import native
 from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
-from ..decoding.option_errors import require_option
-from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions
+from ..decoding.options import DEFAULT_LM_BEAM, MAX_LM_BEAM, DecodingOptions, require_option
 from ..native import _engine
 from ..store import folders
 from .engine import Pins

@@ -8,7 +8,7 @@ from ..decoding.options import DecodingOptions
 from ..documents.model import Encoded, by_pass
 from ..documents.sentences import join_pieces
 from ..subwords.batching import split_line
-from ..subwords.side import Side
+from ..subwords.codec import Side
 from .engine import Engine, Pins
 
 DEFAULT_BATCH_SIZE = 64

@@ -17,8 +17,7 @@ from ..base.exits import delaying_exit
 from ..checkpoints.runs import Run, task_for
 from ..decoding.beam import beam_search, padded
 from ..decoding.generator import CtcSearch, RefinementGenerator
-from ..decoding.option_errors import OptionError, require_option
-from ..decoding.options import DEFAULT_BEAM, DecodingOptions
+from ..decoding.options import DEFAULT_BEAM, DecodingOptions, OptionError, require_option
 from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import FairseqTeacher, Teacher
 from ..models.dual import DualModel

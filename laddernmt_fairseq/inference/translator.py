@@ -14,13 +14,13 @@ from .. import native
 from ..base import installation, machine
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
-from ..decoding.option_errors import OptionError, naming_options, require_option
+from ..decoding.options import OptionError, naming_options, require_option
 from ..documents.document import Malformed
 from ..documents.files import Source
 from ..documents.pipeline import Outcome, Pipeline, Translation
 from ..files import atomic
 from ..store import folders, lookup
-from ..subwords.side import Side
+from ..subwords.codec import Side
 from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
 from .engine import Engine
 from .forks import ProcessLocal

@@ -26,9 +26,8 @@ from laddernmt_fairseq import Translator
 from laddernmt_fairseq.analysis import figures, latents, maps, sharing, translations
 from laddernmt_fairseq.analysis.conclusions import conclusion
 from laddernmt_fairseq.analysis.measures import measure, untrained_model
-from laddernmt_fairseq.analysis.page import format_number, render_page, word_changes
 from laddernmt_fairseq.analysis.pairs import Pairs, read_pairs
-from laddernmt_fairseq.analysis.report import short_names
+from laddernmt_fairseq.analysis.report import format_number, render_page, short_names, word_changes
 from laddernmt_fairseq.analysis.sharing import PairedLatents
 from laddernmt_fairseq.checkpoints.runs import open_run
 from laddernmt_fairseq.cli import main

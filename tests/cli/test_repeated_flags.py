@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+from importlib import import_module
 
 import pytest
 
@@ -30,10 +31,9 @@ def two_values(action):
     return None
 
 
-@pytest.mark.parametrize("module", cli.COMMANDS)
-def test_a_second_value_is_refused_unless_the_flag_collects_them(module, capsys):
-    name = module.__name__.rpartition(".")[2]
-    for action in parser_of(module)._actions:
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_a_second_value_is_refused_unless_the_flag_collects_them(name, capsys):
+    for action in parser_of(import_module(f"laddernmt_fairseq.cli.{name}"))._actions:
         takes_one = action.option_strings and action.nargs != 0 and not isinstance(action, argparse._AppendAction)
         if takes_one and (action.dest != "user_dir" or name in cli.extensions.COMMANDS):
             first, second = two_values(action)

@@ -19,7 +19,7 @@ from laddernmt_fairseq.inference import export_files, native_engine, onnx_engine
 from laddernmt_fairseq.inference.workers import run_batches
 from laddernmt_fairseq.serving.service import Lane
 from laddernmt_fairseq.store import folders
-from laddernmt_fairseq.subwords.side import Side
+from laddernmt_fairseq.subwords.codec import Side
 from tests.support.commands import PYTHON
 from tests.support.files import lines_of
 from tests.support.paths import STORED
