@@ -18,8 +18,7 @@ from ..evaluation.scores import Settings as ScoreSettings
 from ..export.engines import ONNX_MODULES, require_some_engine
 from ..store import folders, lookup
 from ..subwords.batching import split_line
-from ..subwords.codec import Codec
-from ..subwords.vocabulary import Vocabulary
+from ..subwords.codec import Side
 from .capsules import capsule_cost
 from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, OURS, BenchmarkPlan
 from .random_models import RandomModels
@@ -152,7 +151,7 @@ def search_effort(system: System, workload: Workload) -> dict[str, float]:
 
     if not manifest.details[LM_SEARCHES]:
         return {}
-    codec, vocabulary = Codec.load(export, system.direction.source), Vocabulary.load(export, system.direction.source)
+    _, codec, vocabulary = Side.load(export, system.direction.source)
     lines = [line for call in workload.calls for line in call][:MAX_SEARCHED_LINES]
     sources = [vocabulary.to_ids(piece) for line in lines for piece in split_line(line, codec)]
     lattices = NativeEngine(export, manifest, threads=1).direction(system.direction).lattices(sources)

@@ -59,27 +59,18 @@ def warn_of_nothing_to_draw() -> None:
     logger.warning("This model has no latent, so sampling, a latent search and a reranker cannot change its output.")
 
 
+@dataclass(eq=False)
 class RefinementGenerator:
-    # The stock tools strip this from each hypothesis.
-    eos = EOS
+    source_lang: str
+    options: DecodingOptions
+    retain_history: bool = False
+    rerank: bool = False
+    lm_search: CtcSearch | None = None
+    setting: float | None = None  # Replaces the head's stored blank penalty or length scale.
+    eos = EOS  # The stock tools strip this from each hypothesis.
 
-    def __init__(
-        self,
-        source_lang: str,
-        options: DecodingOptions,
-        retain_history: bool = False,
-        rerank: bool = False,
-        lm_search: CtcSearch | None = None,
-        setting: float | None = None,
-    ) -> None:
-        """Set up decoding from `source_lang`. `setting` replaces the head's stored blank penalty or length scale."""
-        require(not rerank or options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
-        self.rerank = rerank
-        self.source_lang = source_lang
-        self.options = options
-        self.retain_history = retain_history
-        self.lm_search = lm_search
-        self.setting = setting
+    def __post_init__(self) -> None:
+        require(not self.rerank or self.options.candidates > 1, "a reranker needs --iter-decode-with-beam 2 or more")
 
     def generate(
         self, models: list[Any], sample: dict[str, Any], prefix_tokens: Any = None, constraints: Any = None

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ _SPLIT = "monolingual"
 
 def binarize(files: list[Path], encoding: str | None, data: Path, langs: list[str], lang: str, folder: Path) -> Any:
     """Write the usable lines of the `files` into `folder`, and return them as a fairseq dataset."""
-    lines = (line for path in files for line in _usable_lines(path, encoding, data, lang))
+    lines = (line for path in files for line in _tokens(path, encoding, data, lang) if not _fault(line))
     write_split(split_prefix(folder, _SPLIT, langs, lang), lines, len(Vocabulary.load(data, lang).symbols))
     return read_split(folder, _SPLIT, langs, lang)
 
@@ -42,10 +42,6 @@ def require_usable(path: Path, encoding: str | None, data: Path, lang: str) -> N
 def _tokens(path: Path, encoding: str | None, data: Path, lang: str) -> Iterable[list[int]]:
     subwords = filter(None, map(segmenter(data, lang), read_lines(path, encoding)))
     return map(Vocabulary.load(data, lang).to_ids, subwords)
-
-
-def _usable_lines(path: Path, encoding: str | None, data: Path, lang: str) -> Iterator[list[int]]:
-    return (line for line in _tokens(path, encoding, data, lang) if not _fault(line))
 
 
 def _fault(line: list[int]) -> str:

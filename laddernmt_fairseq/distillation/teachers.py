@@ -16,8 +16,8 @@ from ..decoding.teacher import FairseqTeacher, Teacher
 from ..inference.teacher import defining_file, load_teachers, one_way_source
 from ..store import checksums, folders
 from ..subwords.batching import batch_by_length
-from ..subwords.codec import Codec
-from ..subwords.vocabulary import Vocabulary
+from ..subwords.codec import Side
+from ..subwords.symbols import EOS
 from .hub import HubModel, HubTranslator
 from .prompts import Prompt
 from .usable import Output, Unusable, sample
@@ -132,18 +132,11 @@ class _TextWorker:
         self, model: HubModel, prompt: Prompt, data: Path, langs: Langs, beam: int, threads: int, device: str
     ) -> None:
         self._translator, self._beam = HubTranslator(model, prompt), beam
-        self._source_codec, self._target_codec = (Codec.load(data, lang) for lang in langs)
-        self._source, self._target = (Vocabulary.load(data, lang) for lang in langs)
+        self._source, self._target = (Side.load(data, lang) for lang in langs)
         sources = sample(read_split(data, "train", list(langs), langs[0]), CHECKED_LINES)
-        self._translator.start(device, threads, self._text(sources))
+        self._translator.start(device, threads, list(map(self._source.text, sources)))
 
     def __call__(self, sources: list[list[int]], after_batch: Callable[[int], None]) -> list[Output]:
-        lines = self._translator.translate(self._text(sources), self._beam, lambda: after_batch(0))
+        lines = self._translator.translate(list(map(self._source.text, sources)), self._beam, lambda: after_batch(0))
         after_batch(len(lines))
-        return [
-            line if isinstance(line, Unusable) else self._target.to_ids(self._target_codec.subwords(line))
-            for line in lines
-        ]
-
-    def _text(self, sources: list[list[int]]) -> list[str]:
-        return [self._source_codec.decode(self._source.to_text(tokens)) for tokens in sources]
+        return [line if isinstance(line, Unusable) else [*self._target.ids(line), EOS] for line in lines]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -134,57 +135,54 @@ def in_half(model: Model) -> Model:
     return model
 
 
+@dataclass(eq=False)
 class RefinementEngine:
-    """Decodes with a parallel model. If `static` is given, it runs the passes whose shapes can be fixed."""
+    """Decodes with a parallel model."""
 
-    def __init__(
-        self,
-        model: NatModel,
-        teachers: Teachers,
-        device: str,
-        static: GraphRunner | None = None,
-        lm_searches: LmSearches | None = None,
-    ) -> None:
-        self._model, self._teachers, self._device, self._static = model, teachers, device, static
-        self._lm_searches = lm_searches
+    model: NatModel
+    teachers: Teachers
+    device: str
+    static: GraphRunner | None = None  # Runs the passes whose shapes can be fixed, as CUDA graphs.
+    lm_searches: LmSearches | None = None
 
     def checksum(self) -> str:
-        return " ".join(map(_checksum, [self._model, *self._teachers.values()]))
+        return " ".join(map(_checksum, [self.model, *self.teachers.values()]))
 
     def check(self, options: DecodingOptions) -> None:
         options.require_parallel()
-        require_option(not self._teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
-        require_option(self._lm_searches or not options.lm, "`lm` needs a run, with its training data")
-        head = self._model.head_from(self._model.source_langs[0])
+        require_option(not self.teachers or options.candidates > 1, "`reranker` needs `candidates` 2 or more")
+        require_option(self.lm_searches or not options.lm, "`lm` needs a run, with its training data")
+        head = self.model.head_from(self.model.source_langs[0])
         options.require_head(head.setting_name, head.has_ctc_slots)
 
     def translate(
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, History]]:
-        max_tokens = BATCH_TOKENS[self._device] // options.candidates
+        max_tokens = BATCH_TOKENS[self.device] // options.candidates
         for batch in batch_by_length(sources, batch_size, max_tokens, padding=True):
-            with _turn(self._device):
+            with _turn(self.device):
                 histories = self._decode([sources[row] for row in batch], direction.source, options)
             yield from zip(batch, histories, strict=True)
 
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
-        if self._static is not None and not options.draws and options.ctc_beam is None and not options.lm:
-            return StaticDecoder(self._model, lang, self._static).decode(sources, options)
-        source = self._model.read(lang, padded(sources, self._device))
-        lm_search = self._lm_searches(self._model, lang) if options.lm and self._lm_searches else None
+        if self.static is not None and not options.draws and options.ctc_beam is None and not options.lm:
+            return StaticDecoder(self.model, lang, self.static).decode(sources, options)
+        source = self.model.read(lang, padded(sources, self.device))
+        lm_search = self.lm_searches(self.model, lang) if options.lm and self.lm_searches else None
         generator = RefinementGenerator(lang, options, lm_search=lm_search)
-        found = generator.search(self._model, source, self._teachers.get(lang))
+        found = generator.search(self.model, source, self.teachers.get(lang))
         return [[draft.tokens.tolist() for draft in best] for best, *_ in found]
 
 
+@dataclass(eq=False)
 class BeamEngine:
     """Decodes an autoregressive model with fairseq's beam search."""
 
-    def __init__(self, model: Any, device: str) -> None:
-        self._model, self._device = model, device
+    model: Any
+    device: str
 
     def checksum(self) -> str:
-        return _checksum(self._model)
+        return _checksum(self.model)
 
     def check(self, options: DecodingOptions) -> None:
         options.require_autoregressive()
@@ -193,11 +191,11 @@ class BeamEngine:
         self, sources: list[list[int]], direction: Direction, options: DecodingOptions, batch_size: int
     ) -> Iterator[tuple[int, History]]:
         # fairseq limits the output by the padded length, so padding could change a line.
-        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self._device], padding=False):
-            with _turn(self._device):
+        for batch in batch_by_length(sources, batch_size, BATCH_TOKENS[self.device], padding=False):
+            with _turn(self.device):
                 histories = self._decode([sources[row] for row in batch], direction.source, options)
             yield from zip(batch, histories, strict=True)
 
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
-        tokens, beam = padded(sources, self._device), options.beam or DEFAULT_BEAM
-        return [[best.tolist()] for best in beam_search(self._model.direction(lang), tokens, beam, options.lenpen)]
+        tokens, beam = padded(sources, self.device), options.beam or DEFAULT_BEAM
+        return [[best.tolist()] for best in beam_search(self.model.direction(lang), tokens, beam, options.lenpen)]

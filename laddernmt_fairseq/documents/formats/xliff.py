@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...base.direction import Direction
-from ...files.xml_units import DECLARATION
+from ...files.xml_units import DECLARATION  # noqa: F401  (`formats.declaration` looks for it here)
 from ..document import Malformed
 from ..inline import Role
 from .markup.items import SPACES, Item, fold, fold_untranslated, names, set_attribute, spread_blocks
@@ -14,8 +14,6 @@ from .markup.passages import passages
 from .markup.scopes import Scopes, are_languages, is_language, is_source, language_tag
 from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, mark_escaped_html, root_of
 from .splicing import Slot, Spliced, embedded, line_at
-
-__all__ = ["DECLARATION", "read"]
 
 # By the name of the element that holds a source and its target, in version 1.2 and in version 2.
 _FOR_REVIEW = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ...base.direction import Direction
-from ...files.xml_units import DECLARATION
+from ...files.xml_units import DECLARATION  # noqa: F401  (`formats.declaration` looks for it here)
 from ..inline import Role, prose
 from . import android, xliff
 from .markup.items import Item, fold, fold_untranslated, names, spread_blocks
@@ -13,8 +13,6 @@ from .markup.passages import passages
 from .markup.scopes import Scopes
 from .markup.xml_items import CDATA, XML_TEXT, cdata_slots, find_items, local_name, mark_escaped_html, root_of
 from .splicing import Slot, Spliced
-
-__all__ = ["DECLARATION", "read"]
 
 # Any other element is inline if text stands beside it, or beside an inline element that holds it.
 _BLOCKS = names(
