@@ -1,4 +1,4 @@
-"""What each distribution brings, and so why a module is missing. light/setup.py reads this file alone."""
+"""Explaining why a module is missing. light/setup.py reads this file, so it imports nothing from the package."""
 
 import sys
 from importlib.util import find_spec
@@ -17,7 +17,7 @@ EXTRAS = {
     "transformers": "hf",
     "umap": "analyze",
 }
-# The same for the light distribution, which always has `serve`.
+# The extras of the light distribution. It always has the server, so that is no extra.
 LIGHT_EXTRAS = {"ctranslate2": "ctranslate2", "onnxruntime": "onnx"}
 # The dependencies that the light distribution leaves out.
 WHOLE_ONLY = {"fairseq", "fairseq-fixed", "rapidfuzz", "sacrebleu", "sacremoses", "scipy", "torch"}

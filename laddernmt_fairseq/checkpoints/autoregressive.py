@@ -24,7 +24,7 @@ NOT_AUTOREGRESSIVE = "is not autoregressive: train the teacher with --arch dual_
 def load_autoregressive(
     path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
 ) -> FairseqEncoderDecoderModel:
-    """Load one direction of a checkpoint, ours or stock. `alone` says that it is also given for the other direction."""
+    """Load one direction of a checkpoint, ours or stock. `alone` means that it must serve both directions."""
     checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
     options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
@@ -41,7 +41,7 @@ def load_autoregressive(
     except (RuntimeError, ValueError) as error:
         names = " and ".join(str(data / dictionary_file(lang)) for lang in (source_lang, target_lang))
         raise UserError(f"the teacher {path} does not fit the dictionaries {names}") from error
-    except Exception as error:  # Whatever a wrong option leads to.
+    except Exception as error:  # A wrong option can cause any kind of error.
         raise UserError(f"{checkpoint} is damaged: its options describe no model") from error
     if isinstance(model, DualTransformer):
         require(source_lang in model.source_langs, wrong_way(path, source_lang, target_lang))
@@ -55,7 +55,7 @@ def load_autoregressive(
 
 
 def stored_origin(state: State) -> tuple[Path | None, list[str]]:
-    """Return the folder that a checkpoint was trained on, and its source and target language if they can be told."""
+    """Return the folder that a checkpoint was trained on, and its source and target language if they are known."""
     settings, folder = stored_settings(state, "task"), stored_data(state)
     langs = [settings.get("source_lang"), settings.get("target_lang")]
     if not all(langs) and folder and folder.is_dir():
@@ -64,6 +64,7 @@ def stored_origin(state: State) -> tuple[Path | None, list[str]]:
 
 
 def require_same_dictionary(teacher: Path, places: list[Path], data: Path, lang: str) -> None:
+    """Refuse a teacher whose dictionary, in the first of the `places` that has one, differs from that of `data`."""
     name = dictionary_file(lang)
     place = next((place for place in places if (place / name).is_file()), None)
     if place is None:

@@ -27,20 +27,22 @@ def read_own_state(checkpoint: Path, run: folders.Manifest) -> State:
 
 
 def task_for(folder: Path, source_lang: str, target_lang: str) -> DualTranslationTask:
-    """Return a task with the dictionaries in `folder`, wherever the data was."""
+    """Return a task with the dictionaries in `folder`. It needs none of the run's training data."""
     config = DualTranslationConfig(data=str(folder), source_lang=source_lang, target_lang=target_lang)
     return DualTranslationTask.setup_task(config)
 
 
 @dataclass(frozen=True)
 class Run:
+    """An open checkpoint: its model, and the files that describe it."""
+
     model: Any  # A `DualModel`, or the `StockModel` around one of fairseq's.
     manifest: folders.Manifest
-    text_folder: Path  # May vanish when the run is closed.
+    text_folder: Path  # Holds the dictionaries and the tokeniser. It may vanish when the run is closed.
     stored_data: Path | None  # Where it was trained. Use `training_data`, which checks it.
 
     def training_data(self, given: Path | None = None) -> Path:
-        """Return the data folder that is `given`, or else the stored one, once its checksums match the run's."""
+        """Return the `given` data folder, or else the stored one. Refuse it unless its checksums match the run's."""
         if not (data := given or self.stored_data):
             raise UserError("the checkpoint does not say where its data is")
         try:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class StockModel(nn.Module):
-    """A stock model, with as much of a one-way `DualTransformer`'s interface as translating and exporting need."""
+    """Wraps a stock model, so that translating and exporting can treat it as a one-way `DualTransformer`."""
 
     def __init__(self, model: FairseqEncoderDecoderModel, langs: list[str], cfg: Any) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ def open_run_or_stock(path: Path, data: Path | None = None) -> AbstractContextMa
 
 
 def _open_stock(path: Path, data: Path | None) -> Run | None:
-    """Return None if `path` belongs to a run of `laddernmt train`."""
+    """Open a checkpoint of `fairseq-train`. Return None if `path` belongs to a run of `laddernmt train`."""
     if path.is_dir() and (path / folders.MANIFEST_FILE).exists():
         return None
     checkpoint = lookup.find_any_checkpoint(path)

@@ -1,4 +1,4 @@
-"""Validation's BLEU for one target language, on text as a reader would see it."""
+"""Computing validation's BLEU on detokenised text, from counts that can be summed over batches and ranks."""
 
 import json
 from argparse import Namespace
@@ -28,23 +28,25 @@ def _stock_join(cfg: TranslationConfig, dictionary: Dictionary) -> Callable[[str
     """Return the function that joins the subwords of stock data, as fairseq's --eval-bleu flags ask."""
     marker, settings = cfg.eval_bleu_remove_bpe or "@@ ", json.loads(cfg.eval_bleu_detok_args or "{}")
     tokenizer = encoders.build_tokenizer(Namespace(tokenizer=cfg.eval_bleu_detok, **settings))
-    # Stock data does not say how it was cut. The flag's bare form means "@@ ", which pieces never hold.
+    # A bare --eval-bleu-remove-bpe means "@@ " even for SentencePiece's data, so the symbols must decide.
     pieces = marker in ("@@ ", "sentencepiece") and are_pieces(dictionary.symbols)
     return lambda text: tokenizer.decode(pieces_to_text(text) if pieces else post_process(text, marker))
 
 
 class BleuCounter:
+    """Counts the n-gram matches of translations into one language."""
+
     def __init__(self, cfg: TranslationConfig, lang: str, dictionary: Dictionary, codec: Codec | None) -> None:
         self._bleu = BLEU(tokenize="none" if cfg.eval_tokenized_bleu else default_tokenizer(lang), force=True)
         self.to_text = Detokenizer(dictionary.symbols, codec.decode if codec else _stock_join(cfg, dictionary))
 
     def statistics(self, candidates: list[list[Tensor]], targets: Tensor) -> Tensor:
-        """Return a row of summable counts for each candidate: the two lengths, the matches and the totals."""
+        """Return a row for each candidate translation of a batch: both lengths, then the n-gram matches and totals."""
         count = self._counter(targets.tolist())
         return torch.tensor([count([row.tolist() for row in outputs]) for outputs in candidates], dtype=torch.float64)
 
     def scorer(self, targets: Sentences) -> Callable[[Sentences], float]:
-        """Return a function that gives the BLEU of a translation of the text."""
+        """Return a function that gives a translation's corpus BLEU against the `targets`."""
         count = self._counter(targets)
         return lambda outputs: bleu_from_counts(count(outputs))
 

@@ -1,1 +1,1 @@
-"""`Translator`, and all the engines behind it. Only the torch engine imports torch and fairseq."""
+"""`Translator`, and all the engines behind it. Translating with an export imports neither torch nor fairseq."""

@@ -1,4 +1,4 @@
-"""Checking what a Python caller gives to `Translator`."""
+"""Checking the arguments of `Translator`'s methods. Each `as_...` converts a value, or refuses it by name."""
 
 import os
 import reprlib
@@ -29,18 +29,18 @@ _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
 
 def as_lines(lines: Iterable[str]) -> list[str]:
     if isinstance(lines, (str, bytes)) or not isinstance(lines, Iterable):
-        given = "one string" if isinstance(lines, str) else _show(lines)
+        given = "one string" if isinstance(lines, str) else _describe(lines)
         raise UserError(f"`lines` must be a list of lines, not {given}")
     lines = list(lines)
     for row, line in enumerate(lines):
         if not isinstance(line, str):
-            raise UserError(f"`lines[{row}]` must be a string, not {_show(line)}")
+            raise UserError(f"`lines[{row}]` must be a string, not {_describe(line)}")
     return lines
 
 
 def as_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
-        raise OptionError(f"`{name}` must be a path, not {_show(value)}")
+        raise OptionError(f"`{name}` must be a path, not {_describe(value)}")
     return Path(value)
 
 
@@ -54,13 +54,13 @@ def as_type(name: str, value: Any, kind: type) -> Any:
     """Check that a value is a bool, an int or a float, as `kind` says, and convert it. NumPy's types count too."""
     fits = value in (False, True) if kind is bool else isinstance(value, Integral if kind is int else Real)
     if not fits:
-        raise OptionError(f"`{name}` must be {_TYPE_NAMES[kind]}, not {_show(value)}")
+        raise OptionError(f"`{name}` must be {_TYPE_NAMES[kind]}, not {_describe(value)}")
     return kind(value)
 
 
 def as_format(value: object) -> str:
     if not (isinstance(value, str) and value in ENDINGS):
-        raise OptionError(f"`format` must be one of {', '.join(ENDINGS)}, not {_show(value)}")
+        raise OptionError(f"`format` must be one of {', '.join(ENDINGS)}, not {_describe(value)}")
     return value
 
 
@@ -87,14 +87,14 @@ def _as_glossary(value: object, langs: tuple[str, str], source_lang: str) -> Glo
     if value is None or isinstance(value, Glossary):
         return value
     if isinstance(value, Mapping):
-        # Comparing is far quicker than building, and sees a change to the caller's mapping.
+        # Reuse a glossary with equal terms. Comparing is far quicker than building, and notices an edited mapping.
         if built := next((glossary for terms, glossary in list(_built_glossaries) if terms == value), None):
             return built
         if all(isinstance(text, str) for pair in value.items() for text in pair):
             _built_glossaries.appendleft((dict(value), built := Glossary(value.items())))
             return built
     if not isinstance(value, str | os.PathLike):
-        raise OptionError(f"`glossary` must be a path, or a mapping of strings to strings, not {_show(value)}")
+        raise OptionError(f"`glossary` must be a path, or a mapping of strings to strings, not {_describe(value)}")
     path = Path(value)
     if not path.is_file():
         return Glossary.read(path, langs, source_lang)
@@ -113,5 +113,5 @@ def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
             raise UserError(f"there is no argument `{name}`; the options are {', '.join(known)}")
 
 
-def _show(value: object) -> str:
+def _describe(value: object) -> str:
     return "None" if value is None else f"{type(value).__name__} {reprlib.repr(value)}"

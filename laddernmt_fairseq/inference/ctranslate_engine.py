@@ -41,11 +41,12 @@ def direction_folder(direction: Direction) -> str:
 class _File:
     """A private copy of one of CTranslate2's files, from which each process starts its own workers.
 
-    It has no name, so nothing can change it or leave it behind. It lies on disk, since the workers hold the weights.
+    The copy is an unnamed temporary file, so nothing can change it or leave it behind. It stays on disk, since the
+    workers already hold the weights in memory.
     """
 
     def __init__(self, data: mmap.mmap | bytes) -> None:
-        with _needing_a_temporary_folder(), tempfile.TemporaryFile() as file:
+        with _explaining_temporary_files(), tempfile.TemporaryFile() as file:
             file.write(data)
             file.flush()
             self.data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if len(data) else data
@@ -57,7 +58,7 @@ class _File:
 
 
 @contextmanager
-def _needing_a_temporary_folder() -> Iterator[None]:
+def _explaining_temporary_files() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -66,20 +67,20 @@ def _needing_a_temporary_folder() -> Iterator[None]:
 
 
 class CTranslateModel:
-    """One direction of an export. It is a `Teacher` too."""
+    """One direction of a CTranslate2 export. It also serves as a `Teacher`, for distillation and reranking."""
 
     max_source_length = 1024
 
     def __init__(self, folder: Path, manifest: folders.Manifest, direction: Direction, threads: int) -> None:
         require_ctranslate2(f"{folder} is an export for CTranslate2")
         self._path, self._threads = folder / direction_folder(direction), threads
-        # Other programs give CTranslate2 the folder, so a file that the manifest does not list is refused too.
+        # Refuse a file that the manifest does not list, since other programs give CTranslate2 the whole folder.
         names = {path.relative_to(folder).as_posix() for path in self._path.glob("[!.]*")}
         names |= {name for name in manifest.file_digests if Path(name).parts[:1] == (self._path.name,)}
         self._files = {Path(name).name: load_file(folder, manifest, name, _File) for name in sorted(names)}
         with folders.checked_text_files(folder, manifest):
             self._source, self._target = (Vocabulary.load(folder, lang) for lang in direction)
-        self._require_own_vocabularies()
+        self._require_matching_vocabularies()
         self._shortlist = bool(manifest.details.get(SHORTLIST))
         self._translator = ProcessLocal(partial(_start_workers, self._files, threads))
         self.checksum = manifest.own_digest
@@ -114,7 +115,7 @@ class CTranslateModel:
             results = self._translator().score_batch(self._words(sources), words, **limits)
             return [result.log_probs for result in results]
 
-    def _require_own_vocabularies(self) -> None:
+    def _require_matching_vocabularies(self) -> None:
         for name in fnmatch.filter(self._files, "*_vocabulary.json"):
             with self._errors_as_user_errors():
                 symbols = json.loads(bytes(self._files[name].data))
@@ -150,7 +151,7 @@ def _start_workers(files: dict[str, _File], threads: int) -> Any:
     import ctranslate2
 
     # CTranslate2 also takes the files' bytes, but would keep a copy of them beside the weights.
-    with _needing_a_temporary_folder(), tempfile.TemporaryDirectory() as folder:
+    with _explaining_temporary_files(), tempfile.TemporaryDirectory() as folder:
         for name, file in files.items():
             file.copy_to(Path(folder, name))
         return ctranslate2.Translator(folder, inter_threads=threads, intra_threads=1, max_queued_batches=-1)

@@ -15,15 +15,15 @@ from .forks import ProcessLocal
 
 Function = Callable[..., tuple[Tensor, ...]]
 
-# One for all models, as a process can capture only one graph at a time.
+# All models share this lock, since a process can capture only one graph at a time.
 _TURN = ProcessLocal(threading.Lock)
-# Not cuDNN's attention, which builds a kernel for each new shape.
+# cuDNN's attention is left out, since it builds a kernel for each new shape.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @contextmanager
 def gpu_turn() -> Iterator[None]:
-    """Hold the GPU for this block, once no other thread is translating on one."""
+    """Wait until no other thread is translating on a GPU, and keep the others out during this block."""
     try:
         torch.cuda.init()
     except RuntimeError as error:  # A forked child cannot use its parent's GPU, and torch says what to do instead.
@@ -42,7 +42,7 @@ class _Captured(NamedTuple):
 
 
 class CudaGraphs:
-    """Runs a function as one launch, from a graph that it captures for each shape. Call it in a `gpu_turn`."""
+    """Captures a function as a CUDA graph for each shape of input, and replays that. Call it within `gpu_turn`."""
 
     def __init__(self, device: str) -> None:
         self._device = device

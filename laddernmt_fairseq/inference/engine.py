@@ -13,7 +13,7 @@ Pins = list[tuple[int, int]]
 class Engine(Protocol):
     """An engine translates token ids.
 
-    If its search can enforce `Pins`, it also has `translate_pinned`: `translate` with each source's pins added last.
+    An engine whose search can enforce `Pins` also has `translate_pinned`, which takes each source's pins as well.
     """
 
     def check(self, options: DecodingOptions) -> None:

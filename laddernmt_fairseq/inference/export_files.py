@@ -24,7 +24,7 @@ _loaded: WeakValueDictionary[tuple[str, object], Any] = WeakValueDictionary()
 
 
 def setting_detail(name: str) -> str:
-    """Return the manifest's detail that holds a head's setting, such as `length_scale`, for each source language."""
+    """Return the manifest's key for a head's setting, such as `length_scale`. It holds a value for each source."""
     return f"{name}_from"
 
 

@@ -18,11 +18,11 @@ from .export_files import default_refinements, load_file, setting_detail
 
 # The manifest's detail with the tuned search from each source language. Without a language model it is empty.
 LM_SEARCHES = "lm_search_from"
-# A search has this set if it lost to greedy decoding on the validation set. Then it is used only on request.
+# A tuned search has this key if greedy decoding beat it on the validation set. Then it is used only on request.
 LOST_TO_GREEDY = "lost_to_greedy"
 # Python handles Ctrl-C only between two calls of the engine. So a call takes about this much processor time.
 CALL_SECONDS = 0.25
-# The tokens of the first call, and the most by which a call may multiply those of the one before.
+# The first call's size in tokens, and the largest factor by which the size may grow from one call to the next.
 FIRST_CALL_TOKENS, MAX_GROWTH = 512, 8
 _MAX_THREADS, _LARGEST_INT = 1000, 2**31 - 1
 
@@ -113,7 +113,7 @@ class NativeEngine:
 
 
 def _short_calls(sources: list[list[int]]) -> Iterator[slice]:
-    """Yield the rows of each call of the engine. The time that one call took gives the size of the next."""
+    """Yield the rows of each call of the engine. Each call is sized from the time that the last one took."""
     start, wanted = 0, float(FIRST_CALL_TOKENS)
     while start < len(sources):
         end, tokens = start + 1, len(sources[start])

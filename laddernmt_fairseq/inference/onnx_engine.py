@@ -27,7 +27,7 @@ from .export_files import default_refinements, load_file
 from .forks import ProcessLocal
 from .workers import run_batches
 
-# The graphs' inputs and outputs. Each graph takes those that it needs from what the earlier ones gave.
+# The graphs' inputs and outputs. The graphs share one dictionary of values, under these names.
 TOKENS, STATES, PRIOR, LATENT = "tokens", "states", "prior", "latent"
 DRAFT, DRAFT_PRIOR = "draft", "draft_prior"
 PATH, SCORES, OFFSETS = "path", "scores", "offsets"
@@ -120,7 +120,7 @@ def _with_zero_point_inputs(path: Path, graph: bytes) -> bytes:
 
     try:
         model = onnx.load_from_string(graph)
-    except Exception as error:  # Whatever protobuf makes of a damaged byte.
+    except Exception as error:  # A damaged byte can make protobuf raise any kind of error.
         raise UserError(f"{path} cannot be loaded: {error}") from error
     for node in model.graph.node:
         if node.op_type == "MatMulIntegerToFloat" and len(node.input) == 5:
@@ -208,5 +208,5 @@ class OnnxEngine:
 
 
 def collapse(path: list[int]) -> list[int]:
-    """Merge repeats, and then drop the control symbols, as both heads do."""
+    """Turn a head's path into its output: merge repeated tokens, and then drop the control symbols."""
     return [token for token, _ in groupby(path) if token >= FIRST_WORD]

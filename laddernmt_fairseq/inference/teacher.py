@@ -1,4 +1,4 @@
-"""Loading an autoregressive model as a teacher, be it ours, an export, or from stock fairseq."""
+"""Loading an autoregressive teacher from one of our runs, an export, or a checkpoint of stock fairseq."""
 
 from pathlib import Path
 
@@ -20,11 +20,11 @@ from .ctranslate_engine import CTranslateModel
 
 def load_teachers(paths: dict[Direction, Path], data: Path, threads: int) -> dict[Direction, Teacher]:
     """Load a run, checkpoint or export for each direction. They must have the dictionaries that `data` has."""
-    alone = len({defining_file(path).resolve() for path in paths.values()}) < len(paths)
+    serves_both_ways = len({defining_file(path).resolve() for path in paths.values()}) < len(paths)
     return {
         direction: _load_export(export, data, direction, threads)
         if (export := lookup.find_any_export(path))
-        else FairseqTeacher(load_autoregressive(path, data, *direction, alone))
+        else FairseqTeacher(load_autoregressive(path, data, *direction, serves_both_ways))
         for direction, path in paths.items()
     }
 
@@ -38,7 +38,7 @@ def one_way_source(path: Path) -> str | None:
 
 
 def defining_file(path: Path) -> Path:
-    """Return the file whose checksum tells one teacher from another."""
+    """Return the file that identifies a teacher: an export's manifest, or else the checkpoint."""
     export = lookup.find_any_export(path)
     return export / folders.MANIFEST_FILE if export else lookup.find_any_checkpoint(path)
 

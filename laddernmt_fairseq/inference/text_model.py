@@ -1,4 +1,4 @@
-"""One direction of a model as the pipeline sees it: text goes in, and the text of each draft comes out."""
+"""Adapting an engine, which translates token ids, to the pipeline, which translates text."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple

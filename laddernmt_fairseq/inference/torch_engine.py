@@ -1,4 +1,4 @@
-"""Run a model in torch, with every way of decoding that it has."""
+"""Runs a model in torch, which supports every decoding option."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
 Model = TypeVar("Model", bound=nn.Module)
 # A reranker for each source language.
 Teachers = dict[str, Teacher]
-# Gives the search with a language model, from a source language.
+# Given a model and a source language, it returns the CTC search with a language model.
 LmSearches = Callable[[NatModel, str], CtcSearch]
 
 
@@ -54,11 +54,11 @@ def torch_engine(
     rerankers = load_teachers(paths, run.text_folder, threads or machine.core_count())
     teachers = {direction.source: teacher for direction, teacher in rerankers.items()}
     data = run.stored_data and run.stored_data.absolute()
-    lm_searches = cache(partial(_learn_lm_search, run, data, _data_state(data)))
+    lm_searches = cache(partial(_learn_lm_search, run, data, _data_manifest(data)))
     return model_engine(run.model, device, teachers, fp32=fp32, lm_searches=lm_searches)
 
 
-def _data_state(data: Path | None) -> folders.Manifest | None:
+def _data_manifest(data: Path | None) -> folders.Manifest | None:
     """Return the data folder's manifest, which has the checksums of its files."""
     try:
         return folders.parse_manifest(data, "data") if data else None
@@ -69,13 +69,13 @@ def _data_state(data: Path | None) -> folders.Manifest | None:
 def _learn_lm_search(
     run: Run, data: Path | None, at_loading: folders.Manifest | None, model: NatModel, lang: str
 ) -> CtcSearch:
-    """Learn the search from the training data. That is too large to hold, so it must be as it was at loading."""
+    """Learn the search from the training data, which is read only now and must still have the manifest `at_loading`."""
     with checksums.unchanged(data.glob("[!.]*.*") if data else []):
         try:
             data = run.training_data(data)
         except UserError as error:
             raise OptionError(f"`lm` needs the run's training data. {error}: export the run with --data") from None
-        require(_data_state(data) == at_loading, f"{data} has changed since the model was loaded: load it again")
+        require(_data_manifest(data) == at_loading, f"{data} has changed since the model was loaded: load it again")
         return task_for(data, lang, model.other(lang)).learn_lm_search(model)
 
 
@@ -90,7 +90,7 @@ def model_engine(
 ) -> "RefinementEngine | BeamEngine":
     """Move the models to `device`, and return their engine.
 
-    A GPU uses half precision unless `fp32`, and CUDA `graphs` where it can.
+    On a GPU they run in half precision unless `fp32`. With `graphs`, a model that allows it runs as CUDA graphs.
     """
     if device != "cpu" and (reason := machine.why_no_gpu()):
         raise OptionError(f"`device` {device}: {reason}")
@@ -105,7 +105,7 @@ def model_engine(
 
 @contextmanager
 def _turn(device: str) -> Iterator[None]:
-    """Run a block in torch. It must free its tensors too, as that releases the GIL."""
+    """Guard a block that calls torch. The block must also free its tensors, since freeing one releases the GIL."""
     with delaying_exit(), gpu_turn() if device == "cuda" else nullcontext():
         set_threads()
         yield
@@ -129,7 +129,7 @@ def _place(model: Model, device: str, fp32: bool) -> Model:
 def in_half(model: Model) -> Model:
     if not isinstance(model, NatModel):
         return model.half()
-    # Not the buffers: a rounded length scale would give other lengths.
+    # The buffers stay in fp32, since a rounded length scale would give other lengths.
     for parameter in model.parameters():
         parameter.data = parameter.data.half()
     return model

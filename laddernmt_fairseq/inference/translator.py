@@ -45,7 +45,7 @@ def _root_logger_kept() -> Iterator[None]:
 class Translator:
     """Translates between two languages, from each of its `source_languages`. Make one with `Translator.load`."""
 
-    # What a pickle holds: a random name, the arguments of `load`, and a checksum of the model that they gave.
+    # A pickle holds no model, but a random id, the arguments of `load`, and a checksum of the model that was loaded.
     _id: str
     _origin: dict[str, Any]
     _checksum: Callable[[], str]
@@ -56,7 +56,7 @@ class Translator:
         first, second = (Side.load(folder, lang) for lang in langs)
         there, back = TextModel(engine, first, second), None if one_way else TextModel(engine, second, first)
         pipelines = {first.code: Pipeline(there, back)} | ({second.code: Pipeline(back, there)} if back else {})
-        # By the source language.
+        # The pipeline from each source language. It is a function, so that an unpickled copy can load its model late.
         self._pipelines: Callable[[], dict[str, Pipeline]] = lambda: pipelines
 
     def __getstate__(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class Translator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Share the original's model, if this process has it. Otherwise open it at its first use.
 
-        That is late because a pool waits for ever for a worker that fails to unpickle.
+        Opening it here could fail, and a process pool waits for ever for a worker that fails to unpickle.
         """
         held = _loaded.get(state["_id"])
         original = ProcessLocal(lambda: held or _reopen(state))
@@ -117,7 +117,7 @@ class Translator:
             )
             manifest = folders.read_manifest(export, "model")
             engine = open_export(export, manifest, threads or machine.core_count())
-            return cls._around(engine, export, manifest, manifest.own_digest)
+            return cls._with_engine(engine, export, manifest, manifest.own_digest)
         with _root_logger_kept():
             from ..checkpoints.stock import open_run_or_stock
             from .torch_engine import set_threads, torch_engine
@@ -129,10 +129,10 @@ class Translator:
                 f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
             )
             in_torch = torch_engine(replace(run, stored_data=data or run.stored_data), reranker, threads, device, fp32)
-            return cls._around(in_torch, run.text_folder, run.manifest, in_torch.checksum)
+            return cls._with_engine(in_torch, run.text_folder, run.manifest, in_torch.checksum)
 
     @classmethod
-    def _around(
+    def _with_engine(
         cls, engine: Engine, folder: Path, manifest: folders.Manifest, checksum: Callable[[], str]
     ) -> "Translator":
         with folders.checked_text_files(folder, manifest):
@@ -162,16 +162,16 @@ class Translator:
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam, lenpen: the beam (5) and the length penalty (1) of an autoregressive model, which takes no others.
         """
-        return [outcome.drafts[-1] for outcome in self._of_rows(lines, source_lang, options)]
+        return [outcome.drafts[-1] for outcome in self._translate_rows(lines, source_lang, options)]
 
     def drafts(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[list[str]]:
         """Like `translate`, but return for each line the first pass's text and then that of each refinement."""
-        return [outcome.drafts for outcome in self._of_rows(lines, source_lang, options)]
+        return [outcome.drafts for outcome in self._translate_rows(lines, source_lang, options)]
 
     def results(self, lines: Iterable[str], source_lang: str, **options: Any) -> list[Translation]:
         """Like `translate`, but return each line's text, score, drafts and warnings. That takes twice as long."""
         with naming_options(in_python=True):
-            return self.pipeline(source_lang).results(self._of_rows(lines, source_lang, options))
+            return self.pipeline(source_lang).results(self._translate_rows(lines, source_lang, options))
 
     def translate_file(
         self,
@@ -217,7 +217,7 @@ class Translator:
             error.in_python = True
             raise
 
-    def _of_rows(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
+    def _translate_rows(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
         """Like `outcomes`, but name a malformed document by its row."""
         try:
             return self.outcomes(lines, source_lang, options)
@@ -226,7 +226,7 @@ class Translator:
 
 
 def _reopen(state: dict[str, Any]) -> Translator:
-    """Load a pickled translator's model again. With another model, the workers of one pool would disagree."""
+    """Load a pickled translator's model again. Refuse one that has changed, or a pool's workers would disagree."""
     translator = _loaded.get(state["_id"]) or Translator.load(**state["_origin"])
     require(
         translator._checksum() == state["_checksum"],

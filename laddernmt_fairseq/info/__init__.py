@@ -1,1 +1,1 @@
-"""What a data folder, a run or an export is, and what made it."""
+"""Describing a data folder, a run or an export: what it holds, and how it was made."""

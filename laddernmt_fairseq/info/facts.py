@@ -1,4 +1,4 @@
-"""What a data folder, a run or an export is. Only a run's checkpoint needs torch."""
+"""The facts that `laddernmt info` prints. torch is imported only to open a checkpoint."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ Facts = dict[str, Any]
 
 
 def describe(path: Path) -> Facts:
-    """Return the facts of a folder, or of a checkpoint or an average."""
+    """Return the facts of a data folder, a run, an export, a checkpoint or an average."""
     require(path.exists(), f"{path}: no such folder")
     if path.is_file():
         if path.suffix != ".pt" and (lookup.folder_of(path) / folders.MANIFEST_FILE).exists():
@@ -88,7 +88,7 @@ def _describe_model(manifest: folders.Manifest) -> Facts:
 
 
 def _section(details: dict[str, Any], name: str) -> dict[str, Any]:
-    """Return a detail that should be a mapping. A manifest may come from a stranger."""
+    """Return a detail if it is a mapping, and else an empty one, since a stranger's manifest may hold anything."""
     return details[name] if isinstance(details.get(name), dict) else {}
 
 

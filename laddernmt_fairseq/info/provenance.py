@@ -1,4 +1,4 @@
-"""What made a checkpoint: its settings, its data and its validation scores, free of this machine's paths."""
+"""Recording how a checkpoint was trained: its settings, data and validation scores, without any local path."""
 
 import json
 import math
@@ -31,11 +31,11 @@ _VALIDATION_LINE = re.compile(r"\| valid \| (\{\".*\})$")
 
 
 def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> folders.Manifest:
-    """Return the manifest of the run that was opened from `path`, with the facts that an export carries."""
+    """Return the manifest of the run that was opened from `path`, with the provenance that an export stores."""
     checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
-    updates = _stored(state, "optimizer_history", -1, "num_updates")
-    seconds = _stored(state, "extra_state", "previous_training_time")
+    updates = _value_at(state, "optimizer_history", -1, "num_updates")
+    seconds = _value_at(state, "extra_state", "previous_training_time")
     averaged = TEXT_FILES_KEY in state
     provenance = {
         "release": __version__,
@@ -45,21 +45,18 @@ def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> 
             "updates": updates,
             "minutes": round(seconds / 60, 1) if isinstance(seconds, float) else None,
             "averaged": averaged,
-            **{name: _stored(state, "cfg", *place) for name, place in _TRAINING_SETTINGS.items()},
+            **{name: _value_at(state, "cfg", *place) for name, place in _TRAINING_SETTINGS.items()},
         },
         "pairs": _count_pairs(run, data or run.stored_data),
-        # An average repeats the score of one of its checkpoints, which is not its own.
+        # An average stores the score of one of its checkpoints, and was never scored itself.
         "validation": None if averaged else _validation_scores(state, run.text_folder, updates),
     }
-    details = run.manifest.details | {
-        "flags": folders.without_paths(run.manifest.details["flags"]),
-        folders.PROVENANCE: provenance,
-    }
-    return replace(run.manifest, details=details)
+    flags = folders.without_paths(run.manifest.details["flags"])
+    return replace(run.manifest, details=run.manifest.details | {"flags": flags, folders.PROVENANCE: provenance})
 
 
-def _stored(value: Any, *keys: Any) -> Any:
-    """Return the plain value that the keys lead to. None if the checkpoint lacks it, or holds something else there."""
+def _value_at(value: Any, *keys: Any) -> Any:
+    """Follow the keys into a checkpoint, and return the value there. Return None if it is missing or is not JSON."""
     try:
         for key in keys:
             value = value[key] if isinstance(value, dict | list) else getattr(value, key)
@@ -69,9 +66,9 @@ def _stored(value: Any, *keys: Any) -> Any:
 
 
 def _model_options(run: Run) -> dict[str, Any]:
-    """Return the options of our own configs. fairseq stores every other flag among them."""
+    """Return the model's own options, without the other flags that fairseq stores among them."""
     names = [name for config in CONFIG_OF_MODEL.values() for name in options_of(config)]
-    options = {name: _stored(run.model.cfg, name) for name in names}
+    options = {name: _value_at(run.model.cfg, name) for name in names}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -91,8 +88,8 @@ def _count_pairs(run: Run, data: Path | None) -> dict[str, int] | None:
 
 def _validation_scores(state: State, folder: Path, updates: int | None) -> dict[str, float] | None:
     """Return the score that the checkpoint stores, and each direction's BLEU at that update from the log."""
-    metric = _stored(state, "cfg", "checkpoint", "best_checkpoint_metric")
-    score = _stored(state, "extra_state", "val_loss")
+    metric = _value_at(state, "cfg", "checkpoint", "best_checkpoint_metric")
+    score = _value_at(state, "extra_state", "val_loss")
     if not (isinstance(metric, str) and isinstance(score, int | float)):
         return None
     scores = {metric: float(score)}

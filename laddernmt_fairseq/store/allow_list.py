@@ -57,7 +57,7 @@ def stored_one_way_source(state: dict[str, Any]) -> str | None:
 
 
 def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str]) -> Namespace:
-    """Return the options from which to build a checkpoint's model, and refuse any model but the `models`.
+    """Return the options from which to build a checkpoint's model, which must be one of the `models`.
 
     Numbers and the allowed strings are kept. The rest, such as the paths used in training, is dropped.
     """
@@ -74,12 +74,12 @@ def model_options(state: dict[str, Any], checkpoint: Path, models: frozenset[str
     )
     _require_translation_task(state, checkpoint)
     config = CONFIG_OF_MODEL.get(ARCH_MODEL_NAME_REGISTRY[arch])
-    options = _own_options(settings, config, checkpoint) if config else _safe_options(settings, checkpoint)
+    options = _own_options(settings, config, checkpoint) if config else _safe_stock_options(settings, checkpoint)
     return Namespace(**options, arch=arch, _name=arch)
 
 
 def _own_options(settings: dict[Any, Any], config: type[ModelConfig], checkpoint: Path) -> dict[str, Any]:
-    """Return the stored options of one of our models, which never evaluates an option or opens it as a path."""
+    """Return the stored options of one of our models. Any string is safe, since those never evaluate or open one."""
     known = options_of(config)
     stored = {name: value for name, value in settings.items() if name in known and value is not None}
     for name, value in stored.items():
@@ -98,14 +98,14 @@ def _require_translation_task(state: dict[str, Any], checkpoint: Path) -> None:
     )
 
 
-def _safe_options(settings: dict[Any, Any], checkpoint: Path) -> dict[str, Any]:
+def _safe_stock_options(settings: dict[Any, Any], checkpoint: Path) -> dict[str, Any]:
     """Return those options of a stock model that are numbers, lists of numbers or allowed strings."""
     safe: dict[str, Any] = {}
     for name, value in settings.items():
         if not isinstance(name, str) or name.startswith("_") or name == "arch" or _NAMES_A_FILE.search(name):
             continue
         if isinstance(value, dict) and name in ("encoder", "decoder", "quant_noise"):
-            safe[name] = _safe_options(value, checkpoint)
+            safe[name] = _safe_stock_options(value, checkpoint)
         elif isinstance(value, str) and (form := _STRING_OPTIONS.get(_STACK_PREFIX.sub("", name))):
             require(form.fullmatch(value), f"{checkpoint} is not safe to load: its option {name} is no plain value")
             safe[name] = value

@@ -16,7 +16,7 @@ from ..compat.checkpoints import allow_checkpoints
 
 State = dict[str, Any]
 
-# torch skips an entry with this attribute, and leaves its tensor uninitialised.
+# The zip attribute that marks a folder. torch skips an entry that has it, and leaves its tensor uninitialised.
 _DOS_FOLDER = 0x10
 
 
@@ -51,7 +51,7 @@ def _open_unchanged(path: Path) -> Iterator[BinaryIO]:
 
 
 def _require_checksums(checkpoint: Path, file: BinaryIO) -> None:
-    """Check the CRC of each part of the file, which torch writes but never reads. Before torch 1.6 there were none."""
+    """Check the zip file's CRCs, which torch writes but never reads. A checkpoint from before torch 1.6 has none."""
     if file.read(2) != b"PK":
         return
     with zipfile.ZipFile(file) as archive:

@@ -16,7 +16,7 @@ TEXT_FILES_KEY = "laddernmt_text_files"
 
 
 def pack_text_files(run: Path) -> dict[str, str]:
-    """Return the run's manifest, dictionaries and tokeniser by file name, for an average to carry."""
+    """Return the run's manifest, dictionaries and tokeniser by file name, to be stored inside an average."""
     names = [folders.MANIFEST_FILE, *folders.read_manifest(run, "run").text_files]
     # A SentencePiece model is binary, and this error handler preserves its bytes.
     return {name: (run / name).read_bytes().decode(errors="surrogateescape") for name in names}
@@ -24,7 +24,7 @@ def pack_text_files(run: Path) -> dict[str, str]:
 
 @contextmanager
 def text_folder(checkpoint: Path, state: State) -> Iterator[Path]:
-    """Yield the folder with the checkpoint's text files. If the checkpoint carries them, the folder is temporary."""
+    """Yield the folder with the checkpoint's dictionaries and tokeniser. For an average, it is a temporary one."""
     if TEXT_FILES_KEY not in state:
         yield lookup.folder_of(checkpoint)
         return
