@@ -150,4 +150,4 @@ def _write_full_drafts(head: LengthHead, offset: int) -> None:
     """
     head.offset.weight.zero_()
     head.offset.bias[min(max(MAX_LENGTH_OFFSET + offset, 0), 2 * MAX_LENGTH_OFFSET - 1)] = 1
-    head.stack.norm.weight.view(2, -1)[:, _QUICK_SINUSOIDS:] = 0
+    head.stack.get_parameter("norm.weight").view(2, -1)[:, _QUICK_SINUSOIDS:] = 0
