@@ -50,9 +50,14 @@ class ComposedOutput(OutputLayer):
         return self._composed, self.biases
 
     def mean_logit(self, states: Tensor) -> Tensor:
-        """Return the mean logit of the frequent words only: most of a teacher's pieces are of other languages."""
-        vector = self.from_first(self.table.weight[: len(self.own)].mean(0, keepdim=True)) + self.own.mean(0)
-        return (states * vector).float().sum(-1) + self.biases[: len(self.own)].mean()
+        """Return the mean logit of the frequent words only, since most of a teacher's pieces are of other languages.
+
+        A word's own weights get no gradient from it. Adam would blow that small, steady push up, and a sampled
+        softmax seldom pushes a rare word back.
+        """
+        frequent = slice(len(self.own))
+        vector = self.from_first(self.table.weight[frequent].mean(0, keepdim=True)) + self.own.detach().mean(0)
+        return (states * vector).float().sum(-1) + self.biases[frequent].detach().mean()
 
     def _vectors(self, states: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
         if tokens is None:

@@ -10,6 +10,7 @@ from ..base.errors import UserError, require
 from ..config.model_options import NatConfig
 from ..config.presets import CROSS_ENTROPY, PRESETS, Preset
 from ..store import lookup
+from .precision import PRECISION_FLAG, precision_flags
 from .recipes import RECIPES, Recipe
 
 # A flag's name, and its values.
@@ -43,17 +44,6 @@ _CIRCUMSTANCES = re.compile(
     r"|distributed-|ddp-|log-|tensorboard-|wandb-|keep-|save-interval|validate-|reset-|restore-file"
     r"|softmax-samples|precision)"
 )
-
-# The launcher's own flag, which fairseq never sees.
-PRECISION_FLAG = "--precision"
-_FLAGS_OF_PRECISION = {
-    "fp32": [],
-    # Flattened, the weights would lose their shapes, and the run could not resume in another precision.
-    "fp16": ["--fp16", "--fp16-no-flatten-grads"],
-    "bf16": ["--cpu-bf16"],
-}
-_TPU_FLAGS = ("--bf16", "--memory-efficient-bf16", "--tpu")
-_MEMORY_EFFICIENT = "--memory-efficient-fp16"
 
 
 def parse_flags(words: list[str]) -> Flags:
@@ -193,7 +183,12 @@ def _criterion(preset: Preset, recipe: Recipe, given: Flags) -> list[str]:
         CROSS_ENTROPY: ["--label-smoothing", "0.1"],  # Our own criterions smooth by default.
         "dual_past_future": dual_warmup,
     }
-    return ["--criterion", name, *settings.get(name, [])]
+    return [
+        "--criterion",
+        name,
+        *settings.get(name, []),
+        *([] if recipe.smooths_labels else ["--label-smoothing", "0"]),
+    ]
 
 
 def _optimizer(recipe: Recipe, given: Flags) -> list[str]:
@@ -279,23 +274,3 @@ def _checkpoints(recipe: Recipe, cpu_minutes: float | None, given: Flags) -> lis
     if "".join(given.get("--best-checkpoint-metric", ["bleu"])).startswith("bleu"):
         flags += ["--best-checkpoint-metric", "bleu", "--maximize-best-checkpoint-metric"]
     return flags
-
-
-def precision_flags(given: Flags, gpus: int) -> list[str]:
-    """Return the flags for the precision that the user picked, or else for the fastest one here."""
-    for flag in _TPU_FLAGS:
-        require(flag not in given, f"{flag} is for TPUs in fairseq: pick the precision with {PRECISION_FLAG}")
-    has_stock_optimizer = given.get("--optimizer", ["muon"]) not in (["muon"], ["fused_adam"])
-    require(
-        _MEMORY_EFFICIENT not in given or has_stock_optimizer,
-        f"{_MEMORY_EFFICIENT} needs --optimizer adam: or else leave it out, and use {PRECISION_FLAG} fp16",
-    )
-    stock = [flag for flag in ("--fp16", "--amp", _MEMORY_EFFICIENT, "--cpu-bf16") if flag in given]
-    if precision := "".join(given.get(PRECISION_FLAG, [])):
-        clashing = [flag for flag in stock if flag not in _FLAGS_OF_PRECISION[precision]]
-        require(not clashing, f"{PRECISION_FLAG} {precision} contradicts {' and '.join(clashing)}")
-        require(not (gpus and precision == "bf16"), f"{PRECISION_FLAG} bf16 is for CPUs: on a GPU, use fp16 or fp32")
-        return _FLAGS_OF_PRECISION[precision]
-    if given.keys() & {"--amp", _MEMORY_EFFICIENT}:
-        return []
-    return _FLAGS_OF_PRECISION["fp16" if gpus or "--fp16" in given else "bf16" if machine.has_fast_bf16() else "fp32"]

@@ -20,6 +20,7 @@ class Recipe:
     # The time limit if the user gives no limit. Without one, the run follows the paper's schedule.
     default_minutes: float | None = None
     weight_decay: float = 0.0
+    smooths_labels: bool = True
     # The fewest updates between checkpoints. Each costs a validation, which for most models is worth about ten updates.
     min_save_interval: int = 50
     # Validation holds each slot's scores for the whole vocabulary.
@@ -82,6 +83,7 @@ _STUDENT = Recipe(
     default_minutes=30,
     min_save_interval=600,
     valid_tokens=256,
+    smooths_labels=False,
 )
 
 RECIPES = {

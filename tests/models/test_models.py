@@ -306,7 +306,10 @@ def test_an_old_checkpoint_gets_nothing_from_todays_preset(tmp_path):
 def test_the_papers_presets_have_nothing_that_the_paper_lacks():
     ours = {"mix_neighbours", "prior_share", "glancing", "layer_prediction", "ngram_share", "softmax_samples"}
     full_size = [name for name in PRESETS if not name.endswith(("_tiny", "_small"))]
-    assert [name for name in full_size if ours & PRESETS[name].options.keys()] == ["ladder_fullynat_fast"]
+    assert [name for name in full_size if ours & PRESETS[name].options.keys()] == [
+        "ladder_fullynat_fast",
+        "fullynat_student",
+    ]
 
 
 def test_pairs_too_long_for_ctc_are_counted_and_harmless():

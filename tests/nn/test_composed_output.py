@@ -62,3 +62,9 @@ def test_the_cache_encodes_a_batch_once_while_it_has_room(monkeypatch):
     for batch in batches * 2:
         assert cache.states(batch, encode).equal(batch[..., None].float())
     assert calls == [(2, 3), (3, 2), (1, 6), (1, 6)]
+
+
+def test_a_word_that_is_not_sampled_is_not_moved_by_label_smoothing(monkeypatch):
+    output = composed(monkeypatch)
+    output.mean_logit(torch.randn(2, 3, 4)).sum().backward()
+    assert output.own.grad is None and output.biases.grad is None and output.from_first.weight.grad.any()
