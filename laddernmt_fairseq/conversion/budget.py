@@ -11,12 +11,12 @@ from ..subwords.symbols import FIRST_WORD
 from ..training.flags import MAX_RANK_TOKENS
 from ..training.recipes import RECIPES
 
-# The student should pass over the teacher's output this many times.
-STUDENT_PASSES = 3.0
+# The student should pass over the teacher's output this many times. With many more, it learns it by heart.
+STUDENT_PASSES = 2.0
 # What a token costs the student in training, in forward and backward passes of the teacher's encoder.
-STUDENT_COST = 1.3
+STUDENT_COST = 1.0
 # Preparing, starting and validating the run, exporting and scoring take about so long, up to a share of the time.
-FINISH_SECONDS, FINISH_SECONDS_PER_CHARACTER, MAX_FINISH_SHARE = 90.0, 1e-6, 1 / 3
+FINISH_SECONDS, FINISH_SECONDS_PER_CHARACTER, MAX_FINISH_SHARE = 55.0, 3e-6, 1 / 3
 # That is for t5-small, with so many parameters. On a CPU a larger teacher takes longer in proportion.
 SMALL_TEACHER = 60e6
 _TIMED_LENGTH, _TIMED_PASSES = 32, 3

@@ -81,7 +81,7 @@ _STUDENT = Recipe(
     cpu_updates_per_minute=50,
     cpu_softmax_samples=1536,
     default_minutes=30,
-    min_save_interval=600,
+    min_save_interval=1000,
     valid_tokens=256,
     smooths_labels=False,
 )
