@@ -14,6 +14,12 @@ from .registry import origin, table
 WAYS = "en-de", "de-en"
 # The exports that the benchmark of Multi30k times, by their folders.
 OWN_MODELS = {"ladder_fullynat_tiny.int8": "the recipe's student", "model": "the ten-minute model"}
+# The systems of convert.json.
+CONVERTED = {
+    "teacher": "t5-small in CTranslate2, greedy, shortlist",
+    "english_only": "its student after 30 minutes",
+    "with_german": "the same, with German text",
+}
 
 
 def median_and_range(times: list[float]) -> str:
@@ -41,6 +47,19 @@ def public_teacher(records: Path) -> str:
         + f"\nDistillation gains {gain:.1f} BLEU, with p = {result['p_values']['bleu']:.3f} in a paired bootstrap.\n"
         + origin([path])
     )
+
+
+@table
+def converted(records: Path) -> str:
+    path = records / "convert.json"
+    systems, rows = read_record(path).result["systems"], []
+    for name, label in CONVERTED.items():
+        system = systems[name]
+        work = [f"{system['pairs']:,}", f"{system['training']['updates']:,}"] if "pairs" in system else ["", ""]
+        times = (median_and_range(system[kind]) for kind in ("single_ms", "batched_ms"))
+        rows.append([label, *work, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", f"{system['mb']:.0f}", *times])
+    head = ["model", "pairs", "updates", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"]
+    return markdown(head, rows) + origin([path])
 
 
 def results_in(folder: Path) -> list[Any]:
@@ -141,9 +160,8 @@ def headline(records: Path) -> str:
 
 @table
 def headline_news(records: Path) -> str:
-    systems = read_record(records / "public_teacher.json").result["systems"]
-    rows = []
-    for label, name in ("t5-small in CTranslate2, greedy", "teacher"), ("its student", "student"):
+    systems, rows = read_record(records / "convert.json").result["systems"], []
+    for name, label in CONVERTED.items():
         times = (number(median(systems[name][kind])) for kind in ("single_ms", "batched_ms"))
         rows.append([label, f"{systems[name]['bleu']:.1f}", f"{systems[name]['mb']:.0f}", *times])
     return markdown(["News (newstest2014)", "BLEU En→De", "MB", "ms a sentence, batch 1", "batched"], rows)

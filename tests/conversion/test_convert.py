@@ -13,6 +13,7 @@ from laddernmt_fairseq.distillation.hub import HubTranslator
 from laddernmt_fairseq.distillation.usable import Unusable
 from tests.support.files import contents, lines_of, share_equal, write_lines
 from tests.support.hub_models import answer, marian, nllb
+from tests.support.paths import STORED
 
 # The mock's seconds for a line.
 TEACHER_COST, STUDENT_COST = 0.1, 0.05
@@ -162,3 +163,11 @@ def test_a_large_text_gives_the_same_sample_in_any_order(corpus, tmp_path, monke
     assert (
         text.read_sentences([write_lines(tmp_path / "text", lines[::-1] * 2)], None, "en") == whole[:150] != lines[:150]
     )
+
+
+def test_a_stored_conversion_opens():
+    state = ledger.read_state(STORED / "conversion")
+    sentences = lines_of(STORED / "text.en")
+    stored = translations.Translations(STORED / "conversion" / convert.TRANSLATIONS, sentences)
+    assert (state.minutes, state.step) == (4, ledger.TRANSLATE) and state.seconds > 0
+    assert stored.pairs(0) == list(zip(sentences, lines_of(STORED / "text.de"), strict=True))
