@@ -46,6 +46,7 @@ def take_decoder(stack: Stack, teacher: Teacher) -> None:
     numbers = chosen_layers(count_layers(teacher.decoder), len(stack.layers))
     layers = [within(teacher.decoder, f"layers.{number}") for number in numbers]
     for layer, weights in zip_longest(stack.layers, layers):
+        assert isinstance(layer, Layer)
         is_taken = weights and _fits(layer.feed_forward, within(weights, "feed_forward"))
         is_trained = layer.feed_forward.output.weight.requires_grad
         require(is_taken or is_trained, "its decoder has no such feed-forward blocks to keep fixed: add --freeze 0")

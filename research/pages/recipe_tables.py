@@ -62,6 +62,15 @@ def converted(records: Path) -> str:
     return markdown(head, rows) + origin([path])
 
 
+@table
+def length_head(records: Path) -> str:
+    path = records / "length_head.json"
+    result = read_record(path).result
+    sizes = {"base, random weights, news": result["systems"], "tiny, captions": result["models_single"]["systems"]}
+    rows = [[size, times(onnx), times(ours), f"{ours['speed_up']:.1f}×"] for size, (onnx, ours) in sizes.items()]
+    return markdown(["`ladder_lanmt`, ms at batch 1", "ONNX", "native", "speed-up"], rows) + origin([path])
+
+
 def results_in(folder: Path) -> list[Any]:
     return [read_record(path).result for path in sorted(folder.glob("*.json"))]
 
