@@ -40,8 +40,9 @@ def in_worker(name: str, build: Callable[..., Callable[..., Any]], *args: Any) -
         try:
             run(_build, build, *args)
             yield partial(run, _call)
-        finally:
+        except BaseException:
             worker.kill()  # The pool would wait for a call that was interrupted.
+            raise
 
 
 def _set_up() -> None:
