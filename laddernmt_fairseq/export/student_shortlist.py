@@ -41,8 +41,8 @@ def student_shortlist(
     """
     in_source, in_target = occurrences(sources, len(source_symbols)), occurrences(targets, len(target_symbols))
     counts = in_target.sum(0)
-    # Among equals, a word's start comes first, since the neighbours are sought in the first part of a large vocabulary.
-    ranks = counts + np.array([symbol.startswith(SPACE) for symbol in target_symbols]) / 2
+    # Of the unseen pieces, words' starts come first, since neighbours are sought only among the first words.
+    ranks = np.maximum(counts, np.array([symbol.startswith(SPACE) for symbol in target_symbols]) / 2)
     by_count = FIRST_WORD + np.argsort(-ranks[FIRST_WORD : count_words(target_symbols)], kind="stable")
     common, rare = by_count[:COMMON_WORDS], by_count[COMMON_WORDS:]
     if not len(rare):

@@ -42,7 +42,7 @@ SHORTLIST = Shortlist(np.arange(FIRST_WORD, 260), np.random.default_rng(0).integ
 LM = LanguageModel(estimate([np.concatenate(SOURCES)], SIZE).to_bytes())
 SEARCH = Search(LM, 8, 0, 0.3, 1.5)
 WIDE = dict(embed_dim=256, ffn_dim=192, attention_heads=3, attention_head_dim=64)
-T5 = dict(norm="rms", positions="distances", prefix_length=3)
+T5 = dict(norm="rms", positions="distances", prefix_length=3, copy_source=1)
 GELU = dict(activation="gelu", positions="fairseq_sinusoids", prefix_length=2)
 
 
