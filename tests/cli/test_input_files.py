@@ -70,6 +70,7 @@ def translator():
 
 @tried
 @given(st.lists(lines, max_size=8))
+@pytest.mark.slow
 def test_one_line_comes_out_for_each_line_in(text):
     path, out = saved("".join(f"{line}\n" for line in text).encode()), saved(b"", "out")
     main(["translate", str(MODEL), "-s=en", "--threads=1", f"--input={path}", f"--output={out}"])

@@ -17,6 +17,7 @@ AVERAGE = ["average", str(STORED / "run"), "--out"]
 
 
 @pytest.mark.parametrize("name", ["data", "run", "native_model", "ctc_model", "ctranslate2_model"])
+@pytest.mark.slow
 def test_no_command_replaces_a_part_of_a_stored_folder(tmp_path, refused, name):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     heatmap = ["heatmap", STORED / "capsule_average.pt", "-s=en", "--text=one", "--out"]

@@ -73,6 +73,7 @@ def world(teacher, corpus, tmp_path, monkeypatch):
     return world
 
 
+@pytest.mark.slow
 def test_it_divides_its_time_resumes_at_each_step_and_goes_on(world, corpus, capsys):
     world.kills = {"teacher", "train", "export"}
     for _ in range(3):
@@ -107,6 +108,7 @@ def test_it_divides_its_time_resumes_at_each_step_and_goes_on(world, corpus, cap
     assert (world.out / "student-2" / "data").is_dir() and Translator.load(world.out / "model")
 
 
+@pytest.mark.slow
 def test_an_m2m_model_converts_too(world, corpus, tmp_path):
     import transformers
 

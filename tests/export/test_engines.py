@@ -176,6 +176,7 @@ def test_lm_text_joins_the_model_of_its_language(tmp_path):
 
 
 @pytest.mark.parametrize("lost", ["*", "valid.*", "train.*", "*.bin"])
+@pytest.mark.slow
 def test_without_its_data_a_run_exports_with_no_language_model_and_says_so(
     tmp_path, monkeypatch, caplog, refused, lost
 ):

@@ -86,6 +86,7 @@ def torch_drafts(model, **options):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_without_rounding_the_graphs_are_the_model(engine_of, no_rounding, arch, options):
     model = touchy_model(arch, **options)
     engine = engine_of(model, tolerance=1e-4)
@@ -97,6 +98,7 @@ def test_without_rounding_the_graphs_are_the_model(engine_of, no_rounding, arch,
 
 
 @pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.slow
 def test_in_int8_a_sentence_does_not_depend_on_its_batch(engine_of, arch):
     lists = Shortlist(np.arange(4, 10), np.random.default_rng(0).integers(10, 30, (30, 2)))
     engine = engine_of(touchy_model(arch), dict.fromkeys(LANGS, lists), threads=2)

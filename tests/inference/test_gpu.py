@@ -73,6 +73,7 @@ def test_buckets_are_few_and_tight():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_fixed_shapes_give_the_plain_output(name):
     model, calls = model_named(name), Calls()
     plain, static = RefinementEngine(model, {}, "cpu"), RefinementEngine(model, {}, "cpu", calls)

@@ -369,6 +369,7 @@ PAPER = {
 
 
 @pytest.mark.parametrize("arch", [name for name in PRESETS if "wmt" in name and "capsule" not in name])
+@pytest.mark.slow
 def test_preset_has_the_papers_size(arch):
     millions, vocabulary = PAPER[arch]
     with torch.device("meta"):

@@ -76,7 +76,7 @@ def converted(text_folder):
         model = small_model(arch, words=SIZE, posterior_layers=1, **options)
         with torch.no_grad():
             model.head_from("de").from_slots.raw_spread.fill_(0.6)
-            if options.get("copy_source"):
+            if options.get("copy_source") and model.cfg.head == "length":
                 model.head_from("de").from_source.raw_spread.fill_(1.5)
             if teacher_forms(model.cfg):
                 stress_the_forms(model)
@@ -145,6 +145,7 @@ def errors(lattice, logits):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_both_passes_give_the_models_logits(converted, arch, options):
     model, tensors = converted(arch, **options)
     engine, first, refined, stale = engine_of(tensors), [], [], []

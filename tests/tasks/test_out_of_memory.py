@@ -60,6 +60,7 @@ def weights_of(trainer):
 
 
 @pytest.mark.parametrize("call, error", list(zip([1, 2, 1, 2], ERRORS, strict=True)))
+@pytest.mark.slow
 def test_a_skipped_update_is_shown_and_leaves_no_trace(monkeypatch, caplog, call, error):
     plain, batch = new_trainer()
     trainer, _ = new_trainer()

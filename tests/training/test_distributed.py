@@ -249,6 +249,7 @@ TORCHRUN = dict(RANK="6", WORLD_SIZE="8", LOCAL_RANK="2")
         pytest.param(slurm(1), 4, 4, None, id="a task for each node, which spawns"),
     ],
 )
+@pytest.mark.slow
 def test_fairseq_reads_a_gpu_tasks_place_from_its_flags(launch, variables, gpus, rank, device):
     cfg, env = launch(ADDRESS | variables, gpus)
     place = cfg.distributed_training
@@ -269,6 +270,7 @@ def scontrol(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("flags", [[], ["--distributed-port=12345"]])
 @pytest.mark.parametrize("step", [{}, slurm(tasks=1, nodes=1)], ids=["sbatch", "one task"])
+@pytest.mark.slow
 def test_without_a_step_of_several_tasks_training_stays_on_this_machine(launch, scontrol, monkeypatch, step, flags):
     cfg, env = launch(SBATCH | step, 2, *flags)
     monkeypatch.setattr(os, "environ", env)
@@ -280,12 +282,14 @@ def test_without_a_step_of_several_tasks_training_stays_on_this_machine(launch, 
 
 
 @pytest.mark.parametrize("variables", [{}, ADDRESS | TORCHRUN], ids=["alone", "torchrun"])
+@pytest.mark.slow
 def test_cpu_ranks_see_no_gpu(launch, monkeypatch, variables):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     assert launch(variables, 4, "--cpu")[1]["CUDA_VISIBLE_DEVICES"] == ""
     assert launch(variables, 4)[1]["CUDA_VISIBLE_DEVICES"] == "0,1,2,3"
 
 
+@pytest.mark.slow
 def test_two_ranks_never_share_a_gpu(launch, monkeypatch):
     with pytest.raises(SystemExit, match="each rank needs a GPU of its own, and there are 1"):
         launch({}, 1, "--distributed-world-size=2")
@@ -320,6 +324,7 @@ def test_what_does_not_fit_the_job_is_refused(launch, gpus, flags, message):
         launch(ADDRESS | TORCHRUN, gpus, *flags)
 
 
+@pytest.mark.slow
 def test_a_run_tells_distillations_apart_and_from_raw_data(data, launch, tmp_path):
     copy = shutil.copytree(data, tmp_path / "data")
 

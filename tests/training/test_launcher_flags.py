@@ -56,6 +56,7 @@ def test_schedule(arch, given, minutes, expected):
         (TINY, "", 0.1, 10),
     ],
 )
+@pytest.mark.slow
 def test_a_short_run_reaches_its_learning_rate(monkeypatch, arch, given, minutes, updates):
     cfg = convert_namespace_to_omegaconf(chosen(arch, given, minutes))
     time = Namespace(monotonic=lambda: 0.0)

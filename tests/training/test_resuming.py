@@ -131,6 +131,7 @@ def test_the_kl_budget_follows_a_limit_of_epochs(short, tmp_path):
     assert progress == pytest.approx([(n + 1) / len(progress) for n in range(len(progress))], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_kl_budget_follows_the_time_limit_under_any_scheduler(short, monkeypatch):
     time = Namespace(monotonic=lambda: 0.0)
     monkeypatch.setattr(clock, "time", time)

@@ -42,6 +42,7 @@ TUNE = f"--finetune-from-model={CTC}"
         (["--arch=dual_capsule_transformer_tiny"], "needs --criterion dual_past_future, not ctc_kl"),
     ],
 )
+@pytest.mark.slow
 def test_what_does_not_fit_is_named(tmp_path, flags, message):
     words = [str(STORED / "data"), "--task=dual_translation", "--cpu", f"--save-dir={tmp_path}", *TRAINING, *flags]
     with pytest.raises(UserError, match=message):

@@ -79,6 +79,7 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(data, teacher_run, refuse
     assert cause in refused("train", data, "--out", tmp_path / "run", *flags) and not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_length_head_tells_its_positions_apart_with_a_t5_encoder(corpus, tmp_path):
     import transformers
 
