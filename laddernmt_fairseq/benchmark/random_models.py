@@ -14,6 +14,7 @@ from fairseq.models.transformer import TransformerModel
 from .. import native
 from ..checkpoints.runs import task_for
 from ..config.presets import PRESETS
+from ..decoding.ngram_file import pack
 from ..decoding.ngrams import estimate
 from ..export.ctranslate_writer import convert
 from ..export.shortlist import Shortlist
@@ -91,7 +92,7 @@ class RandomModels:
         def untuned_search(*_: object) -> LmSearch:
             """Return a search with the usual weights, since a random model leaves nothing to tune."""
             lm = estimate([np.concatenate(self._corpus.targets)], len(self._corpus.vocabulary.symbols))
-            return LmSearch(lm.to_bytes())
+            return LmSearch(pack(lm))
 
         write_native(*arguments, learn_search=untuned_search if _head_of(arch).has_ctc_slots else None)
         return out

@@ -16,6 +16,7 @@ from ..corpus.binary import read_lines_of, read_tokens, target_split
 from ..native import _engine
 from ..subwords.batching import MAX_SUBWORDS
 from ..subwords.vocabulary import Vocabulary
+from .ngram_file import pack
 from .ngrams import estimate
 from .options import DEFAULT_LM_BEAM
 
@@ -79,7 +80,7 @@ def learn_search(
     pairs = pairs[:: len(pairs) // (MAX_TUNING_PAIRS + 1) + 1]
     targets = read_tokens(data, target_split(data), list(direction), direction.target)
     model = estimate([targets, *more_texts], len(Vocabulary.load(data, direction.target).symbols))
-    file = model.to_bytes()
+    file = pack(model)
     if not pairs:
         logger.warning("%s has no usable validation pair, so the search is not tuned.", data)
         return LmSearch(file)

@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..native.tensors import serialise
 from ..subwords.symbols import EOS, PAD
 
 logger = logging.getLogger(__name__)
 
 MAX_ORDER = 4
-# A larger model loses its rarest n-grams. Each takes 20 bytes in the file.
+# A larger model loses its rarest n-grams.
 MAX_NGRAMS = 2_000_000
 # Of a longer text, evenly spaced blocks are counted.
 MAX_TOKENS = 200_000_000
@@ -29,8 +28,6 @@ START = PAD
 # For counts of 1, 2 and more, where a text is too small to estimate them.
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_TABLE_LOAD = 0.8
 _HIGHEST_RANK = 100_000
 
 
@@ -46,25 +43,6 @@ class Ngrams(NamedTuple):
 class NgramModel:
     word_bits: int
     levels: list[Ngrams]  # By length. The unigrams hold every id.
-
-    def to_bytes(self) -> bytes:
-        """Return the file that `native/ngrams.cpp` reads.
-
-        The longer n-grams form a hash table that is sorted by hash. Each stands at its home slot or soon after it, and
-        a free slot repeats the next entry, so that a look-up can stop at the first hash that is not smaller.
-        """
-        unigrams, *longer = self.levels
-        keys, log_probs, backoffs = map(np.concatenate, zip(*longer, strict=True))
-        weights = np.stack([log_probs, backoffs], axis=1).astype("<f4").view("<u8")
-        entries = np.column_stack([keys * _HASH_MULTIPLIER, weights])
-        entries = entries[np.argsort(entries[:, 0])]
-        home_count, ranks = int(len(entries) / _TABLE_LOAD) + 1, np.arange(len(entries))
-        homes = ((entries[:, 0] >> np.uint64(32)) * np.uint64(home_count) >> np.uint64(32)).astype(np.int64)
-        slots = np.maximum.accumulate(homes - ranks) + ranks
-        longest_probe = int((slots - homes).max(initial=0))
-        table = np.pad(entries, [(0, 1), (0, 0)])[np.searchsorted(slots, np.arange(home_count + longest_probe))]
-        numbers = dict(order=len(self.levels), word_bits=self.word_bits, longest_probe=longest_probe)
-        return serialise(numbers | dict(unigrams=np.stack(unigrams[1:], axis=1), table=table))
 
 
 class _Counts(NamedTuple):

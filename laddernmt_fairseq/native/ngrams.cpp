@@ -8,17 +8,13 @@ LanguageModel::LanguageModel(const Tensors& file) : order_(file.number("order", 
   vocabulary_size_ = unigrams.rows;
   Tensors::check(kFirstWord < vocabulary_size_ && vocabulary_size_ <= 1 << word_bits_, "unigrams",
                  "has the wrong shape");
-  Tensor<uint64_t> table = file.matrix<uint64_t>("table", Tensors::kAny, 2);
-  longest_probe_ = file.number("longest_probe", 0, std::min(table.rows - 1, 1 << 16));
-  homes_ = table.rows - longest_probe_;
-  unigrams_ = reinterpret_cast<const Weights*>(unigrams.data);
-  table_ = reinterpret_cast<const Entry*>(table.data);
-}
-
-const LanguageModel::Weights* LanguageModel::find(uint64_t hash) const {
-  const Entry *entry = home(hash), *last = entry + longest_probe_;
-  while (entry->hash < hash && entry < last) ++entry;
-  return entry->hash == hash ? &entry->weights : nullptr;
+  unigrams_ = reinterpret_cast<const NgramWeights*>(unigrams.data);
+  is_packed_ = file.has("buckets");
+  if (is_packed_) {
+    packed_ = PackedTable(file);
+  } else {
+    sorted_ = SortedTable(file);
+  }
 }
 
 float LanguageModel::score(const Context& context, int32_t word, Context& next) const {
@@ -27,10 +23,11 @@ float LanguageModel::score(const Context& context, int32_t word, Context& next) 
   // The model holds every suffix of its n-grams, so the first miss ends the look-up.
   int matched = 0;
   while (matched < context.length) {
-    const Weights* found = find(hash(context, matched + 1, word));
-    if (!found) break;
-    log_probability = found->log_probability;
-    next.backoffs[++matched] = found->backoff;
+    uint64_t ngram = key(context, matched + 1, word);
+    NgramWeights found;
+    if (!(is_packed_ ? packed_.find(ngram, found) : sorted_.find(ngram, found))) break;
+    log_probability = found.log_probability;
+    next.backoffs[++matched] = found.backoff;
   }
   for (int length = matched; length < context.length; ++length) log_probability += context.backoffs[length];
   next.words = context.words << word_bits_ | uint32_t(word);

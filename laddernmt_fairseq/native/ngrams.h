@@ -1,9 +1,10 @@
-// A back-off n-gram model over subword ids. `decoding/ngrams.py` estimates it, and describes its tables.
+// A back-off n-gram model over subword ids. `decoding/ngrams.py` estimates it.
 #pragma once
 
 #include <cstdint>
 
 #include "lattice.h"
+#include "ngram_tables.h"
 #include "tensors.h"
 
 namespace ladder {
@@ -30,36 +31,23 @@ class LanguageModel {
   // Prefetches what `score` will read, so that the cache misses of several words overlap.
   void prefetch(const Context& context, int32_t word) const {
     for (int length = 1; length <= context.length; ++length) {
-      const Entry* first = home(hash(context, length, word));
-      __builtin_prefetch(first);
-      __builtin_prefetch(first + kUsualProbe);
+      is_packed_ ? packed_.prefetch(key(context, length, word)) : sorted_.prefetch(key(context, length, word));
     }
     asm volatile("");  // Without this, GCC drops a function that only prefetches.
   }
 
  private:
-  static constexpr int kUsualProbe = 3;
-
-  struct Weights {
-    float log_probability, backoff;
-  };
-  struct Entry {
-    uint64_t hash;
-    Weights weights;
-  };
-
-  // The multiplier is odd, so different n-grams have different hashes.
-  uint64_t hash(const Context& context, int length, int32_t word) const {
+  // Returns the key of the n-gram that has the last `length` words of the context, and then `word`.
+  uint64_t key(const Context& context, int length, int32_t word) const {
     uint64_t last_words = context.words & ((uint64_t{1} << length * word_bits_) - 1);
-    return (last_words << word_bits_ | uint32_t(word)) * 0x9E3779B97F4A7C15;
+    return last_words << word_bits_ | uint32_t(word);
   }
-  const Entry* home(uint64_t hash) const { return table_ + ((hash >> 32) * homes_ >> 32); }
-  const Weights* find(uint64_t hash) const;
 
-  int order_, word_bits_, vocabulary_size_, longest_probe_;
-  uint64_t homes_;
-  const Weights* unigrams_;
-  const Entry* table_;
+  int order_, word_bits_, vocabulary_size_;
+  const NgramWeights* unigrams_;
+  bool is_packed_;
+  PackedTable packed_;
+  SortedTable sorted_;
 };
 
 }  // namespace ladder

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from laddernmt_fairseq.decoding.lm_search import USUAL_WEIGHTS, climb
+from laddernmt_fairseq.decoding.ngram_file import pack
 from laddernmt_fairseq.decoding.ngrams import estimate
 from laddernmt_fairseq.native._engine import LanguageModel, Lattice, Search
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS
@@ -33,7 +34,7 @@ def paths(slots, blank_penalty):
 def lm():
     rng = random.Random(0)
     text = [token for _ in range(30) for token in (*rng.choices(WORDS, [5, 2, 1], k=rng.randrange(5)), EOS)]
-    return LanguageModel(estimate([np.array(text)], 7).to_bytes())
+    return LanguageModel(pack(estimate([np.array(text)], 7)))
 
 
 @pytest.mark.parametrize("lm_weight, length_bonus, blank_penalty", [(0, 0, 0), (0, 0, 1), (0.4, 2, 0), (1.5, -1, 0.5)])

@@ -10,9 +10,13 @@ import numpy as np
 import pytest
 
 from laddernmt_fairseq.decoding import ngrams
-from laddernmt_fairseq.decoding.ngrams import START, estimate
+from laddernmt_fairseq.decoding.ngram_file import pack, quantise
+from laddernmt_fairseq.decoding.ngrams import START, NgramModel, Ngrams, estimate
 from laddernmt_fairseq.native._engine import LanguageModel
+from laddernmt_fairseq.subwords.codec import Side
 from laddernmt_fairseq.subwords.symbols import EOS, FIRST_WORD, UNK
+from tests.support.files import lines_of
+from tests.support.paths import STORED
 
 SIZE = 200
 
@@ -65,6 +69,29 @@ def textbook_model(lines, order):
     return probability
 
 
+def scorer(model):
+    """Score each word of a line by backing off through the model's own numbers."""
+    weights = {int(key): pair for level in model.levels for key, *pair in zip(*level, strict=True)}
+
+    def weights_of(ngram):
+        return weights.get(sum(word << model.word_bits * place for place, word in enumerate(reversed(ngram))))
+
+    def score(ngram):
+        return found[0] if (found := weights_of(ngram)) else (weights_of(ngram[:-1]) or (0, 0))[1] + score(ngram[1:])
+
+    return lambda line: [score((START, *line[: end + 1])[-len(model.levels) :]) for end in range(len(line))]
+
+
+def as_stored(model):
+    """Round the weights as the file does."""
+    unigrams, *longer = model.levels
+    ends, rounded = np.cumsum([len(level.keys) for level in longer]), []
+    for name in "log_probs", "backoffs":
+        codes, step = quantise(np.concatenate([getattr(level, name) for level in longer]))
+        rounded.append(np.split(codes * step, ends[:-1]))
+    return NgramModel(model.word_bits, [unigrams, *map(Ngrams, (level.keys for level in longer), *rounded)])
+
+
 def write_arpa(model, path):
     def spell(key, length):
         ids = [int(key) >> model.word_bits * place & (1 << model.word_bits) - 1 for place in reversed(range(length))]
@@ -83,11 +110,13 @@ def test_the_scores_are_those_of_the_textbook(monkeypatch):
     # So that the text is counted in many blocks and parts.
     monkeypatch.setattr(ngrams, "BLOCK_TOKENS", 700)
     monkeypatch.setattr(ngrams, "PART_TOKENS", 900)
-    lm = LanguageModel(estimate([tokens(TEXT[:400]), tokens(TEXT[400:])], SIZE).to_bytes())
+    model = estimate([tokens(TEXT[:400]), tokens(TEXT[400:])], SIZE)
+    exact, lm = scorer(model), LanguageModel(pack(model))
     probability = textbook_model(TEXT, order=4)
     for line in PROBES:
         expected = [probability((START, *line[:place])[-3:], word) for place, word in enumerate(line)]
-        assert lm.score(line) == pytest.approx(np.log(expected), abs=1e-4)
+        assert exact(line) == pytest.approx(np.log(expected), abs=1e-4)
+        assert lm.score(line) == pytest.approx(np.log(expected), abs=0.05)
 
 
 @pytest.mark.parametrize("size, max_ngrams, order", [(SIZE, 10**6, 4), (SIZE, 1500, 4), (70_000, 10**6, 3)])
@@ -95,8 +124,8 @@ def test_the_scores_are_those_of_the_textbook(monkeypatch):
 def test_the_native_scores_are_kenlms(tmp_path, size, max_ngrams, order):
     kenlm = __import__("kenlm") if os.environ.get("CI") else pytest.importorskip("kenlm")
     model = estimate([tokens(TEXT)], size, max_ngrams)
-    write_arpa(model, tmp_path / "model.arpa")
-    ours, theirs = LanguageModel(model.to_bytes()), kenlm.Model(str(tmp_path / "model.arpa"))
+    write_arpa(as_stored(model), tmp_path / "model.arpa")
+    ours, theirs = LanguageModel(pack(model)), kenlm.Model(str(tmp_path / "model.arpa"))
     lengths = set()
     for line in PROBES:
         scores = list(theirs.full_scores(" ".join("<unk>" if word == UNK else f"w{word}" for word in line[:-1])))
@@ -109,9 +138,29 @@ def test_the_native_scores_are_kenlms(tmp_path, size, max_ngrams, order):
     "lines, max_ngrams", [(TEXT, 10**6), (TEXT, 1500), (TEXT, 0), ([[EOS]], 9), ([[5, EOS]] * 9, 9)]
 )
 def test_the_probabilities_after_any_context_add_up_to_1(lines, max_ngrams):
-    lm = LanguageModel(estimate([tokens(lines)], SIZE, max_ngrams).to_bytes())
+    model = estimate([tokens(lines)], SIZE, max_ngrams)
+    scores = {scorer(model): 1e-4, LanguageModel(pack(model)).score: 0.03}
     for context in [], *(line[:-1][:length] for line in PROBES[::15] for length in (1, 2, 5)):
-        assert sum(math.exp(lm.score([*context, word])[-1]) for word in range(EOS, SIZE)) == pytest.approx(1, abs=1e-4)
+        for score, error in scores.items():
+            total = sum(math.exp(score([*context, word])[-1]) for word in range(EOS, SIZE))
+            assert total == pytest.approx(1, abs=error)
+
+
+def test_so_do_those_of_a_stored_export_whose_table_is_not_packed():
+    lm, side = LanguageModel((STORED / "native_model/de.ngrams").read_bytes()), Side.load(STORED / "data", "de")
+    line, words = side.ids(lines_of(STORED / "text.de")[0]), range(EOS, len(side.vocabulary.symbols))
+    after = [[lm.score([*line[:end], word])[-1] for word in words] for end in range(4)]
+    assert np.exp(after).sum(1) == pytest.approx(1, abs=1e-4) and len(set(map(tuple, after))) == 4
+
+
+def test_a_large_model_takes_under_7_bytes_an_ngram_and_every_ngram_is_found():
+    text = np.random.default_rng(0).integers(FIRST_WORD, 1000, (3000, 12))
+    text[:, -1] = EOS
+    model = estimate([text.flatten()], 1000)
+    assert len(pack(model)) < 7 * sum(len(level.keys) for level in model.levels)
+    lm, stored = LanguageModel(pack(model)), scorer(as_stored(model))
+    lines = [*text.tolist(), *text[:300, ::-1][:, 1:].tolist()]
+    np.testing.assert_allclose(np.hstack([*map(lm.score, lines)]), np.hstack([*map(stored, lines)]), atol=1e-4)
 
 
 def test_pruning_keeps_the_commonest_ngrams_however_the_text_is_split(monkeypatch):
@@ -121,7 +170,7 @@ def test_pruning_keeps_the_commonest_ngrams_however_the_text_is_split(monkeypatc
     kept = set(whole.levels[1].keys.tolist())
     assert min(counts[key] for key in kept) > max(counts[key] for key in counts.keys() - kept)
     monkeypatch.setattr(ngrams, "PART_TOKENS", 500)
-    assert estimate([tokens(TEXT)], SIZE, max_ngrams=1500).to_bytes() == whole.to_bytes()
+    assert pack(estimate([tokens(TEXT)], SIZE, max_ngrams=1500)) == pack(whole)
 
 
 def test_of_a_very_long_text_blocks_from_all_over_are_counted(monkeypatch):

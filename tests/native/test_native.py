@@ -17,6 +17,7 @@ import torch.nn.functional as F
 
 from laddernmt_fairseq import UserError
 from laddernmt_fairseq.decoding.generator import RefinementGenerator
+from laddernmt_fairseq.decoding.ngram_file import pack
 from laddernmt_fairseq.decoding.ngrams import estimate
 from laddernmt_fairseq.decoding.options import DecodingOptions
 from laddernmt_fairseq.export import native_weights
@@ -39,7 +40,7 @@ rng = random.Random(0)
 SOURCES = [[*(rng.randrange(FIRST_WORD, SIZE) for _ in range(length)), EOS] for length in [0, 1, 40, *range(2, 23)]]
 DRAFTS = [source[:-1] for source in reversed(SOURCES)]
 SHORTLIST = Shortlist(np.arange(FIRST_WORD, 260), np.random.default_rng(0).integers(260, SIZE, (SIZE, 24)))
-LM = LanguageModel(estimate([np.concatenate(SOURCES)], SIZE).to_bytes())
+LM = LanguageModel(pack(estimate([np.concatenate(SOURCES)], SIZE)))
 SEARCH = Search(LM, 8, 0, 0.3, 1.5)
 WIDE = dict(embed_dim=256, ffn_dim=192, attention_heads=3, attention_head_dim=64)
 T5 = dict(norm="rms", positions="distances", prefix_length=3, copy_source=1)

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from laddernmt_fairseq import native
+from laddernmt_fairseq.decoding.ngram_file import pack
 from laddernmt_fairseq.decoding.ngrams import estimate
 from laddernmt_fairseq.export.calibration import measure_ranges
 from laddernmt_fairseq.export.native_weights import direction_tensors
@@ -60,7 +61,7 @@ def exports(tmp_path_factory):
     folder, found = tmp_path_factory.mktemp("files"), {}
     for lang in "de", "en":
         dictionary(30).save(str(folder / f"dict.{lang}.txt"))
-    (folder / "lm").write_bytes(estimate([np.concatenate(SENTENCES)], 30).to_bytes())
+    (folder / "lm").write_bytes(pack(estimate([np.concatenate(SENTENCES)], 30)))
     lists = Shortlist(np.arange(4, 10), np.random.default_rng(0).integers(10, 30, (30, 2)))
     forms = dict(fullynat_student=dict(norm="rms", activation="gated_gelu", positions="distances", prefix_length=2))
     for arch in "ladder_fullynat_fast_tiny", "vnmt_nat_lanmt_tiny", "ladder_lanmt", "fullynat_student":
