@@ -1,13 +1,18 @@
 """All that an extension needs. Importing this also registers the plugin's own tasks and models with fairseq."""
 
+from .base.errors import require
+from .config.layers import LayerShape
+from .config.model_options import NatConfig
 from .config.presets import PRESETS
 from .criterions.terms import ForwardPass, register_loss_term
 from .models import capsule as _capsule  # noqa: F401
 from .models.architectures import register_option, register_preset
 from .nn.encoder import Sentences
+from .nn.fast import Linear
 from .nn.gaussian import Gaussian, kl_divergence
-from .nn.heads import CtcHead, Head, LengthHead, Prediction, Reconstruction, masked_mean, register_head
+from .nn.heads import CtcHead, DagHead, Head, LengthHead, Prediction, Reconstruction, masked_mean, register_head
 from .nn.length import length_mask, pack_left
+from .nn.output import OutputLayer
 from .nn.posteriors import (
     Inference,
     LadderPosterior,
@@ -27,14 +32,19 @@ __all__ = [
     "PAD",
     "PRESETS",
     "CtcHead",
+    "DagHead",
     "ForwardPass",
     "Gaussian",
     "Head",
     "Inference",
     "LadderPosterior",
     "Latent",
+    "LayerShape",
     "LengthHead",
+    "Linear",
+    "NatConfig",
     "Noise",
+    "OutputLayer",
     "Posterior",
     "Prediction",
     "Reconstruction",
@@ -50,4 +60,5 @@ __all__ = [
     "register_option",
     "register_posterior",
     "register_preset",
+    "require",
 ]

@@ -19,6 +19,7 @@ from ..export.engines import ONNX_MODULES, require_some_engine
 from ..store import folders, lookup
 from ..subwords.batching import split_line
 from ..subwords.codec import Side
+from ..subwords.stock import takes_subwords
 from .capsules import capsule_cost
 from .plan import CTRANSLATE2, FASTEST, IN_ONNX, LONG, OURS, BenchmarkPlan
 from .random_models import RandomModels
@@ -128,9 +129,10 @@ def _trained(systems: list[System], text: Text, plan: BenchmarkPlan) -> Result:
         rows = _rows(systems, contestants, workload)
         result = {"text": text.name, "sentences": len(lines), "systems": rows}
         if batched and text.has_reference:  # At batch 1 the sentences are too few for BLEU.
-            for row, contestant in zip(rows, contestants, strict=True):
-                row["bleu"] = bleu.score(contestant.timings[-1].outputs, [references])
-            result["bleu_signature"] = bleu.signature()
+            for row, contestant, system in zip(rows, contestants, systems, strict=True):
+                if not takes_subwords(system.text_folder, system.direction.source):  # That BLEU would be too high.
+                    row["bleu"] = bleu.score(contestant.timings[-1].outputs, [references])
+                    result["bleu_signature"] = bleu.signature()
         return result
 
     return {

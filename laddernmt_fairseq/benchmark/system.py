@@ -23,6 +23,7 @@ class System:
     # For `Translator.translate`.
     options: dict[str, Any] = field(default_factory=dict)
     lenpen: float = DEFAULT_LENPEN  # Of a peer's beam search.
+    loading: dict[str, Any] = field(default_factory=dict)  # For `Translator.load`.
 
 
 @dataclass(frozen=True)

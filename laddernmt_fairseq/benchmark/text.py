@@ -12,7 +12,7 @@ from ..base.direction import Direction
 from ..base.errors import require
 from ..corpus.binary import split_prefix, write_split
 from ..corpus.synthetic import random_pair
-from ..files.lines import read_lines, read_parallel
+from ..files.lines import read_parallel
 from ..store import folders
 from ..subwords.batching import MAX_SUBWORDS
 from ..subwords.bpe import CODES_FILE, JoinerBpe, learn_codes
@@ -49,15 +49,6 @@ def read_text(source: Path | None, reference: Path | None, encoding: str | None)
     pairs = [(row[0], row[-1]) for row in rows if all(0 < len(tokenize(line)) <= MAX_WORDS for line in row)]
     require(pairs, f"{source} has no line of 1 to {MAX_WORDS} words")
     return Text(source.name, pairs, reference is not None)
-
-
-def read_codes(path: Path) -> str:
-    lines = {number: line.strip(" ") for number, line in enumerate(read_lines(path), 1) if line.strip()}
-    fault = f"not a file of BPE codes, such as the {CODES_FILE} of `laddernmt prepare`"
-    require(len(lines) > 1 and lines.get(1) == "#version: 0.2", f"{path} is {fault}")
-    for number, line in lines.items():
-        require(line.count(" ") == 1, f"{path}, line {number}: a merge has two parts, so this is {fault}")
-    return "".join(f"{line}\n" for line in lines.values())
 
 
 def sample(pairs: list[Any], count: int) -> list[Any]:

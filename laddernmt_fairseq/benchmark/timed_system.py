@@ -56,7 +56,9 @@ class TimedSystem:
         if self._peer:
             self._translator = _CountingTranslator(system.text_folder, list(system.direction), self._peer)
         else:
-            loaded = _CountingTranslator.load(system.path, threads=settings.threads, device=settings.device)
+            loaded = _CountingTranslator.load(
+                system.path, threads=settings.threads, device=settings.device, **system.loading
+            )
             self._translator = cast(_CountingTranslator, loaded)
 
     def __call__(self, workload: Workload) -> Timing:

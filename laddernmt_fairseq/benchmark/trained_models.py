@@ -1,18 +1,24 @@
 """The user's own models as systems."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from fairseq.models.nat import FairseqNATModel
 
 from ..base.direction import Direction
 from ..base.errors import require
 from ..checkpoints.autoregressive import load_autoregressive
+from ..checkpoints.stock import is_stock_parallel, open_run_or_stock
+from ..decoding.iterative import DEFAULT_REFINEMENTS, is_one_pass
 from ..decoding.options import DEFAULT_LENPEN
 from ..export.ctranslate_writer import convert, is_convertible
 from ..export.shortlist import learn_from_data
+from ..models.nat import NatModel
 from ..store import folders, lookup
-from ..store.checkpoint_file import read_state
-from ..store.checkpoint_text import text_folder
+from ..subwords.codec import STOCK_TOKENIZER
+from ..subwords.stock import StockFlags, warn_if_takes_subwords
 from .plan import CTranslateSetUp
 from .system import System
 
@@ -23,9 +29,13 @@ logger = logging.getLogger(__name__)
 class TrainedModels:
     paths: list[Path]
     source_lang: str
-    # From `laddernmt prepare`: the text files for a stock checkpoint, and the pairs for CTranslate2's shortlist.
+    # It has the text files for a stock checkpoint, and the pairs for CTranslate2's shortlist.
     data: Path | None
     lenpen: float = DEFAULT_LENPEN  # For the autoregressive ones.
+    stock_flags: StockFlags = StockFlags()  # For those whose data is from fairseq-preprocess.
+    # For fairseq's non-autoregressive ones.
+    refinements: Sequence[int] = ()
+    lengths: int = 1
 
     def systems(self, scratch: Path, device: str, ctranslate2: bool) -> list[System]:
         systems = []
@@ -42,26 +52,30 @@ class TrainedModels:
             return []
         require(device == "cpu", f"{export} is an export, which runs on the CPU; give its run for --device cuda")
         manifest = folders.read_manifest(export, "model")
+        warn_if_takes_subwords(export, export, manifest.langs[0])
         name, direction = f"{path}: exported, {manifest.engine}", self._direction(path, manifest)
         options = {"lenpen": self.lenpen} if manifest.engine == "ctranslate2" else {}
         return [System(name, "laddernmt", path, export, direction, options=options)]
 
     def _checkpoint(self, path: Path, folder: Path, ctranslate2: bool) -> list[System]:
-        checkpoint = lookup.find_any_checkpoint(path)
-        with text_folder(checkpoint, read_state(checkpoint)) as beside:
-            ours = (beside / folders.MANIFEST_FILE).exists()
-            files = beside if ours else self.data
-            require(files, f"{path} is from stock fairseq: give its `laddernmt prepare` folder as --data")
-            assert files
-            manifest = folders.read_manifest(files, "run", "data")
-            require(manifest.details["tokenizer"], f"{path} cannot read raw text: its data is not from `prepare`")
-            folders.write_manifest(manifest, folder, files)
-        direction = self._direction(path, manifest)
-        if not manifest.details.get("arch", "dual_").startswith("dual_"):
-            return [System(f"{path}: torch", "laddernmt", path, folder, direction)]
+        with open_run_or_stock(path, self.data, self.stock_flags, strict=False) as run:
+            folders.write_manifest(run.manifest, folder, run.text_folder)
+        direction = self._direction(path, run.manifest)
+        if isinstance(run.model, NatModel) or is_stock_parallel(run.model):
+            flags = vars(self.stock_flags) if run.manifest.tokenizer == STOCK_TOKENIZER else {}
+            loading = {"data": self.data, **flags}
+            system = System(f"{path}: torch", "laddernmt", path, folder, direction, loading=loading)
+            return list(self._iterations(system, run.model.model)) if is_stock_parallel(run.model) else [system]
         fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, direction, beam=5)
         converted = self._converted(path, folder, direction) if ctranslate2 else []
         return [replace(system, lenpen=self.lenpen) for system in (fairseq, *converted)]
+
+    def _iterations(self, system: System, model: FairseqNATModel) -> Iterator[System]:
+        """Yield one of fairseq's non-autoregressive models once for each number of refinements."""
+        lengths = self.lengths if model.allow_length_beam else 1
+        for count in [0] if is_one_pass(model) else self.refinements or [DEFAULT_REFINEMENTS]:
+            name = f"{system.name}, {count} refinements" + f", {lengths} lengths" * (lengths > 1)
+            yield replace(system, name=name, options=dict(refinements=count, candidates=lengths))
 
     def _converted(self, path: Path, folder: Path, direction: Direction) -> list[System]:
         model = load_autoregressive(path, self.data or folder, *direction, alone=False)
@@ -70,7 +84,7 @@ class TrainedModels:
             return []
         set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
         shortlist = None
-        if self.data:
+        if self.data and any(self.data.glob("train*.idx")):
             shortlist = learn_from_data(self.data, direction)
             set_ups.append(CTranslateSetUp(False, 1, True))
         convert(model, folder / "ct2", shortlist)

@@ -25,9 +25,16 @@ def load_autoregressive(
     path: Path, data: Path, source_lang: str, target_lang: str, alone: bool
 ) -> FairseqEncoderDecoderModel:
     """Load one direction of a checkpoint, ours or stock. `alone` means that it must serve both directions."""
+    return load_direction(path, data, source_lang, target_lang, alone, OWN_MODELS | STOCK_TEACHERS)
+
+
+def load_direction(
+    path: Path, data: Path, source_lang: str, target_lang: str, alone: bool, models: frozenset[str]
+) -> FairseqEncoderDecoderModel:
+    """Do `load_autoregressive` for any of these `models` that has an encoder and a decoder of fairseq's."""
     checkpoint = lookup.find_any_checkpoint(path)
     state = read_state(checkpoint)
-    options = model_options(state, checkpoint, OWN_MODELS | STOCK_TEACHERS)
+    options = model_options(state, checkpoint, models)
     trained_on, langs = stored_origin(state)
     require_languages(path, langs, source_lang, target_lang)
     with text_folder(checkpoint, state) as beside:

@@ -11,10 +11,12 @@ from ..base.errors import UserError, require
 from ..corpus.binary import find_split, require_whole
 from ..models import capsule, nat  # noqa: F401  (they register every architecture)
 from ..models.dual import DualModel
-from ..store import folders, lookup
+from ..store import checksums, folders, lookup
 from ..store.allow_list import OWN_MODELS, model_options
 from ..store.checkpoint_file import State, read_state
 from ..store.checkpoint_text import stored_data, text_folder
+from ..subwords.codec import STOCK_TOKENIZER
+from ..subwords.vocabulary import dictionary_file
 from ..tasks import origin
 from ..tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 
@@ -46,14 +48,20 @@ class Run:
         if not (data := given or self.stored_data):
             raise UserError("the checkpoint does not say where its data is")
         try:
-            same = folders.read_manifest(data, "data").text_files == self.manifest.text_files
-            require(same, f"{data} has other dictionaries or BPE codes than the run")
+            require(self._has_our_text_files(data), f"{data} has other dictionaries or BPE codes than the run")
             for split, lang in product(("train", "valid"), self.manifest.langs):
                 find_split(data, split, self.manifest.langs, lang)
             require_whole(data)
         except OSError as error:
             raise UserError(f"{error.filename}: {error.strerror}") from None
         return data
+
+    def _has_our_text_files(self, data: Path) -> bool:
+        ours = self.manifest.text_files
+        if self.manifest.details["tokenizer"] not in (None, STOCK_TOKENIZER):
+            return folders.read_manifest(data, "data").text_files == ours
+        require(data.is_dir(), f"{data}: no such folder")
+        return all(checksums.digest(data / name) == ours[name] for name in map(dictionary_file, self.manifest.langs))
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from ..base import machine
 from ..base.errors import require
 from ..benchmark.plan import LONG, PARTS, SYSTEMS, BenchmarkPlan
 from ..decoding.options import require_lenpen
-from .arguments import add_encoding, add_lenpen, add_threads, positive_int
+from ..subwords.bpe import read_codes
+from ..subwords.stock import LANG
+from .arguments import add_encoding, add_lenpen, add_stock_flags, add_threads, positive_int, stock_flags
 
 SENTENCES, CAPSULE_SENTENCES = 10, 3
 BATCHED_SENTENCES = {"cpu": 64, "cuda": 500}
@@ -23,9 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="its translation: for BLEU, and for the length of a random peer's output",
-    )
-    parser.add_argument(
-        "--bpe-codes", type=Path, metavar="FILE", help="for the random models (default: learned from --input)"
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument(
@@ -73,9 +72,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data",
         type=Path,
         metavar="DATA",
-        help="their folder from `laddernmt prepare`: for a stock checkpoint, and for CTranslate2's shortlist",
+        help="the folder that they were trained on: for a stock checkpoint, and for CTranslate2's shortlist",
     )
     add_lenpen(own)
+    own.add_argument(
+        "--iter-decode-max-iter",
+        type=int,
+        nargs="+",
+        default=[],
+        metavar="N",
+        help="time fairseq's CMLM or Levenshtein Transformer with each of these numbers of refinements (default: 10)",
+    )
+    own.add_argument(
+        "--iter-decode-with-beam",
+        type=positive_int,
+        default=1,
+        metavar="N",
+        help="the lengths that fairseq's models try",
+    )
+    add_stock_flags(parser, codes_also="; also for the random models (default: learned from --input)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -88,17 +103,26 @@ def run(args: argparse.Namespace) -> None:
         plot.require_drawable(args.plot)
 
     from ..benchmark.suite import benchmark, benchmark_capsules
-    from ..benchmark.text import read_codes, read_text
+    from ..benchmark.text import read_text
     from ..benchmark.trained_models import TrainedModels
 
     text = read_text(args.input, args.ref, args.encoding)
-    if args.bpe_codes:
+    if args.bpe_codes and LANG not in str(args.bpe_codes):
         text = replace(text, codes=read_codes(args.bpe_codes))
     if args.capsules:
         result = benchmark_capsules(text, plan)
     else:
         model_text = read_text(args.model_input, args.model_ref, args.encoding) if args.model_input else text
-        result = benchmark(text, plan, TrainedModels(args.model, args.source_lang, args.data, args.lenpen), model_text)
+        models = TrainedModels(
+            args.model,
+            args.source_lang,
+            args.data,
+            args.lenpen,
+            stock_flags(args),
+            args.iter_decode_max_iter,
+            args.iter_decode_with_beam,
+        )
+        result = benchmark(text, plan, models, model_text)
     require(any(report.sections(result)), "these --parts and --systems leave nothing to time")
     print(json.dumps(result) if args.json else report.table(result), flush=True)
     if args.plot:

@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from .arguments import add_encoding, language_and_file
+from .arguments import add_encoding, add_stock_flags, language_and_file, stock_flags
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="the most that the scores may differ from the model's, in standard deviations (default: 0.1)",
     )
+    add_stock_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -57,6 +58,8 @@ def run(args: argparse.Namespace) -> None:
 
     tolerance = TOLERANCE if args.tolerance is None else args.tolerance
     data, *more = args.data or [None]
-    options = ExportOptions(args.engine, args.shortlist, data, args.lm, args.lm_text, args.encoding, tolerance, more)
+    options = ExportOptions(
+        args.engine, args.shortlist, data, args.lm, args.lm_text, args.encoding, tolerance, more, stock_flags(args)
+    )
     export(args.model, args.out, options)
     logger.info("Exported %s to %s.", args.model, args.out)

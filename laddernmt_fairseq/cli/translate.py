@@ -20,7 +20,7 @@ from ..files import atomic
 from ..files.encoding import STDIN
 from ..inference.text_model import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
-from .arguments import add_encoding, add_lenpen, add_threads, positive_int
+from .arguments import add_encoding, add_lenpen, add_stock_flags, add_threads, positive_int, stock_flags
 
 logger = logging.getLogger(__name__)
 
@@ -35,15 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads(parser)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--fp32", action="store_true", help="on a GPU, do not use half precision")
-    parser.add_argument("--data", type=Path, help="the `prepare` folder of a stock checkpoint, or of a run for --lm")
+    parser.add_argument("--data", type=Path, help="the data folder of a stock checkpoint, or of a run for --lm")
     parser.add_argument("--json", action="store_true", help="write each line's text, score, drafts and warnings")
     text = parser.add_argument_group("the text")
     text.add_argument("--format", choices=ENDINGS, help="default: by the ending of --input, or else text")
     text.add_argument("--glossary", type=Path, metavar="FILE", help="a table of terms and their translations")
-    text.add_argument("--no-split", action="store_true", help="do not cut lines into sentences, as for a test set")
-    text.add_argument(
-        "--no-protect", action="store_true", help="leave numbers, links, capitals and typography to the model"
-    )
+    switch, usual = argparse.BooleanOptionalAction, "(default: yes, but not for a model of fairseq-preprocess's data)"
+    text.add_argument("--split", action=switch, help=f"cut lines into sentences; not for a test set {usual}")
+    text.add_argument("--protect", action=switch, help=f"see to numbers, links, capitals and typography {usual}")
+    add_stock_flags(parser)
     decoding = parser.add_argument_group("decoding (the flags of fairseq-generate)")
     decoding.add_argument("--beam", type=int, metavar="N", help="autoregressive models only (default: 5)")
     add_lenpen(decoding)
@@ -72,16 +72,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="CTC head: search with a language model (default: if the export holds one; a run learns it first)",
     )
     decoding.add_argument("--length-scale", type=float, metavar="X", help="length head (default: as chosen on valid)")
+    decoding.add_argument(
+        "--head-setting",
+        type=float,
+        metavar="X",
+        help="any other head; DAG: 0 is lookahead, and more is Viterbi's length penalty (default: as chosen on valid)",
+    )
 
 
 @naming_options(in_python=False)
 def run(args: argparse.Namespace) -> None:
-    translator = Translator.load(
-        args.model, threads=args.threads, device=args.device, reranker=args.reranker, fp32=args.fp32, data=args.data
-    )
+    loading = {name: getattr(args, name) for name in ("threads", "device", "reranker", "fp32", "data")}
+    translator = Translator.load(args.model, **loading, **vars(stock_flags(args)))
     options: dict[str, Any] = dict(
-        split=not args.no_split,
-        protect=not args.no_protect,
+        {name: getattr(args, name) for name in ("split", "protect") if getattr(args, name) is not None},
         batch_size=args.batch_size,
         refinements=args.iter_decode_max_iter,
         stop_early=not args.iter_decode_force_max_iter,
@@ -91,6 +95,7 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         blank_penalty=args.blank_penalty,
         length_scale=args.length_scale,
+        head_setting=args.head_setting,
         beam=args.beam,
         lenpen=args.lenpen,
         ctc_beam=args.ctc_beam,

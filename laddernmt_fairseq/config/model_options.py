@@ -52,10 +52,10 @@ class ModelConfig(Machine, Objective, Architecture):
 
 @dataclass
 class NatArchitecture(Architecture):
-    head: str = option("ctc", "ctc (FullyNAT), length (LaNMT), or an extension's; the architecture sets it")
+    head: str = option("ctc", "ctc (FullyNAT), length (LaNMT), dag (DA-Transformer), or an extension's")
     posterior: str = option("", "ladder, network, or an extension's (default: the model's own)")
-    upsample: int = option(3, "U: the CTC decoder's slots for each source token")
-    copy_source: int = option(0, "1 adds the length-transformed encoder states to the length head's input")
+    upsample: int = option(3, "U: the CTC or DAG decoder's slots for each source token")
+    copy_source: int = option(0, "1 adds the encoder's states, stretched, to the input of a length or DAG head")
     layer_prediction: int = option(0, "CTC: 1 predicts at every decoder layer, and shows that to the next")
     mix_neighbours: int = option(
         0, "1 starts each layer with a convolution over three positions, channel by channel; 2 only the decoder's"
@@ -88,7 +88,7 @@ class NatObjective(Objective):
     kl_budget_end: float = option(0.06, "share of training by which the KL budget has fallen to 0")
     prior_share: float = option(0.0, "share of the training sentences that are decoded from the prior's mean")
 
-    glancing: float = option(0.0, "CTC: slots of the reference that training shows the decoder, for each wrong one")
+    glancing: float = option(0.0, "CTC, DAG: slots of the reference that training shows for each wrong one")
     ngram_share: float = option(0.0, "CTC: the last share of training, which matches bigrams in place of paths")
     freeze: int = option(0, "1 trains neither the encoder nor the decoder's feed-forward matrices; for --init-from")
     loss_terms: str = option("", "an extension's further terms of the loss, as NAME=WEIGHT,...")

@@ -8,7 +8,7 @@ from ..base.errors import UserError, require
 from .model_options import CONFIG_OF_MODEL, ModelConfig, has_right_type, options_of
 
 # `register_head` adds to this. Our own heads are listed here, so that the launcher need not import torch.
-CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo"}
+CRITERION_OF_HEAD = {"ctc": "ctc_kl", "length": "dual_elbo", "dag": "ctc_kl"}
 STUDENT = "fullynat_student"
 CROSS_ENTROPY = "label_smoothed_cross_entropy"
 _CRITERION_OF_MODEL = {"dual_transformer": CROSS_ENTROPY, "dual_capsule_transformer": "dual_past_future"}
@@ -77,17 +77,20 @@ _STUDENT: dict[str, Any] = _TINY_CTC | _FAST | dict(layer_copies=1, compose_word
 _STUDENT |= dict(recipe="student", tie_embeddings="none", decoder_attention_heads=4, mix_neighbours=2)
 
 _ladder_ctc = Preset("ladder_fullynat", _CTC)
+_ladder_dag = _ladder_ctc.but(head="dag", upsample=8, glancing=0.5)
 _ladder_length = Preset("ladder_lanmt", _LENGTH).but(latent_slots=32)
 _vnmt_ctc = Preset("vnmt_nat", _CTC).but(latent_dim=8, kl_weight=0.5)
 _vnmt_length = Preset("vnmt_nat", _LENGTH).but(latent_dim=8, kl_weight=1.0)
 _ladder_en_fi = _ladder_length.but("wmt_en_fi", latent_dim=32)
 _ladder_en_tr = _ladder_length.but("wmt_en_tr", latent_dim=32, kl_weight=1.0, share_ratio=1.0, **_EN_TR)
+_tiny_ladder_length = _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0)
 _transformer = Preset("dual_transformer", dict(tie_embeddings="none"))
 _capsules = Preset("dual_capsule_transformer", _transformer.options)
 
 PRESETS = {
     "ladder_fullynat": _ladder_ctc,
     "ladder_lanmt": _ladder_length,
+    "ladder_dag": _ladder_dag,
     "vnmt_nat": _vnmt_length,
     "vnmt_nat_fullynat": _vnmt_ctc,
     "vnmt_nat_lanmt": _vnmt_length,
@@ -100,7 +103,9 @@ PRESETS = {
     "dual_capsule_transformer_tiny": _capsules.but(**_TINY, capsule_dim=32),
     "dual_transformer_tiny": _transformer.but(**_TINY),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
-    "ladder_lanmt_tiny": _ladder_length.but(**_TINY_LENGTH, latent_slots=20, share_ratio=0.5, kl_weight=1.0),
+    "ladder_dag_tiny": _ladder_dag.but(**_TINY_CTC | dict(upsample=3, glancing=0.0, copy_source=1)),
+    "ladder_lanmt_tiny": _tiny_ladder_length,
+    "ladder_lanmt_plus_layers_tiny": _tiny_ladder_length.but(encoder_layers=4, decoder_layers=3),
     "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY_CTC, posterior_layers=1),
     "vnmt_nat_lanmt_tiny": _vnmt_length.but(**_TINY_LENGTH, posterior_layers=1, copy_source=1, kl_weight=0.7),
     # For 100,000 to a few million pairs, in an afternoon on a laptop.

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.errors import UserError, require
 from ..store import folders, lookup
+from ..subwords.codec import STOCK_TOKENIZER
 
 # The detail of a data folder's manifest that lists them, the latest first.
 EARLIER_DATA = "earlier_data"
@@ -25,7 +26,8 @@ def reuse_vocabulary(origin: Path, langs: list[str], tokenizer: str | None, data
             folder, learned_from = stack.enter_context(text_folder(checkpoint, state)), stored_data(state)
         manifest = folders.read_manifest(folder, "run", "model", "data")
         theirs, their_langs = manifest.details.get("tokenizer"), " and ".join(manifest.langs)
-        require(theirs, f"{origin} has no tokeniser for raw text, as its data was not from `laddernmt prepare`")
+        is_ours = theirs not in (None, STOCK_TOKENIZER)
+        require(is_ours, f"{origin} has no tokeniser for `prepare`, as its data was not from `laddernmt prepare`")
         require(tokenizer in (None, theirs), f"{origin} has --tokenizer {theirs}, not {tokenizer}")
         require(set(manifest.langs) == set(langs), f"{origin} has {their_langs}: give those as -s and -t")
         for name in manifest.text_files:

@@ -18,7 +18,8 @@ DEFAULT_LM_BEAM, MAX_LM_BEAM = 8, 1024
 MAX_LENGTH_RATIO, LENGTH_SLACK = 2, 10
 
 _SAME_NAMES = (
-    "batch_size beam blank_penalty ctc_beam data device format glossary length_scale lenpen lm reranker seed threads"
+    "batch_size beam blank_penalty ctc_beam data device format glossary head_setting length_scale lenpen lm reranker "
+    "seed threads"
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAMES.split()} | {
     "candidates": "--iter-decode-with-beam",
@@ -77,6 +78,7 @@ class DecodingOptions:
     ctc_beam: int | None = None
     lm: bool | None = None
     lenpen: float = DEFAULT_LENPEN
+    head_setting: float | None = None  # For a head whose setting has no option of its own.
 
     def __post_init__(self) -> None:
         for name, least in ("refinements", 0), ("beam", 1), ("ctc_beam", 1), ("candidates", 1):
@@ -86,7 +88,8 @@ class DecodingOptions:
             not self.lm or (self.ctc_beam or 0) <= MAX_LM_BEAM, f"`ctc_beam` must be at most {MAX_LM_BEAM} with `lm`"
         )
         require_option(0 <= (self.noise or 0) < float("inf"), f"`noise` must be at least 0, not {self.noise}")
-        require_option(isfinite(self.blank_penalty or 0), f"`blank_penalty` must be a number, not {self.blank_penalty}")
+        for name, setting in self._settings.items():
+            require_option(isfinite(setting or 0), f"`{name}` must be a number, not {setting}")
         require_option(self.noise is None or self.draws, "`noise` needs `sample` or `candidates`")
         scale = self.length_scale
         require_option(scale is None or 0.5 <= scale <= 2, f"`length_scale` must be between 0.5 and 2, not {scale}")
@@ -104,6 +107,14 @@ class DecodingOptions:
             "this model is autoregressive: of the decoding options it takes only `beam` and `lenpen`",
         )
 
+    def require_stock_parallel(self) -> None:
+        """Refuse the options that fairseq's own non-autoregressive models lack."""
+        others = replace(self, refinements=None, stop_early=True, candidates=1, lm=self.lm or None)
+        require_option(
+            others == DecodingOptions(seed=self.seed),
+            "this model is fairseq's own: of the decoding options it takes only `refinements` and `candidates`",
+        )
+
     def require_parallel(self) -> None:
         """Refuse the options of beam search."""
         require_option(self.beam is None, "`beam` needs an autoregressive model; this one has `candidates`")
@@ -111,8 +122,9 @@ class DecodingOptions:
 
     def require_head(self, setting_name: str, has_ctc_slots: bool) -> None:
         """Refuse the options that a head with this setting cannot use. Only one with CTC slots can be searched."""
+        own = setting_name if setting_name in self._settings else "head_setting"
         for name, value in self._settings.items():
-            require_option(value is None or name == setting_name, f"`{name}` does not apply to this model's head")
+            require_option(value is None or name == own, f"`{name}` does not apply to this model's head")
         for name, value in ("ctc_beam", self.ctc_beam), ("lm", self.lm):
             if value:
                 require_option(has_ctc_slots, f"`{name}` does not apply to this model's head")
@@ -121,9 +133,9 @@ class DecodingOptions:
 
     def setting(self, name: str, stored: float) -> float:
         """Return the given value of the head's setting `name`, or else the `stored` one."""
-        value = self._settings.get(name)
+        value = self._settings.get(name, self.head_setting)
         return stored if value is None else value
 
     @property
     def _settings(self) -> dict[str, float | None]:
-        return {"blank_penalty": self.blank_penalty, "length_scale": self.length_scale}
+        return dict(blank_penalty=self.blank_penalty, length_scale=self.length_scale, head_setting=self.head_setting)

@@ -89,7 +89,7 @@ class Inspector:
 
     def _is_unfit(self, text: Evidence) -> bool:
         """Return whether a text is in another language, or is mostly unknown words."""
-        if not text.pairs or self._is_plainly_fit(text.source):
+        if not (text.pairs and self._model.source.reads_raw_text) or self._is_plainly_fit(text.source):
             return False
         words = _words(text.source)
         if _most(map(self._spelling.is_unknown, words)):

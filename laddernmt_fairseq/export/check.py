@@ -13,8 +13,11 @@ from torch import Tensor
 
 from ..base.direction import Direction
 from ..base.errors import require
+from ..config.model_options import decoder_shape
 from ..models.nat import NatModel
 from ..nn.encoder import Sentences
+from ..nn.heads import EnsembleMember, Head
+from ..nn.posteriors import Latent, no_noise
 from .calibration import CHECK_SAMPLES, Samples, calibration_batches
 
 logger = logging.getLogger(__name__)
@@ -52,6 +55,33 @@ def check_pairs(
         pairs = zip(sources, drafts, strict=True)
     for source, draft in pairs:
         yield model.read(lang, source), model.read(model.other(lang), draft)
+
+
+@torch.no_grad()
+def decodes_as(parent: type[Head], model: NatModel, text_folder: Path) -> bool:
+    """Return whether the model's heads give exactly the output that their `parent` class would with their weights."""
+    for lang in model.source_langs:
+        head = model.head_from(lang)
+        if (head.setting_name, head.has_ctc_slots) != (parent.setting_name, parent.has_ctc_slots):
+            return False
+        as_parent = parent(model.cfg, decoder_shape(model.cfg), head.output).eval()
+        weights, needed = head.state_dict(), as_parent.state_dict()
+        if any(name not in weights or weights[name].shape != value.shape for name, value in needed.items()):
+            return False
+        as_parent.load_state_dict(weights, strict=False)
+        for source, _ in check_pairs(model, lang, text_folder):
+            latent = model.posterior.draw_prior(source, no_noise)
+            if not all(map(torch.equal, _decoded(head, source, latent), _decoded(as_parent, source, latent))):
+                return False
+    return True
+
+
+def _decoded(head: Head, source: Sentences, latent: Latent) -> Iterator[Tensor]:
+    """Yield all that decoding asks of a head."""
+    for setting in float(head.setting), *head.setting_values:
+        yield from vars(head.predict(source, latent, setting)).values()
+    if head.has_ctc_slots:
+        yield from head.slot_log_probs([EnsembleMember(head, source, latent)])
 
 
 def summarise(errors: dict[str, list[Tensor]]) -> dict[str, float]:

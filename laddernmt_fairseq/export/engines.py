@@ -7,14 +7,16 @@ from .. import native
 from ..base import installation
 from ..base.errors import require
 from ..checkpoints.runs import Run
+from ..checkpoints.stock import is_stock_parallel
 from ..config.model_options import NatConfig
 from ..inference.export_files import REFINEMENTS, setting_detail
 from ..models.nat import NatModel
 from ..nn.heads import CtcHead, Head, LengthHead
 from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, NoPosterior
+from .check import decodes_as
 from .ctranslate_writer import is_convertible
 
-# The writers mirror exactly these classes. A subclass may compute something else, so it does not count.
+# The writers mirror these classes. A subclass of a head counts if it decodes as its parent does.
 ENGINES_OF_HEAD: dict[type[Head], list[str]] = {CtcHead: ["native", "onnx"], LengthHead: ["native", "onnx"]}
 _POSTERIORS = (LadderPosterior, NoPosterior, AuxiliaryPosterior)
 # The modules that write and check an ONNX export.
@@ -33,13 +35,19 @@ def engines_for(path: Path, run: Run) -> list[str]:
     """Return the engines that can run the model, the best first."""
     model, advice = run.model, "which does not export: translate with the run itself"
     if isinstance(model, NatModel):
-        head = type(model.head_from(model.source_langs[0]))
-        require(head in ENGINES_OF_HEAD, f"{path} has the head {model.cfg.head}, {advice}")
+        head = model.head_from(model.source_langs[0])
+        parents = [kind for kind in ENGINES_OF_HEAD if isinstance(head, kind)]
+        require(parents, f"{path} has the head {model.cfg.head}, {advice}")
         require(type(model.posterior) in _POSTERIORS, f"{path} has the posterior {model.cfg.posterior}, {advice}")
         require(not model.cfg.layer_prediction, f"{path} has --layer-prediction, {advice}")
-        return ENGINES_OF_HEAD[head]
+        require(
+            type(head) is parents[0] or decodes_as(parents[0], model, run.text_folder),
+            f"{path} has the head {model.cfg.head}, which decodes otherwise than {parents[0].__name__}, "
+            "so it does not export: translate with the run itself",
+        )
+        return ENGINES_OF_HEAD[parents[0]]
     require(
-        is_convertible(model.direction(model.source_langs[0])),
+        not is_stock_parallel(model) and is_convertible(model.direction(model.source_langs[0])),
         f"{path} holds a {run.manifest.details['arch']}, {advice}",
     )
     return ["ctranslate2"]

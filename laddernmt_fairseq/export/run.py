@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,7 +23,8 @@ from ..files.lines import read_lines
 from ..inference.ctranslate_engine import require_ctranslate2
 from ..info.provenance import manifest_with_provenance
 from ..nn.heads import HEADS
-from ..subwords.codec import Codec
+from ..subwords.codec import STOCK_TOKENIZER, Codec
+from ..subwords.stock import StockFlags
 from ..subwords.vocabulary import Vocabulary
 from .calibration import training_samples
 from .check import TOLERANCE
@@ -52,6 +53,7 @@ class ExportOptions:
     encoding: str | None = None
     tolerance: float = TOLERANCE
     more_data: list[Path] = field(default_factory=list)  # With the same vocabulary as `data`.
+    stock_flags: StockFlags = StockFlags()
 
     @property
     def needs_lm(self) -> bool:
@@ -63,9 +65,10 @@ def export(path: Path, out: Path, options: ExportOptions | None = None) -> None:
     options = options or ExportOptions()
     require(not (options.lm is False and options.lm_texts), "--lm-text is for the language model: leave out --no-lm")
     atomic.require_vacant(out)
-    with open_run_or_stock(path, options.data) as run:
+    with open_run_or_stock(path, options.data, options.stock_flags) as run:
         details = run.manifest.details
-        require(details["tokenizer"], f"{path} cannot be exported, as its data was not from `laddernmt prepare`")
+        if details["tokenizer"] == STOCK_TOKENIZER and options.data and not any(options.data.glob("train*.idx")):
+            options = replace(options, data=None)  # It has given a stock checkpoint its dictionaries, and has no more.
         engine = _choose_engine(path, run, options)
         lm = _can_search(run, engine) and options.lm is not False
         shortlist = options.shortlist

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..base.errors import UserError
-from ..decoding.options import DecodingOptions, OptionError
+from ..decoding.options import DecodingOptions, OptionError, require_option
 from ..documents.formats import ENDINGS
 from ..documents.glossary import Glossary
 from ..documents.model import Request
+from ..subwords.codec import Side
+from ..subwords.stock import StockFlags
 from .text_model import DEFAULT_BATCH_SIZE, Decoding
 
 # The types that each decoding option may have, the main one first.
 _OPTION_TYPES: dict[str, Any] = {field.name: get_args(field.type) or [field.type] for field in fields(DecodingOptions)}
 _KEYWORDS = ["format", "split", "protect", "glossary", "batch_size", *_OPTION_TYPES]
+_STOCK_FILES = "bpe_codes", "sentencepiece_model"
 _DEFAULT_REQUEST = Request(Decoding())
 _decoding_options = lru_cache(DecodingOptions)
 _KEPT_GLOSSARIES = 8
@@ -62,6 +65,28 @@ def as_format(value: object) -> str:
     if not (isinstance(value, str) and value in ENDINGS):
         raise OptionError(f"`format` must be one of {', '.join(ENDINGS)}, not {_describe(value)}")
     return value
+
+
+def as_stock_flags(keywords: Mapping[str, Any]) -> StockFlags:
+    """Check the keyword arguments of `load` that are fairseq's flags for a tokeniser."""
+    paths = {name: as_path(name, keywords[name]).absolute() for name in _STOCK_FILES if keywords.get(name)}
+    return StockFlags(**{**keywords, **paths})
+
+
+def with_stock_defaults(keywords: Mapping[str, Any], source: Side) -> dict[str, Any]:
+    """Return the options of a call to a model whose data is from `fairseq-preprocess`.
+
+    As in fairseq, its plain lines go to it whole and unaltered. Text that is tokenised already always does.
+    """
+    is_plain = keywords.get("format", "text") == "text" and keywords.get("glossary") is None
+    if source.reads_raw_text:
+        return {"split": not is_plain, "protect": not is_plain, **keywords}
+    require_option(
+        is_plain,
+        "this model reads tokenised text, so it takes no `glossary`, and no `format` but text. "
+        "For raw text, give its run --tokenizer moses or --sentencepiece-model",
+    )
+    return {**keywords, "split": False, "protect": False}
 
 
 def as_request(keywords: Mapping[str, Any], langs: tuple[str, str], source_lang: str) -> Request:

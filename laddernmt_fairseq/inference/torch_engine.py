@@ -16,8 +16,10 @@ from ..base.direction import Direction
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
 from ..checkpoints.runs import Run, task_for
+from ..checkpoints.stock import is_stock_parallel
 from ..decoding.beam import beam_search, padded
 from ..decoding.generator import CtcSearch, RefinementGenerator
+from ..decoding.iterative import iterative_search
 from ..decoding.options import DEFAULT_BEAM, DecodingOptions, OptionError, require_option
 from ..decoding.static import GraphRunner, History, StaticDecoder
 from ..decoding.teacher import FairseqTeacher, Teacher
@@ -49,7 +51,9 @@ def torch_engine(
     run: Run, reranker: Path | None, threads: int | None, device: str, fp32: bool = False
 ) -> "RefinementEngine | BeamEngine":
     set_threads(threads)
-    require_option(reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model")
+    require_option(
+        reranker is None or isinstance(run.model, NatModel), "`reranker` needs a non-autoregressive model of ours"
+    )
     paths = dict.fromkeys(run.manifest.directions, reranker) if reranker else {}
     rerankers = load_teachers(paths, run.text_folder, threads or machine.core_count())
     teachers = {direction.source: teacher for direction, teacher in rerankers.items()}
@@ -97,7 +101,7 @@ def model_engine(
     with _turn(device):
         model = _place(model, device, fp32)
         if not isinstance(model, NatModel):
-            return BeamEngine(model, device)
+            return (StockParallelEngine if is_stock_parallel(model) else BeamEngine)(model, device)
         teachers = {lang: teacher.on(device, half=not fp32) for lang, teacher in (teachers or {}).items()}
         static = CudaGraphs(device) if graphs and device == "cuda" and model.has_static_shapes else None
         return RefinementEngine(model, teachers, device, static, lm_searches)
@@ -199,3 +203,18 @@ class BeamEngine:
     def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
         tokens, beam = padded(sources, self.device), options.beam or DEFAULT_BEAM
         return [[best.tolist()] for best in beam_search(self.model.direction(lang), tokens, beam, options.lenpen)]
+
+
+class StockParallelEngine(BeamEngine):
+    """Decodes one of fairseq's own non-autoregressive models, with fairseq's refinement. It gives the last pass."""
+
+    def check(self, options: DecodingOptions) -> None:
+        options.require_stock_parallel()
+        has_length_beam = self.model.model.allow_length_beam
+        require_option(has_length_beam or options.candidates == 1, "`candidates` needs a model that predicts a length")
+        # fairseq picks the best length with NumPy, which cannot read a GPU's tensors.
+        require_option(self.device == "cpu" or options.candidates == 1, "this model takes `candidates` only on the CPU")
+
+    def _decode(self, sources: list[list[int]], lang: str, options: DecodingOptions) -> list[History]:
+        found = iterative_search(self.model.direction(lang), padded(sources, self.device), options)
+        return [[best.tolist()] for best in found]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 from weakref import WeakValueDictionary
 
 from .. import native
@@ -21,7 +21,17 @@ from ..documents.pipeline import Outcome, Pipeline, Translation
 from ..files import atomic
 from ..store import folders, lookup
 from ..subwords.codec import Side
-from .arguments import as_count, as_format, as_lines, as_path, as_request, refuse_unknown
+from ..subwords.stock import StockFlags, warn_if_takes_subwords
+from .arguments import (
+    as_count,
+    as_format,
+    as_lines,
+    as_path,
+    as_request,
+    as_stock_flags,
+    refuse_unknown,
+    with_stock_defaults,
+)
 from .engine import Engine
 from .forks import ProcessLocal
 from .text_model import TextModel
@@ -82,31 +92,41 @@ class Translator:
         reranker: StrPath | None = None,
         fp32: bool = False,
         data: StrPath | None = None,
-        **unknown: NoReturn,
+        **stock_flags: Any,
     ) -> "Translator":
         """Open an exported model, a run folder, a checkpoint file in a run folder, or an average.
 
-        A checkpoint of stock fairseq opens too, one way, with the `prepare` folder that it was trained on as `data`.
+        A checkpoint of stock fairseq opens too, one way, with the folder that it was trained on as `data`.
+        A model whose data is from `fairseq-preprocess` takes and gives subwords. For text, give fairseq's `bpe_codes`
+        or `sentencepiece_model`, and perhaps `tokenizer`, `moses_no_dash_splits` and `moses_no_escape`.
         A `reranker` is an autoregressive run or export, which chooses among the `candidates` of a latent search.
         A GPU runs in half precision, unless `fp32`. Threads may share the result.
         """
         with naming_options(in_python=True), delaying_exit():
-            refuse_unknown(unknown, ["threads", "device", "reranker", "fp32", "data"])
+            refuse_unknown(stock_flags, ["threads", "device", "reranker", "fp32", "data", *vars(StockFlags())])
+            flags = as_stock_flags(stock_flags)
             path, reranker = as_path("path", path), as_path("reranker", reranker) if reranker else None
             data = as_path("data", data) if data else None
             threads = None if threads is None else as_count("threads", threads)
             require_option(device in ("cpu", "cuda"), f"`device` must be cpu or cuda, not {device}")
             require(path.exists(), f"{path}: no such run or model")
-            translator = cls._open(path, threads, device, reranker, fp32, data)
+            translator = cls._open(path, threads, device, reranker, fp32, data, flags)
         paths = dict(path=path.absolute(), reranker=reranker and reranker.absolute(), data=data and data.absolute())
-        translator._origin = dict(paths, threads=threads, device=device, fp32=fp32)
+        translator._origin = dict(paths, threads=threads, device=device, fp32=fp32, **vars(flags))
         translator._id = os.urandom(16).hex()
         _loaded[translator._id] = translator
         return translator
 
     @classmethod
     def _open(
-        cls, path: Path, threads: int | None, device: str, reranker: Path | None, fp32: bool, data: Path | None
+        cls,
+        path: Path,
+        threads: int | None,
+        device: str,
+        reranker: Path | None,
+        fp32: bool,
+        data: Path | None,
+        flags: StockFlags,
     ) -> "Translator":
         if export := lookup.find_export(path):
             require_option(
@@ -115,7 +135,9 @@ class Translator:
             require_option(
                 reranker is None, f"{export} is an export, which makes one candidate; give its run for `reranker`"
             )
+            flags.require_none(export)
             manifest = folders.read_manifest(export, "model")
+            warn_if_takes_subwords(export, export, manifest.langs[0])
             engine = open_export(export, manifest, threads or machine.core_count())
             return cls._with_engine(engine, export, manifest, manifest.own_digest)
         with _root_logger_kept():
@@ -123,11 +145,7 @@ class Translator:
             from .torch_engine import set_threads, torch_engine
 
         set_threads()
-        with open_run_or_stock(path, data) as run:
-            require(
-                run.manifest.details["tokenizer"],
-                f"{path} cannot read raw text, as its data was not from `laddernmt prepare`: use fairseq-generate",
-            )
+        with open_run_or_stock(path, data, flags) as run:
             in_torch = torch_engine(replace(run, stored_data=data or run.stored_data), reranker, threads, device, fp32)
             return cls._with_engine(in_torch, run.text_folder, run.manifest, in_torch.checksum)
 
@@ -148,6 +166,7 @@ class Translator:
                 `lines` is a whole document, or for HTML also a fragment.
             split: whether to translate each sentence of a line alone (default: True).
             protect: whether to keep numbers, links and the like, and to allow for capitals and typography (True).
+                For plain lines, both are off by default if the model's data is from `fairseq-preprocess`.
             glossary: the path of a table of terms, or a mapping from terms of `source_lang` to their translations.
 
         The options:
@@ -158,6 +177,7 @@ class Translator:
             sample: decode from a sample of the latent, not from its mean.
             noise, seed: the scale and the seed of those draws.
             blank_penalty, length_scale: replace what a CTC head, or a length head, chose in validation.
+            head_setting: the same for any other head. For a DAG, 0 is lookahead, and more is Viterbi's length penalty.
             lm: whether a CTC head searches with a language model; by default only an export that holds one does.
             ctc_beam: the width of a CTC head's prefix beam search; by default 8 with that model, and else no search.
             beam, lenpen: the beam (5) and the length penalty (1) of an autoregressive model, which takes no others.
@@ -211,6 +231,8 @@ class Translator:
         """Check a caller's arguments, and run the pipeline."""
         pipeline, (first, second) = self.pipeline(source_lang), self.languages
         try:
+            if pipeline.model.source.is_stock:
+                options = with_stock_defaults(options, pipeline.model.source)
             request = as_request(options, (first, second), source_lang)
             return pipeline.translate(as_lines(lines), request)
         except OptionError as error:

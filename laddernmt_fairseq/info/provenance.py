@@ -49,7 +49,7 @@ def manifest_with_provenance(run: Run, path: Path, data: Path | None = None) -> 
         },
         "pairs": _count_pairs(run, data or run.stored_data),
         # An average stores the score of one of its checkpoints, and was never scored itself.
-        "validation": None if averaged else _validation_scores(state, run.text_folder, updates),
+        "validation": None if averaged else _validation_scores(state, lookup.folder_of(checkpoint), updates),
     }
     flags = folders.without_paths(run.manifest.details["flags"])
     return replace(run.manifest, details=run.manifest.details | {"flags": flags, folders.PROVENANCE: provenance})

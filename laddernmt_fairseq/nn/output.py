@@ -10,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..base.arithmetic import round_up
 from ..subwords.symbols import BLANK, PAD, UNK
 from .fast import ROW_MULTIPLE, Bf16Capable, padded_bf16
+from .layers import embed
 
 # On a CPU, equal blocks of logits stay in the cache and reuse each other's memory.
 CPU_BLOCK_ROWS = 256
@@ -91,6 +92,10 @@ class OutputLayer(Bf16Capable):
     def matrix(self) -> tuple[Tensor, Tensor | None]:
         """Return the (V, D) vectors of all the words, and their (V,) biases if they have any."""
         return self.table.weight, None
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        """Return the embeddings (B, T, D) of (B, T) target tokens, for a decoder's input."""
+        return embed(self.table, tokens)
 
     def log_partition(self, states: Tensor, mask: Tensor, targets: Tensor | None = None) -> Tensor:
         """Return the log of the softmax's denominator: (B, L, D) to (B, L), and 0 at padding."""

@@ -46,7 +46,9 @@ class Models:
         require(route or source == target, f"{target} is not available as a target language from {source}")
         for pair in route:
             options = decoding if pair == route[-1] else {}
-            texts = self._translators[pair].translate(texts, pair[0], format=text_format, **options)
+            # A model of fairseq-preprocess's data would take each line whole, but a request may hold paragraphs.
+            options = dict(options, format=text_format, split=True, protect=True)
+            texts = self._translators[pair].translate(texts, pair[0], **options)
         return texts
 
     def _route(self, source: str, target: str) -> list[tuple[str, str]]:

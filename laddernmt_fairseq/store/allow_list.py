@@ -16,10 +16,13 @@ from ..config.model_options import CONFIG_OF_MODEL, ModelConfig, has_right_type,
 OWN_MODELS = frozenset(CONFIG_OF_MODEL)
 # fairseq's autoregressive models for text that need no file but their checkpoint.
 STOCK_TEACHERS = frozenset(["transformer", "transformer_align", "bart", "lstm", "lightconv", "fconv", "fconv_self_att"])
+# fairseq's non-autoregressive models, which are the usual baselines.
+STOCK_PARALLEL = frozenset(["nonautoregressive_transformer", "cmlm_transformer", "levenshtein_transformer"])
 _OWN_TASKS = ("dual_translation", "bidirectional_kd")
 # fairseq's tasks that train such models to translate. A stored task is only checked, and never built.
 _STOCK_TASKS = (
     "translation",
+    "translation_lev",
     "translation_from_pretrained_bart",
     "translation_from_pretrained_xlm",
     "translation_multi_simple_epoch",
@@ -35,7 +38,7 @@ _LITERAL = re.compile(r"(?:[0-9 \[\](),+]|\*(?!\*)|True|False)*")
 # The only options that may be strings, and the form that each must have.
 _STRING_OPTIONS = {
     **dict.fromkeys(["task", "criterion"], _WORD),
-    **dict.fromkeys(["activation_fn", "pooler_activation_fn", "conv_type", "layers_to_keep"], _WORD),
+    **dict.fromkeys(["activation_fn", "pooler_activation_fn", "conv_type", "layers_to_keep", "early_exit"], _WORD),
     **dict.fromkeys(["layers", "attention", "self_attention", "gated_attention"], _LITERAL),
     **dict.fromkeys(["project_input", "downsample", "adaptive_softmax_cutoff"], _LITERAL),
 }

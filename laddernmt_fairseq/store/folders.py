@@ -102,7 +102,7 @@ class Manifest:
         """Return whether the manifest is well-formed and unchanged. It may come from a stranger, and names files."""
         return (
             [type(value) for value in vars(self).values()] == [str, int, list, dict, dict]
-            and all(map(_is_safe_language, self.langs))
+            and all(map(is_safe_language, self.langs))
             and len(set(self.langs)) == len(self.langs) == 2
             and set(self.text_files) - {TOKENIZERS[self.tokenizer].file} == set(map(dictionary_file, self.langs))
             and all(key in self.details and isinstance(self.details[key], t) for key, t in _DETAILS[self.kind].items())
@@ -116,7 +116,7 @@ class Manifest:
         return isinstance(files, dict) and (is_unchecked or self.details.get(OWN_DIGEST) == self.own_digest())
 
 
-def _is_safe_language(lang: object) -> bool:
+def is_safe_language(lang: object) -> bool:
     """Return whether a stored language code is safe to give to fairseq: it is no path, flag or interpolation."""
     return isinstance(lang, str) and lang.isprintable() and not lang.startswith("-") and not {"/", "$"} & set(lang)
 
@@ -228,7 +228,7 @@ def describe_data(data: Path) -> tuple[list[str], dict[str, Any]]:
     pair = indexes[0].name.split(".")[1]
     cuts = [[pair[:at], pair[at + 1 :]] for at, char in enumerate(pair) if char == "-"]
     langs = max(cuts, key=lambda cut: sum((data / f"train.{pair}.{lang}.idx").exists() for lang in cut))
-    require(all(map(_is_safe_language, langs)), f"{indexes[0]} names no pair of languages")
+    require(all(map(is_safe_language, langs)), f"{indexes[0]} names no pair of languages")
     return langs, {"tokenizer": None}
 
 

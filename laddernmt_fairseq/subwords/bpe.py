@@ -11,6 +11,8 @@ from pathlib import Path
 
 from subword_nmt.apply_bpe import BPE
 
+from ..base.errors import require
+from ..files.lines import read_lines
 from .tokenizer import JOINER, count_tokens, detokenize, normalize, split_chunk
 from .vocabulary import Vocabulary
 
@@ -35,6 +37,19 @@ def learn_codes(word_counts: Counter[str], merges: int) -> str:
     if codes.getvalue().count("\n") == 1:
         codes.write("a b</w>\n")
     return codes.getvalue()
+
+
+def read_codes(path: Path) -> str:
+    """Return the text of a user's file of BPE codes, in subword-nmt's form. fastBPE's has a count on each line."""
+    lines = {number: line.strip(" ").split(" ") for number, line in enumerate(read_lines(path), 1) if line.strip()}
+    if lines and all(len(parts) == 3 and parts[2].isdecimal() for parts in lines.values()):
+        lines = {0: ["#version:", "0.2"]} | {number: parts[:2] for number, parts in lines.items()}
+    fault = f"not a file of BPE codes, such as the {CODES_FILE} of `laddernmt prepare`"
+    for number, parts in lines.items():
+        require(len(parts) == 2, f"{path}, line {number}: a merge has two parts, so this is {fault}")
+    versions = [version for start, version in lines.values() if start.startswith("#version:")]
+    require(len(lines) > len(versions) and versions in ([], ["0.1"], ["0.2"]), f"{path} is {fault}")
+    return "".join(f"{first} {second}\n" for first, second in lines.values())
 
 
 def _commonest(word_counts: Counter[str]) -> list[str]:

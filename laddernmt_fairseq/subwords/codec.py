@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from .bpe import JoinerBpe
 from .pieces import SentencePieces
+from .stock import StockTokenizer
 from .teacher_pieces import TeacherPieces
 from .vocabulary import Vocabulary
 
@@ -34,8 +35,12 @@ class Tokenizer(Protocol):
 
 # By the names that `prepare --tokenizer` and the manifests use.
 LEARNED_TOKENIZERS: dict[str, type[JoinerBpe | SentencePieces]] = {"joiner": JoinerBpe, "sentencepiece": SentencePieces}
-TEACHER_TOKENIZER = "teacher"
-TOKENIZERS: dict[str, type[Tokenizer]] = {**LEARNED_TOKENIZERS, TEACHER_TOKENIZER: TeacherPieces}
+TEACHER_TOKENIZER, STOCK_TOKENIZER = "teacher", "stock"
+TOKENIZERS: dict[str, type[Tokenizer]] = {
+    **LEARNED_TOKENIZERS,
+    TEACHER_TOKENIZER: TeacherPieces,
+    STOCK_TOKENIZER: StockTokenizer,
+}
 DEFAULT_TOKENIZER = "joiner"
 
 
@@ -79,6 +84,15 @@ class Side(NamedTuple):
     @classmethod
     def load(cls, folder: Path, code: str) -> "Side":
         return cls(code, Codec.load(folder, code), Vocabulary.load(folder, code))
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether the model's data is from `fairseq-preprocess`."""
+        return isinstance(self.codec.tokenizer, StockTokenizer)
+
+    @property
+    def reads_raw_text(self) -> bool:
+        return not isinstance(tokenizer := self.codec.tokenizer, StockTokenizer) or tokenizer.reads_raw_text
 
     def ids(self, text: str) -> list[int]:
         """Return the text's token ids, without EOS."""

@@ -82,6 +82,7 @@ def parallel_generator(
         seed=task_cfg.seed,
         blank_penalty=task_cfg.blank_penalty,
         length_scale=task_cfg.length_scale,
+        head_setting=task_cfg.head_setting,
         ctc_beam=task_cfg.ctc_beam,
         lm=task_cfg.lm,
     )

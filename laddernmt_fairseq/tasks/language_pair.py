@@ -58,6 +58,7 @@ class DualTranslationConfig(TranslationConfig):
     latent_noise: Optional[float] = option(None, "scale of the noise in sampling and in latent search")
     blank_penalty: Optional[float] = option(None, "use this in place of the CTC blank penalty that the model stores")
     length_scale: Optional[float] = option(None, "use this in place of the length scale that the model stores")
+    head_setting: Optional[float] = option(None, "use this in place of the setting that any other head stores")
     ctc_beam: Optional[int] = option(None, "decode a CTC head with a prefix beam search of this width")
     lm: bool = option(False, "decode a CTC head with an n-gram model of the training targets, tuned on valid")
     seed: int = II("common.seed")

@@ -71,6 +71,15 @@ def length_head(records: Path) -> str:
     return markdown(["`ladder_lanmt`, ms at batch 1", "ONNX", "native", "speed-up"], rows) + origin([path])
 
 
+@table
+def gpu_memory(records: Path) -> str:
+    rows = []
+    for arch, found in read_record(records / "gpu_memory.json").result["archs"].items():
+        sizes = found["weights_gb"], found["batch_gb"], found["weights_gb"] + found["batch_gb"]
+        rows.append([f"`{arch}`", f"{found['parameters'] / 1e6:.0f}M", *(f"{size:.0f}" for size in sizes)])
+    return markdown(["--arch", "parameters", "GB for the weights", "for the batch", "together"], rows)
+
+
 def results_in(folder: Path) -> list[Any]:
     return [read_record(path).result for path in sorted(folder.glob("*.json"))]
 

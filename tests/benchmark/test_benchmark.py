@@ -29,7 +29,7 @@ from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.beam import beam_search
 from laddernmt_fairseq.export.ctranslate_writer import convert, is_convertible
 from laddernmt_fairseq.nn.length import shift_right
-from laddernmt_fairseq.subwords.bpe import learn_codes
+from laddernmt_fairseq.subwords.bpe import learn_codes, read_codes
 from laddernmt_fairseq.subwords.symbols import FIRST_WORD
 from laddernmt_fairseq.subwords.tokenizer import tokenize
 from tests.support.files import lines_of, write_lines
@@ -313,7 +313,7 @@ def test_capsules_are_compared_with_the_plain_transformer(small, in_process, ben
 def test_bpe_codes_are_read_as_an_editor_may_save_them(tmp_path, line_end):
     codes = (STORED / "run/bpe.codes").read_text()
     (tmp_path / "codes").write_bytes(codes.replace("\n", line_end).encode("utf-8-sig"))
-    assert text.read_codes(tmp_path / "codes") == codes
+    assert read_codes(tmp_path / "codes") == codes
 
 
 def test_a_broken_merge_is_refused_by_its_line(tmp_path, refused):

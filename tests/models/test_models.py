@@ -23,7 +23,7 @@ from laddernmt_fairseq.nn.layers import embed
 from laddernmt_fairseq.nn.posteriors import no_noise, standard_noise
 from laddernmt_fairseq.subwords.symbols import BLANK, EOS
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
-from tests.support.models import SYSTEMS, build, dictionary, random_batch, small_model
+from tests.support.models import PARALLEL, SYSTEMS, build, dictionary, random_batch, small_model
 from tests.support.toy import SMALL
 
 LADDERS = SYSTEMS[:2]
@@ -39,7 +39,7 @@ def loss_of(model, x, y, smoothing=0.1, progress=0.0):
         DualTranslationConfig(data=".", source_lang="en", target_lang="de"), dictionary(30), dictionary(30)
     )
     task.progress = progress
-    criterion = (CtcKl if model.cfg.head == "ctc" else DualElbo)(task, smoothing)
+    criterion = (CtcKl if model.criterions == ("ctc_kl",) else DualElbo)(task, smoothing)
     loss, _, log = criterion(model, {"net_input": {"src_tokens": x}, "target": y})
     return loss, log
 
@@ -59,7 +59,7 @@ def test_one_direction_encodes_its_target_only_for_a_shared_latent(options, read
     close(alone.nll, model(x, y)[0][1].nll)
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 def test_posterior_depends_on_both_sentences(arch):
     model = small_model(arch)
     x, other_x, y, other_y = (random_batch([5], seed) for seed in range(4))
@@ -127,7 +127,7 @@ VARIANTS += [{"prior_share": 0.5, "mix_neighbours": 1}, {"words": 400, "softmax_
 CTC_OPTIONS = [{"glancing": 0.5}, {"layer_prediction": 1}, {"ngram_share": 1.0}]
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_every_parameter_gets_a_finite_gradient(arch, options):
     model = small_model(arch, **options).train()
@@ -135,7 +135,7 @@ def test_every_parameter_gets_a_finite_gradient(arch, options):
     assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
 
 
-@pytest.mark.parametrize("arch", [*SYSTEMS, "ladder_fullynat_fast_tiny"])
+@pytest.mark.parametrize("arch", [*PARALLEL, "ladder_fullynat_fast_tiny"])
 def test_a_batchs_loss_and_log_are_the_sums_of_its_pairs(arch):
     model, x, y = small_model(arch), random_batch([5, 2, 7]), random_batch([3, 6, 7], 1)
     losses, logs = zip(*(loss_of(model, x[[row]], y[[row]]) for row in range(3)), strict=True)
@@ -200,7 +200,7 @@ def test_kl_budget_follows_its_schedule():
     assert free == loss_at(1.0)
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 def test_prior_share_is_the_share_of_training_sentences_that_never_see_the_target(arch):
     model, seen = small_model(arch, prior_share=0.25, dropout=0.0), []
     x, y = random_batch([3] * 200), random_batch([3] * 200, 1)
@@ -224,7 +224,7 @@ def test_ctc_option_trains_every_parameter_and_changes_the_loss(options, half):
 
 @pytest.mark.parametrize("options", CTC_OPTIONS, ids=str)
 def test_ctc_option_is_refused_for_a_length_head(options):
-    with pytest.raises(UserError, match="needs a CTC head"):
+    with pytest.raises(UserError, match="does not work with the head length"):
         small_model("ladder_lanmt", **options)
 
 
@@ -307,6 +307,7 @@ def test_the_papers_presets_have_nothing_that_the_paper_lacks():
     ours = {"mix_neighbours", "prior_share", "glancing", "layer_prediction", "ngram_share", "softmax_samples"}
     full_size = [name for name in PRESETS if not name.endswith(("_tiny", "_small"))]
     assert [name for name in full_size if ours & PRESETS[name].options.keys()] == [
+        "ladder_dag",
         "ladder_fullynat_fast",
         "fullynat_student",
     ]
@@ -321,7 +322,7 @@ def test_pairs_too_long_for_ctc_are_counted_and_harmless():
     assert alone.nll == alone.uniform_nll == 0
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 def test_loss_is_finite_in_half_precision(arch):
     model = small_model(arch).half().train()
     loss, _ = loss_of(model, random_batch([5, 2]), random_batch([4, 6], 1))
@@ -329,7 +330,7 @@ def test_loss_is_finite_in_half_precision(arch):
     assert loss.isfinite() and all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 def test_fairseqs_nan_detector_finds_the_module(arch, caplog):
     model = small_model(arch).train()
     with torch.no_grad():

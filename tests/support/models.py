@@ -12,6 +12,8 @@ from laddernmt_fairseq.subwords.symbols import EOS, FIRST_WORD, PAD
 from tests.support.toy import SMALL
 
 SYSTEMS = ["ladder_fullynat", "ladder_lanmt", "vnmt_nat_fullynat", "vnmt_nat_lanmt"]
+# Those that do not export, too.
+PARALLEL = [*SYSTEMS, "ladder_dag"]
 
 
 def dictionary(size, prefix="w"):

@@ -14,13 +14,14 @@ from fairseq.logging import metrics
 
 from laddernmt_fairseq import Translator
 from laddernmt_fairseq.cli import main
+from laddernmt_fairseq.config.model_options import CONFIG_OF_MODEL
 from laddernmt_fairseq.config.presets import PRESETS
 from laddernmt_fairseq.decoding.bleu import BleuCounter
 from laddernmt_fairseq.tasks.dual_translation import DualTranslationConfig, DualTranslationTask
 from laddernmt_fairseq.tasks.validation import log_bleu
 from tests.support.commands import best, plugin, run, tagged
 from tests.support.files import lines_of, share_equal
-from tests.support.models import SYSTEMS
+from tests.support.models import PARALLEL
 from tests.support.paths import ROOT, STORED
 from tests.support.toy import SMALL_FLAGS
 
@@ -56,7 +57,7 @@ def learned(separate):
     return checkpoint
 
 
-@pytest.mark.parametrize("arch", SYSTEMS)
+@pytest.mark.parametrize("arch", PARALLEL)
 def test_learns_both_ways_with_separate_dictionaries(corpus, separate, learned, arch):
     for source, target in ("en", "de"), ("de", "en"):
         output = plugin("fairseq-generate", separate, "--path", learned(arch), "-s", source, "-t", target).stdout
@@ -117,6 +118,31 @@ def test_the_example_runs(corpus, tmp_path):
     command = [script, corpus, "en", "de", tmp_path, "--max-update=2", *SMALL_FLAGS]
     output = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert output.count("Generate test") == 2
+
+
+def test_the_manuals_commands_train_and_translate_with_every_model(data, tmp_path):
+    (script,) = re.findall(r"## Each model\n.*?```sh\n(.*?)```", (ROOT / "docs/fairseq.md").read_text(), re.DOTALL)[:1]
+    assert {PRESETS[arch].model for arch in re.findall(r"--arch (\w+)", script)} == set(CONFIG_OF_MODEL)
+    small = " ".join([*SMALL_FLAGS, "--max-update=1 --max-tokens=192 --update-freq=1 --distributed-world-size=1"])
+    on_cpu = f'fairseq-train() {{ command fairseq-train "$@" {small} --cpu --num-workers=0; }}'
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "DATA": str(data)}
+    done = subprocess.run(["bash", "-ec", f"{on_cpu}\n{script}"], env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.stdout.count("Generate test") == script.count("--arch") == 6
+
+
+def test_a_dag_decodes_by_lookahead_or_viterbi_in_the_stock_tools_and_in_ours(corpus, separate, learned, refused):
+    translator, lines = Translator.load(learned("ladder_dag")), lines_of(corpus / "test.en")
+    outputs = {}
+    for setting in 0, 0.01, 5:
+        flags = ["--path", learned("ladder_dag"), "-s=en", f"--head-setting={setting}"]
+        outputs[setting] = best(plugin("fairseq-generate", separate, *flags).stdout)
+        assert translator.translate(lines, "en", head_setting=setting) == outputs[setting]
+    assert share_equal(outputs[0], lines_of(corpus / "test.de")) >= 0.9
+    assert len(" ".join(outputs[5])) > len(" ".join(outputs[0.01]))
+    assert "--blank-penalty does not apply" in refused("translate", learned("ladder_dag"), "-s=en", "--blank-penalty=1")
+    assert "--head-setting does not apply" in refused("translate", STORED / "native_model", "-s=en", "--head-setting=1")
+    assert "has the head dag, which does not export" in refused("export", learned("ladder_dag"), "--out", corpus / "no")
 
 
 def test_refinement_and_search_flags(separate, learned):

@@ -21,6 +21,8 @@ from ..output import OutputLayer
 from ..posteriors import Latent
 
 HEADS = Registry[type["Head"]]("head")
+# The options that only some heads use.
+HEAD_OPTIONS = "glancing", "layer_prediction", "ngram_share", "layer_copies"
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Head(nn.Module):
     # A number that steers decoding, such as a length scale. Validation tries these values and stores the best.
     setting_name: ClassVar[str] = "setting_value"
     setting_values: ClassVar[tuple[float, ...]] = (0.0,)
+    # Those of `HEAD_OPTIONS` that this head uses. It refuses the others.
+    own_options: ClassVar[tuple[str, ...]] = ()
     # Whether `slot_log_probs` is defined, so that a CTC search can decode this head.
     has_ctc_slots: ClassVar[bool] = False
     # Whether `best_tokens` takes every width from `source.width_of`, so that a CUDA graph can capture it.
@@ -110,9 +114,9 @@ class Head(nn.Module):
 
     def check_options(self) -> None:
         """Refuse the options in `self.cfg` that this head would ignore."""
-        for name in "glancing", "layer_prediction", "ngram_share", "layer_copies":
-            flag = f"--{name.replace('_', '-')}"
-            require(not getattr(self.cfg, name), f"{flag} needs a CTC head, as in ladder_fullynat")
+        for name in HEAD_OPTIONS:
+            fault = f"--{name.replace('_', '-')} does not work with the head {self.cfg.head}: try ladder_fullynat"
+            require(name in self.own_options or not getattr(self.cfg, name), fault)
 
     @property
     def setting(self) -> Tensor:

@@ -11,10 +11,18 @@ from ...base.errors import require
 from ...subwords.symbols import BLANK, EOS, FIRST_WORD, PAD
 from .. import ctc
 from ..encoder import Sentences
-from ..layers import embed
 from ..length import length_mask
 from ..posteriors import Latent
-from .base import EnsembleMember, Head, Prediction, Reconstruction, masked_mean, mean_probability, register_head
+from .base import (
+    HEAD_OPTIONS,
+    EnsembleMember,
+    Head,
+    Prediction,
+    Reconstruction,
+    masked_mean,
+    mean_probability,
+    register_head,
+)
 
 
 def without_eos(target: Sentences) -> Tensor:
@@ -29,10 +37,8 @@ class CtcHead(Head):
     # The likeliest path has too many blanks, so this is subtracted from the blank's logit.
     setting_name = "blank_penalty"
     setting_values = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0)
+    own_options = HEAD_OPTIONS
     has_ctc_slots = has_static_shapes = True
-
-    def check_options(self) -> None:
-        """Accept every option, since this head uses them all."""
 
     @property
     def slots_per_token(self) -> int:
@@ -62,7 +68,7 @@ class CtcHead(Head):
         (x, bias), states = self.stack.start(x), list[Tensor]()
         for layer in self.stack.layers:
             if states:
-                x = x + embed(self.output.table, self.output.log_probs(states[-1].detach()).argmax(-1))
+                x = x + self.output.embed(self.output.log_probs(states[-1].detach()).argmax(-1))
             x = layer(x, mask, source.states, source.mask, bias)
             states.append(self.stack.norm(x))
         return states
@@ -75,7 +81,7 @@ class CtcHead(Head):
             path = ctc.align(self.output.logits_of(states, ctc.with_blank(targets)), lengths, targets)
             wrong = masked_mean(self.output.log_probs(states).argmax(-1) != path, mask)
         shown = torch.rand(path.shape, device=path.device) < self.cfg.glancing * wrong[:, None]
-        return torch.where(shown[..., None], embed(self.output.table, path), x)
+        return torch.where(shown[..., None], self.output.embed(path), x)
 
     def reconstruct(self, source: Sentences, latent: Latent, target: Sentences) -> Reconstruction:
         x, lengths = self.inputs(source, latent)
