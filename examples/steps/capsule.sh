@@ -15,10 +15,12 @@ capsule_recipe() {
     laddernmt train "$out/data" --arch "$baseline" --out "$out/baseline"
   average baseline
   evaluate baseline
+  score_as_paper baseline
 
   with_flags_of CAPSULE stage capsule "$(stamp data)" \
     laddernmt train "$out/data" --arch "$capsule" --out "$out/capsule"
   average capsule
   evaluate capsule baseline "${paper_bleu[@]}"
+  score_as_paper capsule
   finish
 }

@@ -73,7 +73,6 @@ evaluate() {
       translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from" ${lenpen:+--lenpen "$lenpen"}
       began=$SECONDS standard=("$1.$set.$to" "$set" "$to" --lang "$to")
       score "${standard[@]}" | grep -E '^(BLEU|chrF|TER) ' | report "$1 $set $pair"
-      score "${standard[@]}" "${paper_bleu[@]}" | grep '^BLEU' | report "$1 $set $pair, the paper's kind"
       if [ $# -gt 1 ]; then
         score "${standard[@]}" "${@:3}" --baseline "$out/$2.$set.$to" | sed -n '/^Paired/,$p' |
           report "$1 against $2 $set $pair"

@@ -4,14 +4,12 @@
 
 # ladder_recipe TEACHER STUDENT: run the pipeline, given its full-size architectures.
 ladder_recipe() {
-  local teacher=${TEACHER:-$(sized "$1")} student=${STUDENT:-$(sized "$2")} control='' best_lenpen=''
-  require_archs "$teacher" "$student"
+  local teacher=${TEACHER:-$(sized "$1")} students=${STUDENT:-$(sized "$2")} student table best_lenpen=''
+  [ "$students" != all ] || students=$(paper_students)
+  [ -n "$students" ] || die "STUDENT=all needs a recipe that has a table in the paper"
+  for student in "$teacher" $students; do require_archs "$student"; done
   require_flags TEACHER STUDENT
   [[ ${CONTROL:=0} = [01] ]] || die "CONTROL must be 0 or 1, not $CONTROL"
-  case $student in
-    *lanmt*) paper_bleu=(--lowercase) ;; # Table 1.
-    *) paper_bleu=(--tokenize moses) ;;  # Table 2.
-  esac
 
   get_data
 
@@ -20,11 +18,22 @@ ladder_recipe() {
   average teacher
   [ -z "${LENPENS-}" ] || choose_lenpen teacher
   lenpen=$best_lenpen evaluate teacher
+  for table in $(for student in $students; do table_of "$student"; done | sort -u); do
+    score_as_table "$table" teacher "$teacher" ${best_lenpen:+--lenpen 1}
+  done
 
   stage distilled "$(stamp teacher/checkpoint_average.pt)" \
     laddernmt distill "$out/data" --teacher "$out/teacher/checkpoint_average.pt" --out "$out/distilled" \
     ${beam:+--beam "$beam"} ${best_lenpen:+--lenpen "$best_lenpen"}
 
+  for student in $students; do teach "$student"; done
+  report_beside_paper
+  finish
+}
+
+# teach ARCH: train, score and export a student. It is named after its architecture, so several can share a teacher.
+teach() {
+  local student=$1 control='' name decoding
   if [ "$CONTROL" = 1 ]; then
     control=$student.raw
     with_flags_of STUDENT stage "$control" "$(stamp data)" \
@@ -33,15 +42,17 @@ ladder_recipe() {
     evaluate "$control"
   fi
 
-  # A student is named after its architecture, so that several can share a teacher.
   with_flags_of STUDENT stage "$student" "$(stamp distilled)" \
     laddernmt train "$out/distilled" --arch "$student" --out "$out/$student"
   average "$student"
   evaluate "$student" ${control:+"$control"}
+  choose_paper_decoding "$student"
+  for name in $control "$student"; do
+    score_as_table "$(table_of "$student")" "$name" "$name" ${decoding[@]+"${decoding[@]}"}
+  done
 
   if exports "$student" && [[ ${STUDENT_FLAGS-} != *--layer-prediction* ]]; then
     export_model "$student" "$student/checkpoint_average.pt"
     evaluate_export "$student.int8"
   fi
-  finish
 }

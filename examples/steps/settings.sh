@@ -38,7 +38,7 @@ open_folders() {
 
 # sized ARCH: print the preset itself at full size, and otherwise its tiny form.
 sized() {
-  local model=${1%_wmt_*}
+  local model=${1/_wmt_en_??/}
   if [ "$size" = full ]; then echo "$1"; else echo "${model%_nist_*}_tiny"; fi
 }
 

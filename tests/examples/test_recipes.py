@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from laddernmt_fairseq.config.presets import PRESETS
 from tests.support.files import lines_of, write_lines
 from tests.support.paths import ROOT
 
@@ -53,17 +54,65 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
     assert "bidirectional_kd" in first.stderr
     for stage in "teacher.test.de", "distilled":
         assert "--lenpen 0.5" in (tmp_path / "my run" / ".stages" / stage / "command").read_text()
+    for stage, flags in ("teacher", "--lenpen 1"), ("ladder_fullynat_tiny", "--sample-latent --blank-penalty 0"):
+        assert (
+            (tmp_path / "my run" / ".stages" / f"{stage}.test.paper.de" / "command").read_text().endswith(f"{flags}\n")
+        )
 
     (tmp_path / "my run").rename(tmp_path / "moved")
     second = recipe("moved")
     assert second.stdout == first.stdout and not stages(second, "starting")
     assert stages(second, "already finished") == stages(first, "took")
 
+    refused = recipe("moved", STUDENT="all")
+    assert refused.returncode == 1 and "needs a recipe that has a table" in refused.stderr
     refused = recipe("moved", TEACHER_FLAGS="--dropout 0.3")
     assert refused.returncode == 1 and "teacher was made with other settings" in refused.stderr
     write_lines(text / "train.de", lines_of(text / "train.de")[::-1])
     refused = recipe("moved")
     assert refused.returncode == 1 and "data was made from other text" in refused.stderr
+
+
+# The paper's Tables 1 and 2: each row's BLEU from English, and into it.
+TABLES = {
+    "wmt14_en_de": "26.5 32.0 23.8 30.2 24.9 30.4 25.5 31.2 27.6 33.6 26.2 30.4 26.9 31.5",
+    "wmt18_en_fi": "14.1 20.0 11.6 17.7 12.3 17.7 12.4 17.9",
+    "wmt18_en_tr": "16.0 19.5 12.5 16.3 12.6 16.4 12.9 16.9",
+}
+# Stands in for the commands. A translation is its own command line, and its BLEU is a checksum of how it was scored.
+FAKE_COMMANDS = """
+get_data() { text=$out; touch "$out"/test.{en,de,fi,tr}; stage data '' mkdir "$out/data"; }
+laddernmt() {
+  case $1 in
+    train) if [ "$2" = --help ]; then echo "$ARCHS"; else mkdir "$6"; fi ;;
+    info) echo "{\\"head\\": \\"$([[ $2 = *lanmt* ]] && echo length || echo ctc)\\"}" ;;
+    translate) echo "${*:2}" >"$8" ;;
+    score) echo "BLEU $(cat "$3" - <<<"${*:4}" | tee -a "$out/scored" | cksum)" ;;
+  esac
+}
+"""
+
+
+@pytest.mark.parametrize("size", ["full", "smoke"])
+@pytest.mark.parametrize("recipe", TABLES)
+def test_a_wmt_recipe_trains_every_row_and_sets_it_beside_the_papers(tmp_path, recipe, size):
+    (tmp_path / "steps.sh").write_text(f"source '{EXAMPLES}/steps.sh'\n{FAKE_COMMANDS}")
+    script = shutil.copy(EXAMPLES / f"{recipe}.sh", tmp_path)
+    done = bash(script, "out", cwd=tmp_path, STUDENT="all", SIZE=size, ARCHS=" ".join(PRESETS))
+    assert done.returncode == 0, done.stderr
+    ours, papers = zip(*re.findall(r"(\d+), the paper ([\d.]+)", done.stdout), strict=True)
+    assert " ".join(papers) == TABLES[recipe]
+    assert sorted(ours) == sorted(set(re.findall(r"the paper's kind  BLEU (\d+)", done.stdout)))
+    scored = (tmp_path / "out" / "scored").read_text()
+    as_paper = re.findall(r"/(\w+)/checkpoint.* --no-protect(.*)\n.*(--lowercase|moses)", scored)
+    assert len(as_paper) == len(ours)
+    for run, flags, scoring in as_paper:
+        if run == "teacher":
+            assert not flags
+        elif "lanmt" in run:
+            assert (flags, scoring) == (" --sample-latent --length-scale 1 --iter-decode-max-iter 3", "--lowercase")
+        else:
+            assert (flags, scoring) == (" --sample-latent --blank-penalty 0", "moses")
 
 
 def test_the_length_penalty_is_the_best_of_both_directions(tmp_path):
