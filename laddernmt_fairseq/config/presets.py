@@ -103,7 +103,7 @@ PRESETS = {
     "dual_capsule_transformer_tiny": _capsules.but(**_TINY, capsule_dim=32),
     "dual_transformer_tiny": _transformer.but(**_TINY),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
-    "ladder_dag_tiny": _ladder_dag.but(**_TINY_CTC | dict(upsample=3, glancing=0.0, copy_source=1)),
+    "ladder_dag_tiny": _ladder_dag.but(**_TINY_CTC).but(upsample=3, glancing=0.0, copy_source=1),
     "ladder_lanmt_tiny": _tiny_ladder_length,
     "ladder_lanmt_plus_layers_tiny": _tiny_ladder_length.but(encoder_layers=4, decoder_layers=3),
     "vnmt_nat_fullynat_tiny": _vnmt_ctc.but(**_TINY_CTC, posterior_layers=1),

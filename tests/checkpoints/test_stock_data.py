@@ -17,6 +17,7 @@ from laddernmt_fairseq.subwords.codec import Codec
 from laddernmt_fairseq.subwords.stock import StockFlags, write_stock_tokenizer
 from tests.support.commands import best, plugin, run
 from tests.support.files import lines_of, share_equal, write_lines
+from tests.support.strategies import tried
 from tests.support.toy import TOY_TRAINING, UNTIL_LEARNED
 
 SPLITS, LANGS = ("train", "valid", "test"), ["en", "de"]
@@ -186,6 +187,7 @@ def tokenisers(raw, tmp_path_factory):
     return made
 
 
+@tried
 @given(
     st.lists(st.sampled_from(["eine", "sieben", "seven", "z.B.", "1,5", "ü", "e\u0301", "中", *" \t\xa0'\"-&<|.,@"]))
 )
