@@ -56,6 +56,8 @@ SYSTEMS = {
     "ctc_no_latent": "ladder_fullynat_tiny --latent-dim 0",
     "ctc_ladder_paper": "ladder_fullynat_tiny --kl-weight 1.5 --prior-share 0",
     "ctc_ladder_fast": "ladder_fullynat_fast_tiny",
+    "dag_ladder": "ladder_dag_tiny",
+    "dag_no_latent": "ladder_dag_tiny --latent-dim 0",
     **{family + kind: flags for family in (FROM_SCRATCH, WARM) for kind, flags in CAPSULES.items()},
 }
 # What --tune tries. Rivals get as many trials as each other, and the best on valid is the one in SYSTEMS.

@@ -33,6 +33,13 @@ def test_a_stored_one_way_model_gives_its_exact_output(name):
     assert translator.source_languages == ("de",) and translator.translate(TEXT["de"], "de") == TEXT["en"]
 
 
+def test_a_stored_model_with_fairseqs_tokeniser_and_packed_ngrams_gives_its_exact_output():
+    translator = Translator.load(STORED / "stock_model")
+    quoted = {lang: [f'"{line}".' for line in lines] for lang, lines in TEXT.items()}
+    for source, target in LANGS, LANGS[::-1]:
+        assert translator.translate(quoted[source], source, lm=True) == quoted[target]
+
+
 @pytest.mark.skipif(not shutil.which("qemu-x86_64") or platform.machine() != "x86_64", reason="needs qemu-user")
 def test_format_1_opens_on_a_processor_without_vnni():
     script = f"""
