@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 # The language model's weight and the length bonus. Tuning starts from the usual pair, with the larger steps first.
 Weights = tuple[float, float]
 USUAL_WEIGHTS = 0.4, 2.0
-TUNING_STEPS = (0.2, 1.0), (0.1, 0.5)
+TUNING_STEPS = (0.2, 1.0), (0.1, 0.5), (0.05, 0.25)
 MAX_LM_WEIGHT, MAX_LENGTH_BONUS = 1.5, 10
 MAX_TUNING_PAIRS = 2000
 

@@ -123,7 +123,8 @@ def _compare(
         states, blank_symbols = head.states(source, latent)[0], [BLANK]
     logits = F.linear(states[0], *head.output.matrix())
     chosen, scores = map(torch.tensor, zip(*(best for best, *_ in candidates), strict=True))
-    of_chosen, std = logits[range(len(logits)), chosen], logits.std()
+    # Only the spread within a slot counts. What all of a slot's logits share would hide the errors.
+    of_chosen, std = logits[range(len(logits)), chosen], logits.std(1).mean()
     yield "word scores", scores - of_chosen, std
     yield "blank scores", torch.tensor(blanks) - logits[:, blank_symbols].amax(1), std
     yield CHOICES, logits[:, words].amax(1) - of_chosen, std

@@ -29,6 +29,9 @@ class ComposedOutput(OutputLayer):
         super().__init__(table.requires_grad_(False), words)
         size, dim = table.weight.shape
         self.from_first, self.from_later = Linear(dim, dim), Linear(dim, dim)
+        # It would add the same to every word's logit. Adam lets such a weight drift far, and rounding then buries the
+        # differences between the words.
+        self.from_first.bias.requires_grad_(False)
         self.own = nn.Parameter(torch.zeros(min(size, OWN_VECTORS), dim))
         self.biases = nn.Parameter(torch.zeros(size))
         self.register_buffer("later_pieces", torch.full((size, MAX_LATER_PIECES), PAD))
@@ -56,7 +59,7 @@ class ComposedOutput(OutputLayer):
         softmax seldom pushes a rare word back.
         """
         frequent = slice(len(self.own))
-        vector = self.from_first(self.table.weight[frequent].mean(0, keepdim=True)) + self.own.detach().mean(0)
+        vector = self._of_first_pieces(self.table.weight[frequent].mean(0, keepdim=True)) + self.own.detach().mean(0)
         return (states * vector).float().sum(-1) + self.biases[frequent].detach().mean()
 
     def _vectors(self, states: Tensor, tokens: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -65,9 +68,12 @@ class ComposedOutput(OutputLayer):
         words, places = tokens.unique(return_inverse=True)
         return F.embedding(places, self._compose(words)), self.biases[tokens]
 
+    def _of_first_pieces(self, pieces: Tensor) -> Tensor:
+        return self.from_first.linear(pieces, self.from_first.weight)
+
     def _compose(self, words: Tensor) -> Tensor:
         """Return the (N, D) vectors of (N,) different words."""
-        vectors = self.from_first(self.table(words))
+        vectors = self._of_first_pieces(self.table(words))
         (whole,) = torch.where(self.later_pieces[words, 0] != PAD)
         later = F.embedding_bag(self.later_pieces[words[whole]], self.table.weight, padding_idx=PAD)
         (frequent,) = torch.where(words < len(self.own))

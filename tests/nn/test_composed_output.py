@@ -20,7 +20,7 @@ def composed(monkeypatch):
 
 def plain_logits(output, states):
     table = output.table.weight
-    vectors = [output.from_first(table[word]) + (output.own[word] if word < 6 else 0) for word in range(10)]
+    vectors = [output.from_first.weight @ table[word] + (output.own[word] if word < 6 else 0) for word in range(10)]
     vectors[5] = vectors[5] + output.from_later((table[4] + table[9]) / 2)
     vectors[8] = vectors[8] + output.from_later(table[7])
     return states @ torch.stack(vectors).T + output.biases
@@ -35,6 +35,15 @@ def test_its_loss_and_gradients_are_those_of_a_plain_softmax(monkeypatch):
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, trained)) for loss in (ours, expected)))
     columns = targets[:, None].expand(-1, 3, -1)
     torch.testing.assert_close(output.logits_of(states, targets), plain_logits(output, states).gather(2, columns))
+
+
+def test_every_trained_weight_can_change_the_probabilities(monkeypatch):
+    """Adam would let any other drift without limit."""
+    output, states = composed(monkeypatch), torch.randn(2, 3, 4)
+    targets, mask = torch.tensor([[5, 8, 5], [4, 9, 6]]), torch.ones(2, 3, dtype=torch.bool)
+    (output.log_partition(states, mask, targets) - output.logit_at(states, targets)).sum().backward()
+    trained = {name: weight for name, weight in output.named_parameters() if weight.requires_grad}
+    assert len(trained) == 5 and [name for name, weight in trained.items() if weight.grad.abs().max() < 1e-3] == []
 
 
 def test_decoding_sees_each_change_of_the_weights(monkeypatch):
