@@ -17,7 +17,8 @@ OWN_MODELS = {"ladder_fullynat_tiny.int8": "the recipe's student", "model": "the
 # The systems of convert.json.
 CONVERTED = {
     "teacher": "t5-small in CTranslate2, greedy, shortlist",
-    "english_only": "its student after 30 minutes",
+    "ten_minutes": "its student after 10 minutes",
+    "english_only": "its student after 100 minutes",
     "with_german": "the same, with German text",
 }
 
@@ -51,15 +52,28 @@ def public_teacher(records: Path) -> str:
 
 @table
 def converted(records: Path) -> str:
-    path = records / "convert.json"
-    systems, rows = read_record(path).result["systems"], []
-    for name, label in CONVERTED.items():
-        system = systems[name]
+    def quality(label: str, system: dict[str, Any]) -> list[str]:
         work = [f"{system['pairs']:,}", f"{system['training']['updates']:,}"] if "pairs" in system else ["", ""]
-        times = (median_and_range(system[kind]) for kind in ("single_ms", "batched_ms"))
-        rows.append([label, *work, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", f"{system['mb']:.0f}", *times])
+        return [label, *work, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}"]
+
+    paths, rows = [records / "convert.json", records / "convert-30.json"], []
+    systems, on_another_day = (read_record(path).result["systems"] for path in paths)
+    for name, label in CONVERTED.items():
+        times = (median_and_range(systems[name][kind]) for kind in ("single_ms", "batched_ms"))
+        rows.append([*quality(label, systems[name]), f"{systems[name]['mb']:.0f}", *times])
+    rows.insert(2, [*quality("its student after 30 minutes", on_another_day["english_only"]), "", "", ""])
     head = ["model", "pairs", "updates", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"]
-    return markdown(head, rows) + origin([path])
+    return markdown(head, rows) + origin(paths)
+
+
+@table
+def own_teacher(records: Path) -> str:
+    path = records / "multi30k" / "own_teacher.json"
+    started = read_record(path).result
+    systems = {"from its teacher": started, "from nothing": started["baseline"]}
+    rows = [[label, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}"] for label, system in systems.items()]
+    rows.append(["p, in a paired bootstrap", *(f"{started['p_values'][name]:.3f}" for name in ("bleu", "chrf"))])
+    return markdown(["student", "BLEU", "chrF"], rows) + origin([path])
 
 
 @table
