@@ -35,7 +35,7 @@ def add_stock_flags(parser: argparse.ArgumentParser, codes_also: str = "") -> No
     group.add_argument("--bpe", choices=BPE_FILE_FLAGS, help="default: by the file; with none, it takes subwords")
     group.add_argument("--bpe-codes", type=Path, metavar="FILE", help=f"{each}{codes_also}")
     group.add_argument("--sentencepiece-model", type=Path, metavar="FILE", help=each)
-    group.add_argument("--tokenizer", choices=["moses"], help="what runs before BPE (default: nothing)")
+    group.add_argument("--tokenizer", metavar="moses", help="run Moses' tokeniser before BPE")
     group.add_argument("--moses-no-dash-splits", action="store_true", help="keep a hyphen in its word")
     group.add_argument("--moses-no-escape", action="store_true", help="do not write ' as &apos; and so on")
 

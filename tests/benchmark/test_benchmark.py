@@ -269,7 +269,7 @@ def test_a_stock_checkpoint_also_runs_through_ctranslate2(small, in_process, sen
     path = RandomModels(sentences, tmp_path).system("fairseq", "cpu").path
     (tmp_path / "text").write_text("The dog sleeps.\n")
     flags = ["--parts=models", "--model", path, "-s", "src", "--model-input", tmp_path / "text"]
-    assert "as --data" in refused("benchmark", *flags)
+    assert "as --data" in refused("benchmark", *flags, "--data", tmp_path / "gone")
     rows = benchmark(*flags, "--data", sentences.folder)["models_batched"]["systems"]
     assert ["CTranslate2" in row["name"] for row in rows] == [False, True, True, True]
     assert "shortlist" in rows[-1]["name"] and "bleu" not in rows[0]
