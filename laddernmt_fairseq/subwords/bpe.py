@@ -9,15 +9,13 @@ from contextlib import redirect_stderr
 from itertools import accumulate
 from pathlib import Path
 
-from subword_nmt.apply_bpe import BPE
-
 from ..base.errors import require
 from ..files.lines import read_lines
+from .merges import CONTINUES, Merges
 from .tokenizer import JOINER, count_tokens, detokenize, normalize, split_chunk
 from .vocabulary import Vocabulary
 
 CODES_FILE = "bpe.codes"
-CONTINUES = "@@"
 # subword-nmt takes over 200 bytes for each character of the different words, so it gets only the commonest words.
 MAX_LEARNED_CHARACTERS = 1_500_000
 _CACHED_CHUNKS, _LONGEST_CACHED = 200_000, 40
@@ -68,7 +66,7 @@ class JoinerBpe:
         self._codes, self._known = codes, known
         self._cache: dict[str, list[str]] = {}
         # Built at its first use, since decoding needs none. The lock of a `cached_property` could hang a forked child.
-        self._bpe: BPE | None = None
+        self._merges: Merges | None = None
 
     @classmethod
     def learn(cls, lines: Iterable[str], merges: int, folder: Path) -> "JoinerBpe":
@@ -97,9 +95,8 @@ class JoinerBpe:
         return not (before.endswith((CONTINUES, JOINER)) or after.startswith(JOINER))
 
     def _segment(self, chunk: str) -> list[str]:
-        self._bpe = self._bpe or BPE(io.StringIO(self._codes), separator=CONTINUES, vocab=self._known)
-        subwords = self._bpe.segment_tokens(split_chunk(chunk))
-        self._bpe.cache = {}  # subword-nmt's cache has no limit, and `_cache` does its job.
+        self._merges = self._merges or Merges(self._codes, self._known)
+        subwords = self._merges.split(split_chunk(chunk))
         if len(self._cache) >= _CACHED_CHUNKS:
             self._cache = {}
         if len(chunk) <= _LONGEST_CACHED:

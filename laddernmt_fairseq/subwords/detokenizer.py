@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from .bpe import CONTINUES
 from .codec import Codec, stored_tokenizer
+from .merges import CONTINUES
 from .pieces import are_pieces, pieces_to_text
 from .symbols import FIRST_WORD, UNK
 from .vocabulary import Vocabulary

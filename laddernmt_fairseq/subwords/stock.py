@@ -1,7 +1,6 @@
 """The tokeniser of data from `fairseq-preprocess`: what fairseq's --tokenizer and --bpe do, or else nothing."""
 
 import base64
-import io
 import json
 import logging
 from collections.abc import Callable, Collection
@@ -10,11 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from subword_nmt.apply_bpe import BPE
-
 from ..base.errors import UserError, require
 from ..base.exits import delaying_exit
-from .bpe import CONTINUES, read_codes
+from .bpe import read_codes
+from .merges import CONTINUES, Merges
 from .pieces import SPACE, are_pieces, open_model
 from .symbols import CONTROL_SYMBOLS, FIRST_WORD, UNK, count_words
 from .tokenizer import MAX_WORD_CHARACTERS
@@ -28,7 +26,6 @@ BPE_FILE_FLAGS = {"subword_nmt": "--bpe-codes", "fastbpe": "--bpe-codes", "sente
 LANG = "{lang}"
 # The given codes or model must be able to make this share of a dictionary. The right ones make nearly all of it.
 MIN_FIT = 0.8
-_CACHED_WORDS = 200_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class StockTokenizer:
     file = "stock_tokenizer.json"
 
     def __init__(self, lang: str, codes: str | None, model: bytes | None, moses: dict[str, bool] | None) -> None:
-        self._bpe = BPE(io.StringIO(codes), separator=CONTINUES) if codes else None
+        self._bpe = Merges(codes) if codes else None
         self._processor = open_model(model) if model else None
         self._moses = _open_moses(lang, **moses) if moses else None
         # Otherwise the text must be tokenised already, or even cut into subwords.
@@ -108,14 +105,9 @@ class StockTokenizer:
         return after.startswith(SPACE) if self._processor else not before.endswith(CONTINUES)
 
     @staticmethod
-    def _apply_bpe(bpe: BPE, line: str) -> list[str]:
-        if len(bpe.cache) > _CACHED_WORDS:
-            bpe.cache = {}
+    def _apply_bpe(bpe: Merges, line: str) -> list[str]:
         words, most = line.strip("\r\n ").split(" "), MAX_WORD_CHARACTERS
-        subwords: list[str] = bpe.segment_tokens(
-            word[start : start + most] for word in words for start in range(0, len(word), most)
-        )
-        return subwords
+        return bpe.split(word[start : start + most] for word in words for start in range(0, len(word), most))
 
 
 def write_stock_tokenizer(flags: StockFlags, folder: Path, langs: list[str], source_langs: Collection[str]) -> None:
