@@ -2,7 +2,6 @@
 
 import logging
 from argparse import Namespace
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from .plan import BenchmarkPlan
 from .random_models import RandomModels
 from .system import EngineSettings, System, Workload
 from .text import LANGS, Corpus
-from .timing import Contestant, Row, compared, open_timer, take_turns
+from .timing import Contestant, Row, compared, take_turns
 from .worker import in_worker, peak_bytes
 
 logger = logging.getLogger(__name__)
@@ -43,17 +42,12 @@ def _decoding(runs: dict[str, Path], workload: Workload, plan: BenchmarkPlan) ->
     """Time beam search with and without capsules. A batch holds copies of one sentence."""
     rows = []
     settings = EngineSettings(plan.threads, batch_tokens=max(BATCH_SIZES) * (MAX_SUBWORDS + 1))
-    systems = [System(arch, "fairseq", run, run, LANGS, beam=5) for arch, run in runs.items()]
-    with ExitStack() as stack:
-        timers = {system.name: stack.enter_context(open_timer(system, settings)) for system in systems}
-        for size in BATCH_SIZES:
-            copies = Workload(
-                [call * size for call in workload.calls], [n for n in workload.lengths or [] for _ in range(size)]
-            )
-            contestants = [Contestant(f"{arch}, batch {size}", settings, timer) for arch, timer in timers.items()]
-            rows += compared(
-                [contestant.row() for contestant in take_turns("decoding", contestants, copies, plan.repeats)]
-            )
+    for size in BATCH_SIZES:
+        lengths = [length for length in workload.lengths or [] for _ in range(size)]
+        copies = Workload([call * size for call in workload.calls], lengths)
+        systems = [System(f"{arch}, batch {size}", "fairseq", run, run, LANGS, beam=5) for arch, run in runs.items()]
+        timed = take_turns("decoding", [Contestant(system, settings) for system in systems], copies, plan.repeats)
+        rows += compared([contestant.row() for contestant in timed])
     return rows
 
 

@@ -10,6 +10,9 @@ from ..base.arithmetic import divide_up
 from ..base.direction import Direction
 from ..decoding.options import DEFAULT_LENPEN
 
+# Its sentences, numbers and marks make a `Translator` load all that it loads only at first use.
+_WARM_UP = 'Xu paid 1,250.50 (twice) for 3. "Why?"'
+
 
 @dataclass(frozen=True)
 class System:
@@ -69,5 +72,5 @@ class Workload:
         return [Workload(calls, list(islice(lengths, sum(map(len, calls)))) or None) for calls in parts]
 
     def warm_up(self) -> "Workload":
-        """Return a workload of a few words, which is enough to bring a model's weights back into the cache."""
-        return Workload([[" ".join(self.calls[0][0].split()[:3])]], self.lengths and [2])
+        """Return a line of other text, which brings a model's weights back into the cache."""
+        return Workload([["a small test"]], [2]) if self.lengths else Workload([[_WARM_UP]])

@@ -1,7 +1,8 @@
 """Loading one system, and timing it from raw text to raw text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, cast
@@ -34,12 +35,21 @@ class _CountingEngine:
     """Counts the subwords that an engine writes, which the text does not tell."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self.check, self.subwords = engine, engine.check, 0
+        self._engine, self.outputs = engine, list[list[int]]()
 
-    def translate(self, *args: Any) -> Iterator[tuple[int, list[list[int]]]]:
-        for row, drafts in self._engine.translate(*args):
-            self.subwords += len(drafts[-1]) - (EOS in drafts[-1][-1:])
-            yield row, drafts
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._engine, name)
+        return partial(self._keeping_outputs, found) if name.startswith("translate") else found
+
+    def _keeping_outputs(self, translate: Callable[..., Any], *args: Any) -> Iterator[tuple[int, list[list[int]]]]:
+        return map(self._keep, translate(*args))
+
+    def _keep(self, output: tuple[int, list[list[int]]]) -> tuple[int, list[list[int]]]:
+        self.outputs.append(output[1][-1])
+        return output
+
+    def subwords(self) -> int:
+        return sum(len(output) - (EOS in output[-1:]) for output in self.outputs)
 
 
 class _CountingTranslator(Translator):
@@ -65,13 +75,13 @@ class TimedSystem:
         if self._peer:
             self._peer.lengths = iter(workload.lengths) if workload.lengths else None
         translator, lang = self._translator, self._system.direction.source
-        # A test sentence goes to every system whole and unaltered.
-        options = self._system.options | {"split": False, "protect": False}
-        translator.counter.subwords = 0
+        # A model with random weights would lose every protected span, and be asked again. So it gets each line whole.
+        options = self._system.options | ({"split": False, "protect": False} if workload.lengths else {})
+        translator.counter.outputs.clear()
         start = perf_counter()
         outputs = [output for lines in workload.calls for output in translator.translate(lines, lang, **options)]
         ms = 1000 * (perf_counter() - start)
-        return Timing(ms / len(outputs), outputs, translator.counter.subwords / len(outputs), peak_bytes() / 1e6)
+        return Timing(ms / len(outputs), outputs, translator.counter.subwords() / len(outputs), peak_bytes() / 1e6)
 
 
 def open_peer(system: System, settings: EngineSettings) -> Peer | None:

@@ -31,15 +31,14 @@ GPU_BATCH_TOKENS = (4096, 16384)
 class Contestant:
     """A system in a comparison, with its timings so far."""
 
-    name: str
+    system: System
     settings: EngineSettings
-    time: Timer
     tried: dict[str, float] = field(default_factory=dict)
     timings: list[Timing] = field(default_factory=list)
 
     def row(self) -> Row:
         last = self.timings[-1]
-        row = {"name": self.name, **median_and_range("ms", [timing.ms for timing in self.timings])}
+        row = {"name": self.system.name, **median_and_range("ms", [timing.ms for timing in self.timings])}
         row |= {"output_subwords": last.subwords, "settings": str(self.settings), "tried_ms": self.tried}
         return row | ({"peak_mb": last.peak_mb} if self.settings.device == "cpu" else {})
 
@@ -54,37 +53,38 @@ def compared(rows: list[Row]) -> list[Row]:
 
 
 def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Contestant]:
-    """Load the systems, choose their settings, and time them in turns.
+    """Choose each system's settings, and time the systems in turns.
 
     CTranslate2 always tries its settings, since on some machines one thread is much faster than two. fairseq is slow,
     so it does only if the plan says so.
     """
-    with ExitStack() as stack:
-        contestants = []
-        for system in systems:
-            logger.info("%s: warming up %s", label, system.name)
-            choices = candidates(system, workload.batched, plan.threads, plan.device)
-            if len(choices) > 1 and (plan.tune or system.engine == "ctranslate2"):
-                contestants.append(_best(system, choices, workload.split(3)[0], stack))
-            else:
-                timer = stack.enter_context(open_timer(system, choices[0]))
-                contestants.append(Contestant(system.name, choices[0], timer))
-            # The whole workload fills the tokeniser's cache, which is nothing beside fairseq's own time.
-            if system.engine != "fairseq":
-                contestants[-1].time(workload)
-        return take_turns(label, contestants, workload, plan.repeats)
+    contestants = []
+    for system in systems:
+        choices = candidates(system, workload.batched, plan.threads, plan.device)
+        if len(choices) > 1 and (plan.tune or system.engine == "ctranslate2"):
+            logger.info("%s: trying the settings of %s", label, system.name)
+            contestants.append(_best(system, choices, workload.split(3)[0]))
+        else:
+            contestants.append(Contestant(system, choices[0]))
+    return take_turns(label, contestants, workload, plan.repeats)
 
 
 def take_turns(label: str, contestants: list[Contestant], workload: Workload, repeats: int) -> list[Contestant]:
-    """Time each contestant on one part of the workload before any goes on to the next."""
+    """Time each contestant on one part of the workload before any goes on to the next.
+
+    Each repeat loads the systems anew, so that no cache holds anything of the text.
+    """
     for repeat in range(1, repeats + 1):
         logger.info("%s: repeat %d of %d", label, repeat, repeats)
-        turns = [
-            [_time_after_warm_up(contestant.time, part) for contestant in contestants] for part in workload.split(TURNS)
-        ]
+        with ExitStack() as stack:
+            timers = [stack.enter_context(open_timer(each.system, each.settings)) for each in contestants]
+            for each, time in zip(contestants, timers, strict=True):
+                if each.settings.device != "cpu" and each.system.engine != "fairseq":
+                    time(workload)  # A GPU prepares its kernels for each new shape of batch.
+            turns = [[_time_after_warm_up(time, part) for time in timers] for part in workload.split(TURNS)]
         for contestant, parts in zip(contestants, zip(*turns, strict=True), strict=True):
             contestant.timings.append(Timing.total(parts))
-            logger.info("  %s: %.1f ms", contestant.name, contestant.timings[-1].ms)
+            logger.info("  %s: %.3g ms", contestant.system.name, contestant.timings[-1].ms)
     return contestants
 
 
@@ -103,19 +103,13 @@ def open_timer(system: System, settings: EngineSettings) -> AbstractContextManag
     return nullcontext(TimedSystem(system, settings))
 
 
-def _best(system: System, choices: list[EngineSettings], trial: Workload, stack: ExitStack) -> Contestant:
-    """Time each choice of settings on `trial`, and return the fastest. It stays loaded until `stack` closes."""
-    tried: dict[str, float] = {}
-    kept = stack.enter_context(ExitStack())
+def _best(system: System, choices: list[EngineSettings], trial: Workload) -> Contestant:
+    """Time each choice of settings on `trial`, and return the fastest."""
+    tried = {}
     for settings in choices:
-        with ExitStack() as opened:
-            time = opened.enter_context(open_timer(system, settings))
-            tried[str(settings)] = ms = _time_after_warm_up(time, trial).ms
-            if ms == min(tried.values()):
-                best = Contestant(system.name, settings, time, tried)
-                kept.close()
-                kept.enter_context(opened.pop_all())
-    return best
+        with open_timer(system, settings) as time:
+            tried[str(settings)] = _time_after_warm_up(time, trial).ms
+    return Contestant(system, min(choices, key=lambda settings: tried[str(settings)]), tried)
 
 
 def time_starts(systems: list[System], workload: Workload, plan: BenchmarkPlan) -> list[Row]:

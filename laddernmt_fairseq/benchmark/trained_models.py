@@ -11,10 +11,11 @@ from ..base.direction import Direction
 from ..base.errors import require
 from ..checkpoints.autoregressive import load_autoregressive
 from ..checkpoints.stock import is_stock_parallel, open_run_or_stock
+from ..corpus.binary import target_split
 from ..decoding.iterative import DEFAULT_REFINEMENTS, is_one_pass
 from ..decoding.options import DEFAULT_LENPEN
 from ..export.ctranslate_writer import convert, is_convertible
-from ..export.shortlist import learn_from_data
+from ..export.shortlist import learn_from_corpora
 from ..models.nat import NatModel
 from ..store import folders, lookup
 from ..subwords.codec import STOCK_TOKENIZER
@@ -85,7 +86,7 @@ class TrainedModels:
         set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
         shortlist = None
         if self.data and any(self.data.glob("train*.idx")):
-            shortlist = learn_from_data(self.data, direction)
+            shortlist = learn_from_corpora({self.data: target_split(self.data)}, direction)
             set_ups.append(CTranslateSetUp(False, 1, True))
         convert(model, folder / "ct2", shortlist)
         return [

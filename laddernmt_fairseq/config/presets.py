@@ -98,10 +98,13 @@ PRESETS = {
     "dual_capsule_transformer": _capsules,
     # The base encoder, with a decoder shaped for speed.
     "ladder_fullynat_fast": _ladder_ctc.but(**_FAST, decoder_ffn_dim=512, decoder_attention_heads=4),
+    # The Transformer that is shipped for speed, and so the rival of the fast presets.
+    "dual_transformer_fast": _transformer.but(decoder_layers=1),
     # For a laptop's CPU.
     "ladder_fullynat_fast_tiny": _ladder_ctc.but(**_TINY_CTC | _FAST, decoder_ffn_dim=128, decoder_attention_heads=1),
     "dual_capsule_transformer_tiny": _capsules.but(**_TINY, capsule_dim=32),
     "dual_transformer_tiny": _transformer.but(**_TINY),
+    "dual_transformer_fast_tiny": _transformer.but(**_TINY).but(decoder_layers=1),
     "ladder_fullynat_tiny": _ladder_ctc.but(**_TINY_CTC),
     "ladder_dag_tiny": _ladder_dag.but(**_TINY_CTC).but(upsample=3, glancing=0.0, copy_source=1),
     "ladder_lanmt_tiny": _tiny_ladder_length,

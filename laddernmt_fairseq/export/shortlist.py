@@ -48,13 +48,8 @@ class Shortlist:
         return np.union1d(self.common, self.candidates[list(source)])
 
 
-def learn_from_data(data: Path, direction: Direction) -> Shortlist:
-    """Learn the shortlist for one direction from one binarized training set."""
-    return learn_from_corpora({data: "train"}, direction)
-
-
 def learn_from_corpora(target_splits: dict[Path, str], direction: Direction) -> Shortlist:
-    """Learn it from several data folders that share a vocabulary."""
+    """Learn one direction's shortlist from data folders that share a vocabulary."""
     sizes = (len(Vocabulary.load(next(iter(target_splits)), lang).symbols) for lang in direction)
     return Shortlist.learn(*training_pairs(target_splits, direction), *sizes)
 

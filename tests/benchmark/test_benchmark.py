@@ -17,6 +17,7 @@ import torch
 from fairseq.models.transformer import TransformerModel
 
 from laddernmt_fairseq import Translator, UserError
+from laddernmt_fairseq.base.direction import Direction
 from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.benchmark import capsules, random_models, report, suite, text, timing, training
 from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, BenchmarkPlan
@@ -164,12 +165,17 @@ def test_a_sample_spreads_over_the_lengths():
     assert sorted(text.sample(pairs, 500)) == sorted(pairs)
 
 
-def test_systems_take_turns_with_their_best_settings(monkeypatch):
+def test_systems_take_turns_with_their_best_settings_and_never_see_a_line_twice(monkeypatch):
     calls = []
 
     def open_timer(system, settings):
+        seen = set()
+
         def time(job):
-            calls.append((system.name, len(job.calls[0])))
+            (lines,) = job.calls
+            assert not seen & set("abc") & set(lines)
+            seen.update(lines)
+            calls.append((system.name, len(lines)))
             return Timing(abs((settings.batch_tokens or 0) - 1024) + len(calls), ["a b"], 2.0, 1.0)
 
         return nullcontext(time)
@@ -180,24 +186,35 @@ def test_systems_take_turns_with_their_best_settings(monkeypatch):
     assert [name for name, lines in calls if lines == 3][-6:] == ["ctranslate2", "laddernmt"] * 3
     peer, ours = timing.compared([runner.row() for runner in runners])
     assert peer["settings"].endswith("1024 tokens") and len(peer["tried_ms"]) == 4
-    assert [peer[key] for key in ("min_ms", "median_ms", "max_ms")] == [12, 16, 20]
-    assert ours["speed_up"] == 16 / (1024 + 18)
+    assert [peer[key] for key in ("min_ms", "median_ms", "max_ms")] == [10, 14, 18]
+    assert ours["speed_up"] == 14 / (1024 + 16)
 
 
-def test_at_batch_1_they_take_turns_within_a_repeat():
+def test_at_batch_1_they_take_turns_within_a_repeat(monkeypatch):
     calls = []
 
-    def runner(name):
+    def open_timer(system, settings):
         def time(job):
-            calls.append(name)
+            calls.append(system.name)
             return Timing(sum(job.lengths) / len(job.calls), [line for (line,) in job.calls], 1.0, 1.0)
 
-        return timing.Contestant(name, EngineSettings(1), time)
+        return nullcontext(time)
 
+    monkeypatch.setattr(timing, "open_timer", open_timer)
     lines = list(map(str, range(25)))
-    first, _ = timing.take_turns("", [runner("a"), runner("b")], Workload.of(lines, False, list(range(25))), repeats=1)
+    both = [
+        timing.Contestant(System(name, "laddernmt", Path(), Path(), text.LANGS), EngineSettings(1)) for name in "ab"
+    ]
+    first, _ = timing.take_turns("", both, Workload.of(lines, False, list(range(25))), repeats=1)
     assert "".join(calls) == "aabb" * 9
     assert first.timings == [Timing(12, lines, 1, 1)]
+
+
+def test_a_trained_model_is_timed_with_the_default_options():
+    model, lines = STORED / "native_model", ["One two. Three http://a.example four!"]
+    timed = TimedSystem(System("it", "laddernmt", model, model, Direction("en", "de")), EngineSettings(1))
+    translate = partial(Translator.load(model).translate, lines, "en")
+    assert timed(Workload([lines])).outputs == translate() != translate(split=False, protect=False)
 
 
 def test_a_workers_refusal_and_its_death_reach_the_user():
