@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..decoding.options import naming_options
 from ..documents.files import Source
@@ -18,11 +18,21 @@ from ..documents.glossary import Glossary
 from ..documents.pipeline import Translation
 from ..files import atomic
 from ..files.encoding import STDIN
+from ..inference.processes import sharing_lines
 from ..inference.text_model import DEFAULT_BATCH_SIZE
 from ..inference.translator import Translator
 from .arguments import add_encoding, add_lenpen, add_stock_flags, add_threads, positive_int, stock_flags
 
 logger = logging.getLogger(__name__)
+
+
+class _Translated(NamedTuple):
+    """What some lines, or a document, add to the output and to the log."""
+
+    output: bytes
+    drafts: list[list[str]]
+    texts: int
+    doubtful: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,6 +118,19 @@ def run(args: argparse.Namespace) -> None:
     source = Source(args.input, args.format, args.encoding, translator.languages)
     options["format"] = source.format
     typed = args.input is None and os.isatty(STDIN)
+
+    def translate(items: list[str]) -> _Translated:
+        pipeline, outcomes, doubtful = translator.pipeline(args.source_lang), [], 0
+        for outcome in translator.outcomes(items, args.source_lang, options):
+            outcomes.append(outcome)
+            doubtful += pipeline.count_doubtful(outcome)
+        if args.json:
+            output = b"".join(_as_json(result, source) for result in pipeline.results(outcomes))
+        else:
+            output = b"".join(source.written(outcome.drafts[-1]) for outcome in outcomes)
+        texts = sum(len(outcome.evidence) for outcome in outcomes)
+        return _Translated(output, [outcome.drafts for outcome in outcomes], texts, doubtful)
+
     with ExitStack() as stack, source.named_in_errors():
         output = sys.stdout.buffer
         if args.output:
@@ -117,19 +140,16 @@ def run(args: argparse.Namespace) -> None:
             from tqdm import tqdm  # Even a hidden bar would slow the start by a fifth.
 
             progress = stack.enter_context(tqdm(unit=" lines", delay=2, leave=False))
-        pipeline, numbers, texts, doubtful = translator.pipeline(args.source_lang), count(), 0, 0
+        in_parts = stack.enter_context(sharing_lines(translate, translator.engine))
+        numbers, texts, doubtful = count(), 0, 0
         for window in source.windows():
-            outcomes = translator.outcomes(window, args.source_lang, options)
-            if args.json:
-                output.writelines(_as_json(result, source) for result in pipeline.results(outcomes))
-            else:
-                output.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
+            for part in in_parts(window) if source.format == "text" else [translate(window)]:
+                output.write(part.output)
+                # The drafts come first, or else zip would skip a number after each part.
+                for drafts, number in zip(part.drafts, numbers, strict=False):
+                    _log_refinement(args, number, list(map(source.without_line_end, drafts)))
+                texts, doubtful = texts + part.texts, doubtful + part.doubtful
             output.flush()
-            # `outcomes` comes first, or else zip would skip a number after each window.
-            for outcome, number in zip(outcomes, numbers, strict=False):
-                _log_refinement(args, number, list(map(source.without_line_end, outcome.drafts)))
-            texts += sum(len(outcome.evidence) for outcome in outcomes)
-            doubtful += pipeline.count_doubtful(outcomes)
             if progress is not None:
                 progress.update(len(window))
     if doubtful:

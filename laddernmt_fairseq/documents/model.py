@@ -1,6 +1,6 @@
 """What a caller asks of the pipeline, and what the pipeline asks of a model, whatever engine runs it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -29,6 +29,10 @@ class Model(Protocol):
     source: Side
     target: Side
 
+    @property
+    def part_size(self) -> int | None:
+        """If it translates in the background, the number of lines that keeps it busy for a moment."""
+
     def check(self, decoding: Any) -> None:
         """Refuse the ways of decoding that the model lacks."""
 
@@ -36,8 +40,11 @@ class Model(Protocol):
 
     def drafts(
         self, sentences: Sequence[Encoded], decoding: Any, stand_ins: Sequence[Collection[str]] = ()
-    ) -> list[list[str]]:
-        """Return the text of each pass for each sentence. If it can, it writes each of a sentence's stand-ins once."""
+    ) -> Iterator[list[str]]:
+        """Begin to translate, and give the text of each pass for each sentence when it is asked for.
+
+        If it can, it writes each of a sentence's stand-ins once.
+        """
 
     def translate(self, texts: Iterable[str]) -> list[str]:
         """Translate with the model's own settings, so that what we learn of it does not depend on the caller."""

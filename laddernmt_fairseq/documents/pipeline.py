@@ -1,9 +1,10 @@
 """From lines and whole files to their translations, with the same guarantees on every engine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import regex
@@ -26,8 +27,11 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# For each of some texts, its translation after each pass and the evidence on it. Reading it waits for the model.
+Translated = Iterator[tuple[list[Text], Evidence]]
 
 _LONGEST_PLAIN = 1000
+_PARTS_AHEAD = 8
 # So much of a document's text is quoted in a warning.
 _QUOTED_CHARACTERS = 40
 # Each becomes a space, so that a line's translation is one line.
@@ -65,21 +69,23 @@ class Pipeline:
         self._plain_sentence = cache(self._spelling.plain_sentence)
         self._texts = cache(self._text_translator)
 
-    def translate(self, sources: list[str], request: Request) -> list[Outcome]:
-        """Translate lines, or documents of the request's format."""
+    def translate(self, sources: list[str], request: Request) -> Iterator[Outcome]:
+        """Translate lines, or documents of the request's format. The model works on while the first are read."""
         self.model.check(request.decoding)
         if request.format == "text":
-            return self._translate_lines(sources, request)
+            lines = self._in_parts(self._begin_lines, sources, request)
+            return (Outcome(list(map(prose, drafts)), [evidence]) for drafts, evidence in lines)
         direction = Direction(self.model.source.code, self.model.target.code)
         documents = list(_by_row(partial(formats.read, request.format, direction=direction), sources))
-        translated = self._translate_texts([text for document in documents for text in document.texts], request)
+        texts = [text for document in documents for text in document.texts]
+        translated = self._in_parts(self._begin_texts, texts, request)
 
         def write(document: Document) -> Outcome:
             own = list(islice(translated, len(document.texts)))
             drafts = list(map(document.write, by_pass([drafts for drafts, _ in own])))
             return Outcome(drafts, [evidence for _, evidence in own])
 
-        return list(_by_row(write, documents))
+        return _by_row(write, documents)
 
     def results(self, outcomes: Sequence[Outcome]) -> list[Translation]:
         """Add the scores and the warnings."""
@@ -90,9 +96,9 @@ class Pipeline:
             for (drafts, evidence), score in zip(outcomes, scores, strict=True)
         ]
 
-    def count_doubtful(self, outcomes: Sequence[Outcome]) -> int:
-        """Return how many lines, or texts of documents, have a warning. That is far quicker than `results`."""
-        return sum(self._inspector.is_doubtful(text) for outcome in outcomes for text in outcome.evidence)
+    def count_doubtful(self, outcome: Outcome) -> int:
+        """Return how many of an outcome's texts have a warning. That is far quicker than `results`."""
+        return sum(map(self._inspector.is_doubtful, outcome.evidence))
 
     def _text_translator(self) -> "TextTranslator":
         from .texts import TextTranslator  # Its patterns take a while to compile, and plain sentences need none.
@@ -106,38 +112,53 @@ class Pipeline:
                 start = " ".join(text.source.replace(OBJECT, "…").split())[:_QUOTED_CHARACTERS]
                 yield f'"{start}": {warning}' if len(texts) > 1 else warning
 
-    def _translate_lines(self, lines: list[str], request: Request) -> list[Outcome]:
-        plain = self._translate_plain(lines, request)
-        if len(plain) == len(lines):
-            return list(plain.values())
-        others = [_as_text(line) for row, line in enumerate(lines) if row not in plain]
-        translated = self._texts().translate(others, request)
-        rest = (Outcome(list(map(prose, drafts)), [evidence]) for drafts, evidence in translated)
-        return [plain.get(row) or next(rest) for row in range(len(lines))]
+    def _in_parts(
+        self, begin: Callable[[list[Item], Request], Translated], items: list[Item], request: Request
+    ) -> Translated:
+        """Translate a part at a time, since the work on a text takes far more memory than its translation.
 
-    def _translate_texts(self, texts: list[Text], request: Request) -> Iterator[tuple[list[Text], Evidence]]:
-        """Translate a window at a time, since the work on a text takes far more memory than its translation."""
-        for start in range(0, len(texts), WINDOW_LINES):
-            window = texts[start : start + WINDOW_LINES]
-            # Only a text without codes that ends like a sentence can be plain.
-            strings = [prose(text) if len(text) == 1 and prose(text).endswith(".") else "" for text in window]
-            plain = self._translate_plain(strings, request) if request.protect else {}
-            rest = self._texts().translate([text for row, text in enumerate(window) if row not in plain], request)
-            for row in range(len(window)):
-                yield ([[draft] for draft in plain[row].drafts], plain[row].evidence[0]) if row in plain else next(rest)
-
-    def _translate_plain(self, lines: list[str], request: Request) -> dict[int, Outcome]:
-        """Translate the rows that can go straight to the engine. In most text, most can.
-
-        One whose translation has odd punctuation is left out after all.
+        A model that translates in the background has the next parts already, while this thread finishes one.
         """
-        plain = self._encode_plain(lines, request)
+        size, ahead = (self.model.part_size, _PARTS_AHEAD) if self.model.part_size else (WINDOW_LINES, 0)
+        begun = deque[Translated]()
+        for start in range(0, len(items), size):
+            begun.append(begin(items[start : start + size], request))
+            if len(begun) > ahead:
+                yield from begun.popleft()
+        while begun:
+            yield from begun.popleft()
+
+    def _begin_lines(self, lines: list[str], request: Request) -> Translated:
+        return self._begin(lines, self._encode_plain(lines, request), lambda row: _as_text(lines[row]), request)
+
+    def _begin_texts(self, texts: list[Text], request: Request) -> Translated:
+        # Only a text without codes that ends like a sentence can be plain.
+        lines = [prose(text) if len(text) == 1 and prose(text).endswith(".") else "" for text in texts]
+        plain = self._encode_plain(lines, request) if request.protect else {}
+        return self._begin(lines, plain, texts.__getitem__, request)
+
+    def _begin(
+        self, lines: list[str], plain: dict[int, Encoded], text_at: Callable[[int], Text], request: Request
+    ) -> Translated:
+        """Send the `plain` rows straight to the engine, and the others through the handling of text.
+
+        In most text, most rows are plain. One whose translation has odd punctuation takes the other way after all.
+        """
+
+        def begin_texts(rows: list[int]) -> Iterable[tuple[int, tuple[list[Text], Evidence]]]:
+            return zip(rows, self._texts().translate([*map(text_at, rows)], request), strict=True) if rows else []
+
         found = self.model.drafts(list(plain.values()), request.decoding) if plain else []
-        return {
-            row: Outcome(drafts, [Evidence([(lines[row], drafts[-1])], lines[row])])
-            for row, drafts in zip(plain, found, strict=True)
-            if not (request.protect and may_need_mending(drafts[-1]))
-        }
+        others = begin_texts([row for row in range(len(lines)) if row not in plain])
+
+        def finish() -> Translated:
+            drafts = dict(zip(plain, found, strict=True))
+            odd = begin_texts([row for row in drafts if request.protect and may_need_mending(drafts[row][-1])])
+            handled = dict(chain(others, odd))
+            for row, line in enumerate(lines):
+                yield handled.get(row) or ([[text] for text in drafts[row]], Evidence([(line, drafts[row][-1])], line))
+
+        return finish()
 
     def _encode_plain(self, lines: list[str], request: Request) -> dict[int, Encoded]:
         if request.glossary:

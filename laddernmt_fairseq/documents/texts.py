@@ -1,7 +1,7 @@
 """Translating texts sentence by sentence, with their spans, terms and codes kept."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -60,17 +60,24 @@ class TextTranslator:
         self._quantities = Quantities(Direction(model.source.code, model.target.code), spelling.is_word)
 
     def translate(self, texts: Sequence[Text], request: Request) -> Iterator[tuple[list[Text], Evidence]]:
-        """Yield each text's translation after each pass, and what tells whether to trust it."""
+        """Begin to translate. Give each text's translation after each pass, and what tells whether to trust it."""
         messages = [icu.Message(text) if request.protect and icu.has_choice(text) else None for text in texts]
         parsed = [
             [self._read(part, request) for part in (message.texts if message else [text])]
             for text, message in zip(texts, messages, strict=True)
         ]
-        self._decode_until_whole([sentence for parts in parsed for sentence in _translated(parts)], request)
-        for message, parts in zip(messages, parsed, strict=True):
-            passes = range(max((len(sentence.drafts) for sentence in _translated(parts)), default=1))
-            drafts = [list(map(partial(_write, step=step), parts)) for step in passes]
-            yield [message.write(draft) if message else draft[0] for draft in drafts], _evidence(parts)
+        sentences = [sentence for parts in parsed for sentence in _translated(parts)]
+        found = self._begin(sentences, request)
+
+        def finish() -> Iterator[tuple[list[Text], Evidence]]:
+            self._take(sentences, found)
+            self._retry_lost(sentences, request)
+            for message, parts in zip(messages, parsed, strict=True):
+                passes = range(max((len(sentence.drafts) for sentence in _translated(parts)), default=1))
+                drafts = [list(map(partial(_write, step=step), parts)) for step in passes]
+                yield [message.write(draft) if message else draft[0] for draft in drafts], _evidence(parts)
+
+        return finish()
 
     def _read(self, source: Text, request: Request) -> _Prose:
         text, accelerator = take_accelerator(source, self._spelling.is_word) if request.protect else (source, "")
@@ -112,26 +119,28 @@ class TextTranslator:
         if after:
             yield _Sentence(after[0].start, after[-1].end)
 
-    def _decode_until_whole(self, sentences: list[_Sentence], request: Request) -> None:
+    def _retry_lost(self, sentences: list[_Sentence], request: Request) -> None:
         """A lost span gets another stand-in. So does a term, where the model's word for it is not found."""
-        self._decode(sentences, request)
         for last_try in False, True:
             sentences = [sentence for sentence in sentences if sentence.outputs[-1].lost()]
             for sentence in sentences:
                 if masked := sentence.masked:
                     places = sentence.outputs[-1].lost() + (masked.terms() if last_try else [])
                     sentence.masked = self._masker.again(masked, places)
-            self._decode(sentences, request)
+            self._take(sentences, self._begin(sentences, request))
 
-    def _decode(self, sentences: list[_Sentence], request: Request) -> None:
-        """Fill in each sentence's drafts and outputs."""
+    def _begin(self, sentences: list[_Sentence], request: Request) -> Iterable[list[str]]:
+        sources = [sentence.masked for sentence in sentences if sentence.masked]
+        encoded = [self._model.encode(masked.text) for masked in sources]
+        stand_ins = [masked.stand_ins.values() for masked in sources]
+        return self._model.drafts(encoded, request.decoding, stand_ins) if sources else []
+
+    def _take(self, sentences: list[_Sentence], found: Iterable[list[str]]) -> None:
+        """Fill in each sentence's drafts and outputs, from what the model `found`."""
         if not sentences:
             return
-        model, lang = self._model, bare_language(self._model.target.code)
+        lang, unaligned = bare_language(self._model.target.code), []
         sources = [sentence.masked for sentence in sentences if sentence.masked]
-        encoded = [model.encode(masked.text) for masked in sources]
-        found = model.drafts(encoded, request.decoding, [masked.stand_ins.values() for masked in sources])
-        unaligned = []
         for sentence, masked, drafts in zip(sentences, sources, found, strict=True):
             cased = [self._start_as_the_source(masked, self._numerals.drop_doubled(masked, draft)) for draft in drafts]
             sentence.drafts, sentence.outputs = drafts, [Output(masked, draft, lang) for draft in cased]

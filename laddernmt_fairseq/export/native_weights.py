@@ -23,7 +23,7 @@ from ..nn.posteriors import AuxiliaryPosterior, LadderPosterior, PosteriorNetwor
 from ..subwords.symbols import BLANK, EOS, FIRST_WORD
 from .calibration import Ranges
 from .engines import teacher_forms
-from .quantize import activation_scales, balanced_scales, quantize_rows
+from .quantize import activation_scales, balanced_scales, quantize_for_short_sums, quantize_rows
 from .shortlist import Shortlist
 
 # As in `native/kernels.h`.
@@ -39,9 +39,8 @@ Tensors = dict[str, Any]
 @torch.no_grad()
 def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
     encoder, head = model.encoder_from(lang), model.head_from(lang)
-    tensors: Tensors = dict(
-        dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings, upsample=head.slots_per_token
-    )
+    tensors: Tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings)
+    tensors |= dict(upsample=head.slots_per_token, four_pairs_fit=1)
     if teacher_forms(model.cfg):
         output_scales = balanced_scales(ranges[head.stack], head.output.matrix()[0])
     else:
@@ -75,7 +74,7 @@ def linear_rows(
     weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0
 ) -> Tensors:
     """Quantise x · weightᵀ + bias to an int8 layer with a row for each output. x has the `input_scales`."""
-    weights, scales = quantize_rows(weight * input_scales)
+    weights, scales = quantize_for_short_sums(weight * input_scales)
     sums = weights.sum(1, dtype=torch.int32)
     return dict(
         weights=padded(weights, BLOCK, BLOCK),

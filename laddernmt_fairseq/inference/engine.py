@@ -14,6 +14,8 @@ class Engine(Protocol):
     """An engine translates token ids.
 
     An engine whose search can enforce `Pins` also has `translate_pinned`, which takes each source's pins as well.
+    One that goes on translating after that call has returned has a `part_size`; see the pipeline's `Model`.
+    One that forked processes may share has `threads`, which each of them lowers.
     """
 
     def check(self, options: DecodingOptions) -> None:

@@ -1,6 +1,5 @@
 """Runs an export of a non-autoregressive model in the native engine."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -20,10 +19,10 @@ from .export_files import default_refinements, load_file, setting_detail
 LM_SEARCHES = "lm_search_from"
 # A tuned search has this key if greedy decoding beat it on the validation set. Then it is used only on request.
 LOST_TO_GREEDY = "lost_to_greedy"
-# Python handles Ctrl-C only between two calls of the engine. So a call takes about this much processor time.
-CALL_SECONDS = 0.25
-# The first call's size in tokens, and the largest factor by which the size may grow from one call to the next.
-FIRST_CALL_TOKENS, MAX_GROWTH = 512, 8
+# Python handles Ctrl-C only between two calls of the engine. So a call takes about this long.
+CALL_SECONDS = 0.1
+# The pipeline hands over so many lines for each thread at a time, and prepares the next ones meanwhile.
+LINES_OF_A_THREAD = 32
 _MAX_THREADS, _LARGEST_INT = 1000, 2**31 - 1
 
 
@@ -39,8 +38,10 @@ class NativeEngine:
     """Translates with a native export, all of which it holds in memory."""
 
     def __init__(self, folder: Path, manifest: folders.Manifest, threads: int) -> None:
-        self._folder, self._details, self._threads = folder, manifest.details, min(threads, _MAX_THREADS)
+        self._folder, self._details, self.threads = folder, manifest.details, min(threads, _MAX_THREADS)
         self._kernels = native.chosen_kernels()
+        # For a single short line, these would take a tenth of the time.
+        self.check, self._prepared = lru_cache(self._check), lru_cache(self._prepare)
         directions = manifest.directions
         self._models = {each: load_file(folder, manifest, weights_file(each), _engine.Model) for each in directions}
         self._has_length_head = any(model.has_length_head for model in self._models.values())
@@ -49,7 +50,11 @@ class NativeEngine:
         lm_langs = [each.target for each in directions] if manifest.details.get(LM_SEARCHES) else []
         self._lms = {lang: load_file(folder, manifest, lm_file(lang), _engine.LanguageModel) for lang in lm_langs}
 
-    def check(self, options: DecodingOptions) -> None:
+    @property
+    def part_size(self) -> int | None:
+        return LINES_OF_A_THREAD * self.threads if self.threads > 1 else None
+
+    def _check(self, options: DecodingOptions) -> None:
         options.require_head(self._setting_name, has_ctc_slots=not self._has_length_head)
         require_option(
             self._lms or not options.lm,
@@ -75,25 +80,27 @@ class NativeEngine:
         batch_size: int,
         pins: list[Pins],
     ) -> Iterator[tuple[int, list[list[int]]]]:
-        engine, search = self.direction(direction), self._search(direction, options)
+        """Begin at once on the other threads. This thread joins them when it reads the results."""
+        engine, search = self._prepared(direction, options, self.threads)
         refinements = self._refinements if options.refinements is None else options.refinements
         refinements, batch_size = min(refinements, _LARGEST_INT), min(batch_size, _LARGEST_INT)
         # Pins need slots that line up with the source's tokens, and a length head's do not.
         pins = [] if self._has_length_head else pins
-        for rows in _short_calls(sources):
-            try:
-                with delaying_exit():
-                    drafts = engine.translate(
-                        sources[rows], search, refinements, options.stop_early, batch_size, pins[rows]
-                    )
-            except ValueError as error:
-                raise UserError(f"{self._folder / weights_file(direction)} does not fit its folder: {error}") from None
-            yield from enumerate(drafts, rows.start)
+        try:
+            return _when_done(engine.begin(sources, search, refinements, options.stop_early, batch_size, pins))
+        except ValueError as error:
+            raise UserError(f"{self._folder / weights_file(direction)} does not fit its folder: {error}") from None
 
     def direction(self, direction: Direction) -> _engine.Engine:
         """Return the engine from one language to the other. To refine, a ladder needs the reverse encoder too."""
         reverse = self._models.get(direction.reverse)
-        return _engine.Engine(self._models[direction], reverse, self._threads, self._kernels)
+        return _engine.Engine(self._models[direction], reverse, self.threads, self._kernels)
+
+    def _prepare(
+        self, direction: Direction, options: DecodingOptions, threads: int
+    ) -> tuple[_engine.Engine, _engine.Search]:
+        """Return the engine and the search for a call. `threads` is only part of the cache's key."""
+        return self.direction(direction), self._search(direction, options)
 
     def _search(self, direction: Direction, options: DecodingOptions) -> _engine.Search:
         beam = options.ctc_beam
@@ -112,23 +119,15 @@ class NativeEngine:
             raise UserError(f"{self._folder / folders.MANIFEST_FILE} is damaged") from None
 
 
-def _short_calls(sources: list[list[int]]) -> Iterator[slice]:
-    """Yield the rows of each call of the engine. Each call is sized from the time that the last one took."""
-    start, wanted = 0, float(FIRST_CALL_TOKENS)
-    while start < len(sources):
-        end, tokens = start + 1, len(sources[start])
-        while end < len(sources) and tokens < wanted:
-            end, tokens = end + 1, tokens + len(sources[end])
-        if end == len(sources):
-            yield slice(start, end)
-            return
-        began = time.process_time()
-        yield slice(start, end)
-        seconds = max(time.process_time() - began, CALL_SECONDS / MAX_GROWTH)
-        start, wanted = end, tokens * CALL_SECONDS / seconds
+def _when_done(begun: _engine.Translations) -> Iterator[tuple[int, list[list[int]]]]:
+    """Help the engine's threads with a job, and yield its results."""
+    results = None
+    while results is None:
+        with delaying_exit():
+            results = begun.results_within(CALL_SECONDS)
+    yield from enumerate(results)
 
 
-@lru_cache
 def _is_supported(options: DecodingOptions) -> bool:
     others = replace(options, refinements=None, stop_early=True, ctc_beam=None, lm=None)
     return replace(others, blank_penalty=None, length_scale=None) == DecodingOptions(seed=options.seed)

@@ -1,6 +1,6 @@
 """Adapting an engine, which translates token ids, to the pipeline, which translates text."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.direction import Direction
@@ -27,6 +27,10 @@ class TextModel:
     def __init__(self, engine: Engine, source: Side, target: Side) -> None:
         self.engine, self.source, self.target = engine, source, target
 
+    @property
+    def part_size(self) -> int | None:
+        return getattr(self.engine, "part_size", None)
+
     def check(self, decoding: Decoding) -> None:
         self.engine.check(decoding.options)
 
@@ -35,22 +39,24 @@ class TextModel:
 
     def drafts(
         self, sentences: Sequence[Encoded], decoding: Decoding, stand_ins: Sequence[Collection[str]] = ()
-    ) -> list[list[str]]:
+    ) -> Iterator[list[str]]:
         sources = [piece for pieces in sentences for piece in pieces]
         arguments = sources, Direction(self.source.code, self.target.code), *decoding
         if any(stand_ins) and (translate_pinned := getattr(self.engine, "translate_pinned", None)):
             pins = [self._pins(own, pieces) for own, pieces in zip(stand_ins, sentences, strict=True) for _ in pieces]
-            outputs = dict(translate_pinned(*arguments, pins))
-        else:
-            outputs = dict(self.engine.translate(*arguments))
-        texts = (list(map(self.target.text, outputs[row])) for row in range(len(sources)))
-        return [
-            next(texts) if len(pieces) == 1 else list(map(join_pieces, by_pass([next(texts) for _ in pieces])))
-            for pieces in sentences
-        ]
+            return self._texts(sentences, translate_pinned(*arguments, pins))
+        return self._texts(sentences, self.engine.translate(*arguments))
 
     def translate(self, texts: Iterable[str]) -> list[str]:
         return [drafts[-1] for drafts in self.drafts(list(map(self.encode, texts)), Decoding())]
+
+    def _texts(
+        self, sentences: Sequence[Encoded], outputs: Iterator[tuple[int, list[list[int]]]]
+    ) -> Iterator[list[str]]:
+        """Yield each sentence's drafts, given the engine's outputs for the pieces of all of them."""
+        texts = (list(map(self.target.text, drafts)) for _, drafts in sorted(outputs))
+        for pieces in sentences:
+            yield next(texts) if len(pieces) == 1 else list(map(join_pieces, by_pass([next(texts) for _ in pieces])))
 
     def _pins(self, stand_ins: Collection[str], encoded: Encoded) -> Pins:
         """Return each stand-in's target token and source position. A sentence in several pieces gets no pins."""

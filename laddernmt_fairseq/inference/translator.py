@@ -61,7 +61,7 @@ class Translator:
     _checksum: Callable[[], str]
 
     def __init__(self, folder: Path, langs: list[str], engine: Engine, one_way: bool = False) -> None:
-        self.languages = tuple(langs)
+        self.languages, self.engine = tuple(langs), engine
         self.source_languages = self.languages[:1] if one_way else self.languages
         first, second = (Side.load(folder, lang) for lang in langs)
         there, back = TextModel(engine, first, second), None if one_way else TextModel(engine, second, first)
@@ -215,26 +215,26 @@ class Translator:
         doubtful = 0
         with source.named_in_errors(), atomic.new_file(output) as scratch, open(scratch, "wb") as file:
             for window in source.windows():
-                outcomes = self.outcomes(window, source_lang, options | {"format": source.format})
-                file.writelines(source.written(outcome.drafts[-1]) for outcome in outcomes)
-                doubtful += self.pipeline(source_lang).count_doubtful(outcomes)
+                for outcome in self.outcomes(window, source_lang, options | {"format": source.format}):
+                    file.write(source.written(outcome.drafts[-1]))
+                    doubtful += self.pipeline(source_lang).count_doubtful(outcome)
         return doubtful
 
     def pipeline(self, source_lang: str) -> Pipeline:
-        """Return one direction's pipeline. This is internal, as is `outcomes`."""
+        """Return one direction's pipeline. This is internal, as are `outcomes` and `engine`."""
         if source_lang not in self.source_languages:
             subject = "this model" if self.source_languages[1:] else "this model is one-way: it"
             raise UserError(f"{subject} translates from {' or '.join(self.source_languages)}, not from '{source_lang}'")
         return self._pipelines()[source_lang]
 
-    def outcomes(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
+    def outcomes(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> Iterator[Outcome]:
         """Check a caller's arguments, and run the pipeline."""
         pipeline, (first, second) = self.pipeline(source_lang), self.languages
         try:
             if pipeline.model.source.is_stock:
                 options = with_stock_defaults(options, pipeline.model.source)
             request = as_request(options, (first, second), source_lang)
-            return pipeline.translate(as_lines(lines), request)
+            yield from pipeline.translate(as_lines(lines), request)
         except OptionError as error:
             error.in_python = True
             raise
@@ -242,7 +242,7 @@ class Translator:
     def _translate_rows(self, lines: Iterable[str], source_lang: str, options: dict[str, Any]) -> list[Outcome]:
         """Like `outcomes`, but name a malformed document by its row."""
         try:
-            return self.outcomes(lines, source_lang, options)
+            return list(self.outcomes(lines, source_lang, options))
         except Malformed as error:
             raise UserError(f"`lines[{error.row}]`, {error}") from None
 

@@ -62,7 +62,7 @@ void offer_shortlisted(const Kernels& kernels, ByteRows states, const Linear& ta
   Block memory = allocate(std::size_t(columns) * table.depth);
   int8_t* weights = static_cast<int8_t*>(memory.get());
   kernels.pack(table.weights, table.depth, words.data(), columns, weights);
-  Linear layer = {weights, scales.data(), biases.data(), sums.data(), table.depth, columns};
+  Linear layer = {weights, scales.data(), biases.data(), sums.data(), table.depth, columns, table.four_pairs_fit};
   offer_words(kernels, states, layer, words.data(), 0, margin, slots);
 }
 

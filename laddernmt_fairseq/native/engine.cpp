@@ -14,6 +14,7 @@ constexpr std::size_t kMaxTokens = 1024;
 constexpr int kMinBatchTokens = 32, kMaxBatchTokens = 192;
 // In a narrower model, a step of one sentence is over before a second thread could take its share.
 constexpr int kMinSharedWidth = 256;
+constexpr double kUntilDone = 1e9;  // In seconds.
 
 void require_tokens(const std::vector<Tokens>& sentences, std::size_t least_length, int vocabulary_size) {
   for (const Tokens& sentence : sentences) {
@@ -70,21 +71,22 @@ void Engine::require_refinable() const {
 
 // Each thread takes whole batches. If there are fewer batches than threads, they share each step of a wide model.
 template <class Task>
-void Engine::for_each_batch(const std::vector<Tokens>& sources, int batch_size, const Task& task) const {
+std::unique_ptr<Job> Engine::begin_batches(const std::vector<Tokens>& sources, int batch_size, Task task) const {
   require(batch_size >= 1, "a batch must hold a sentence");
   require_tokens(sources, 1, model_.embedding.size);
   std::vector<int> starts = batch_starts(sources, batch_size, threads_);
   int batches = int(starts.size()) - 1;
   bool share_steps = batches < threads_ && model_.width >= kMinSharedWidth;
   ExecutionContext context{kernels_, ThreadPool::of_size(share_steps ? threads_ : 1)};
-  ThreadPool::of_size(share_steps ? 1 : threads_).for_each(batches, [&](int batch) {
+  auto run_batch = [this, &sources, starts, context, task](int batch) {
     int first = starts[batch];
     task(context, encode(context, model_, &sources[first], starts[batch + 1] - first), first);
-  });
+  };
+  return std::make_unique<Job>(ThreadPool::of_size(share_steps ? 1 : threads_), batches, std::move(run_batch));
 }
 
-std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
-                                      bool stop_early, int batch_size, const std::vector<Pins>& pins) const {
+std::unique_ptr<Translations> Engine::begin(std::vector<Tokens> sources, const Search& search, int refinements,
+                                            bool stop_early, int batch_size, std::vector<Pins> pins) const {
   search.check();
   require(!search.lm || search.lm->vocabulary_size() == model_.target_size, "the language model does not fit");
   require(!model_.length_head || (pins.empty() && !search.beam), "a length head takes no pins and no beam");
@@ -93,14 +95,15 @@ std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const 
   for (std::size_t sentence = 0; sentence < pins.size(); ++sentence) {
     check_pins(pins[sentence], int(sources[sentence].size()), model_.target_size);
   }
-  auto best_words = [&](Lattice& lattice, int sentence) {
+  auto begun = std::make_unique<Translations>();
+  begun->results.resize(sources.size());
+  begun->sources = std::move(sources);
+  begun->pins = std::move(pins);
+  auto best_words = [this, search, &pins = begun->pins](Lattice& lattice, int sentence) {
     if (!pins.empty()) pin_words(lattice, pins[sentence], model_.upsample);
     return find_best(lattice, search).words;
   };
-  std::vector<Drafts> results(sources.size());
-  // Sentences need different numbers of refinements, so a batch that is refined has only one.
-  if (refinements > 0) batch_size = std::min(batch_size, 1);
-  for_each_batch(sources, batch_size, [&](const ExecutionContext& context, Encoded source, int first) {
+  auto translate_batch = [=, &results = begun->results](const ExecutionContext& context, Encoded source, int first) {
     if (refinements > 0) source.memory.cache.resize(model_.decoder.layers.size());
     int sentence = first;
     for (Lattice& lattice : run_pass(context, model_, reverse_, source, nullptr, search)) {
@@ -113,8 +116,17 @@ std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const 
       drafts.push_back(best_words(lattice, first));
       if (stop_early && drafts[step + 1] == drafts[step]) break;
     }
-  });
-  return results;
+  };
+  // Sentences need different numbers of refinements, so a batch that is refined has only one.
+  begun->job = begin_batches(begun->sources, refinements > 0 ? std::min(batch_size, 1) : batch_size, translate_batch);
+  return begun;
+}
+
+std::vector<Drafts> Engine::translate(const std::vector<Tokens>& sources, const Search& search, int refinements,
+                                      bool stop_early, int batch_size, const std::vector<Pins>& pins) const {
+  std::unique_ptr<Translations> begun = begin(sources, search, refinements, stop_early, batch_size, pins);
+  begun->job->work(kUntilDone);
+  return std::move(begun->results);
 }
 
 std::vector<Lattice> Engine::lattices(const std::vector<Tokens>& sources, const std::vector<Tokens>& drafts,
@@ -129,11 +141,12 @@ std::vector<Lattice> Engine::lattices(const std::vector<Tokens>& sources, const 
     require_refinable();
   }
   std::vector<Lattice> results(sources.size());
-  for_each_batch(sources, kMaxBatchTokens, [&](const ExecutionContext& context, Encoded source, int first) {
+  auto decode_batch = [&](const ExecutionContext& context, Encoded source, int first) {
     const Tokens* own_drafts = drafts.empty() ? nullptr : &drafts[first];
     std::vector<Lattice> found = run_pass(context, model_, reverse_, source, own_drafts, search);
     std::move(found.begin(), found.end(), results.begin() + first);
-  });
+  };
+  begin_batches(sources, kMaxBatchTokens, decode_batch)->work(kUntilDone);
   return results;
 }
 

@@ -31,9 +31,12 @@ struct Linear {
   const float *scales, *biases;
   const int32_t* sums;  // Each column's sum. Arm multiplies signed bytes, and needs it to undo the shift.
   int depth, columns;
+  // Whether the weights are so small that four pairs of products fit in 16 bits too. See `export/quantize.py`.
+  bool four_pairs_fit = false;
 
   Linear slice(int begin, int end) const {
-    return {weights + std::ptrdiff_t{begin} * depth, scales + begin, biases + begin, sums + begin, depth, end - begin};
+    const int8_t* first = weights + std::ptrdiff_t{begin} * depth;
+    return {first, scales + begin, biases + begin, sums + begin, depth, end - begin, four_pairs_fit};
   }
 };
 

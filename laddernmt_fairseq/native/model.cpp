@@ -16,14 +16,19 @@ constexpr float kMinSpread = 0.01f, kMaxSpread = 1e6f;
 
 class Reader {
  public:
-  Reader(const Tensors& file, int dim) : file_(file), dim_(dim), width_(round_up(dim, kBlock)) {}
+  Reader(const Tensors& file, int dim)
+      : file_(file),
+        dim_(dim),
+        width_(round_up(dim, kBlock)),
+        four_pairs_fit_(file.has("four_pairs_fit") && file.number("four_pairs_fit", 0, 1)) {}
 
   Linear linear(const string& name, int depth, int columns, int most_columns = kMaxWidth) const {
     Tensor<int8_t> weights = file_.matrix<int8_t>(name + ".weights", columns, depth);
     columns = weights.rows;
     Tensors::check(0 < columns && columns <= most_columns && columns % kBlock == 0, name, "has the wrong shape");
     const int32_t* sums = ints(name + ".sums", 1, columns, -128 * depth, 128 * depth).data;
-    return {weights.data, floats(name + ".scales", columns), floats(name + ".biases", columns), sums, depth, columns};
+    const float *scales = floats(name + ".scales", columns), *biases = floats(name + ".biases", columns);
+    return {weights.data, scales, biases, sums, depth, columns, four_pairs_fit_};
   }
 
   FloatLinear float_linear(const string& name, int depth, int columns) const {
@@ -154,6 +159,7 @@ class Reader {
 
   const Tensors& file_;
   int dim_, width_;
+  bool four_pairs_fit_;
 };
 
 }  // namespace

@@ -43,6 +43,10 @@ bool spin(Condition ready) {
 
 }  // namespace
 
+ThreadPool::ThreadPool(int size) : size_(size), registry_(registry) {}
+
+bool ThreadPool::is_inherited() const { return registry_ != registry; }
+
 ThreadPool& ThreadPool::of_size(int threads) {
   std::lock_guard lock(registry->mutex);
   ThreadPool*& pool = registry->pools[threads];
@@ -55,15 +59,11 @@ void ThreadPool::for_each(int count, const std::function<void(int)>& task) {
     for (int number = 0; number < count; ++number) task(number);
     return;
   }
-  start_workers(std::min(size_, count) - 1);
   task_ = &task;
   count_ = count;
   unfinished_ = count;
   unclaimed_ = count;
-  if (sleepers_) {
-    std::lock_guard lock(mutex_);
-    work_arrived_.notify_all();
-  }
+  wake_workers(count - 1);
   while (run_one_task()) continue;
   while (!spin([this] { return unfinished_ == 0; })) continue;
   std::exception_ptr error = std::exchange(error_, nullptr);
@@ -71,7 +71,34 @@ void ThreadPool::for_each(int count, const std::function<void(int)>& task) {
   if (error) std::rethrow_exception(error);
 }
 
-void ThreadPool::start_workers(int wanted) {
+void ThreadPool::post(int times, std::function<void()> task) {
+  wake_workers(times);
+  if (!workers_) return;
+  {
+    std::lock_guard lock(mutex_);
+    posted_.emplace_back(times, std::move(task));
+    has_posted_ = true;
+  }
+  wake_workers(0);  // One may have fallen asleep meanwhile.
+}
+
+bool ThreadPool::run_posted() {
+  if (!has_posted_) return false;
+  std::unique_lock lock(mutex_);
+  if (posted_.empty()) return false;
+  std::function<void()> task = posted_.front().second;
+  if (--posted_.front().first == 0) posted_.pop_front();
+  has_posted_ = !posted_.empty();
+  lock.unlock();
+  task();
+  return true;
+}
+
+void ThreadPool::wake_workers(int wanted) {
+  wanted = std::min(wanted, size_ - 1);
+  if (!sleepers_ && workers_ >= wanted) return;
+  std::lock_guard lock(mutex_);
+  work_arrived_.notify_all();
   try {
     for (; workers_ < wanted; ++workers_) std::thread(&ThreadPool::work, this).detach();
   } catch (const std::system_error&) {
@@ -80,10 +107,10 @@ void ThreadPool::start_workers(int wanted) {
 }
 
 void ThreadPool::work() {
-  auto has_work = [this] { return unclaimed_ > 0; };
+  auto has_work = [this] { return unclaimed_ > 0 || has_posted_; };
   for (Clock::time_point last_task = Clock::now();;) {
     if (spin(has_work)) {
-      while (run_one_task()) continue;
+      while (run_one_task() || run_posted()) continue;
       last_task = Clock::now();
     } else if (Clock::now() - last_task > kSpinTime) {
       std::unique_lock lock(mutex_);

@@ -324,7 +324,7 @@ def test_a_warning_says_why_a_line_should_not_be_trusted(line, garble, warning):
     translator = mock(garble)
     (result,) = translator.results([line], "en")
     assert [warning in found for found in result.warnings] == [True] * bool(warning)
-    assert translator.pipeline("en").count_doubtful(translator.outcomes([line], "en", {})) == bool(warning)
+    assert translator.pipeline("en").count_doubtful(*translator.outcomes([line], "en", {})) == bool(warning)
 
 
 def test_a_line_that_fits_the_vocabulary_needs_no_language_identifier(monkeypatch):

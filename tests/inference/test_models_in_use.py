@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from types import SimpleNamespace
 from weakref import WeakSet, WeakValueDictionary
 
 import pytest
@@ -202,22 +201,16 @@ def test_a_program_exits_cleanly_while_daemon_threads_translate(name):
     assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")
 
 
-@pytest.mark.parametrize("seconds_a_token", [1e-6, 3e-5, 5e-4])
-def test_a_call_of_the_native_engine_is_short_enough_for_ctrl_c_and_no_shorter(monkeypatch, seconds_a_token):
-    sources, calls = [[5] * 5] * 500 + [[5] * 200] * 1000, []
-    monkeypatch.setattr(native_engine, "time", SimpleNamespace(process_time=lambda: sum(calls)))
-    rows = []
-    for some in native_engine._short_calls(sources):
-        calls.append(seconds_a_token * sum(map(len, sources[some])))
-        rows += range(len(sources))[some]
-    assert rows == list(range(len(sources))) and max(calls) < 0.5 and len(calls) < 5 + sum(calls) / 0.2
-
-
-def test_many_calls_of_the_native_engine_keep_each_line_and_its_spans_in_place(monkeypatch):
-    translator, lines = Translator.load(STORED / "native_model"), [*TEXT["en"], "one http://a.example two"] * 3
-    expected = translator.translate(lines, "en")
-    monkeypatch.setattr(native_engine, "FIRST_CALL_TOKENS", 1)
-    assert translator.translate(lines, "en") == expected and expected[:8] == TEXT["de"]
+@pytest.mark.parametrize("name", ["native_model", "length_model"])
+@pytest.mark.parametrize("format", ["text", "markdown"])
+def test_a_job_in_many_parts_and_short_calls_keeps_each_line_and_its_spans_in_place(monkeypatch, name, format):
+    lines = [*TEXT["en"], "one http://a.example two", "", "Two (three). Four 7!"] * 40
+    one_by_one = [Translator.load(STORED / name, threads=1).results([line], "en", format=format) for line in lines[:11]]
+    monkeypatch.setattr(native_engine, "CALL_SECONDS", 0)
+    monkeypatch.setattr(native_engine, "LINES_OF_A_THREAD", 7)
+    for threads in 1, 2, 4:
+        results = Translator.load(STORED / name, threads=threads).results(lines, "en", format=format)
+        assert results == sum(one_by_one, []) * 40
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -59,18 +59,19 @@ void compare(const std::string& what, float tolerance, const std::function<Numbe
 }
 
 struct RandomLayer {
-  RandomLayer(const Kernels& kernels, int depth, int columns, bool extreme)
-      : table(random_values<int8_t>(columns * depth, -64.9f, 64.9f)),
+  RandomLayer(const Kernels& kernels, int depth, int columns, bool extreme, int largest)
+      : table(random_values<int8_t>(columns * depth, -0.9f - float(largest), 0.9f + float(largest))),
         weights(table.size()),
         scales(random_values<float>(columns, 1e-4f, 1e-3f)),
         biases(random_values<float>(columns, 0, 200)),
         words(random_values<int32_t>(columns, 0, float(columns - 1))),
         sums(columns) {
     // The largest products must not saturate a sum of 16 bits.
-    for (int place = 0; extreme && place < columns * depth; ++place) table[place] = place / depth % 2 ? 64 : -64;
+    for (int place = 0; extreme && place < columns * depth; ++place)
+      table[place] = int8_t(place / depth % 2 ? largest : -largest);
     for (int place = 0; place < columns * depth; ++place) sums[place / depth] += weight(place / depth, place % depth);
     kernels.pack(table.data(), depth, words.data(), columns, weights.data());
-    layer = {weights.data(), scales.data(), biases.data(), sums.data(), depth, columns};
+    layer = {weights.data(), scales.data(), biases.data(), sums.data(), depth, columns, largest <= 16};
   }
 
   int weight(int column, int k) const { return table[words[column] * (table.size() / words.size()) + k]; }
@@ -81,10 +82,10 @@ struct RandomLayer {
   Linear layer;
 };
 
-void check_products(int rows, int depth, int columns, bool extreme) {
+void check_products(int rows, int depth, int columns, bool extreme, int largest) {
   auto inputs = [&] { return random_rows<uint8_t>(rows, depth, extreme ? 255 : 0, 255.9f); };
   compare("linear", 0, [&](const Kernels& kernels) {
-    RandomLayer random(kernels, depth, columns, extreme);
+    RandomLayer random(kernels, depth, columns, extreme, largest);
     std::fill(random.scales.begin(), random.scales.end(), 1.f);
     std::fill(random.biases.begin(), random.biases.end(), 0.f);
     Buffer<uint8_t> in = inputs();
@@ -100,13 +101,13 @@ void check_products(int rows, int depth, int columns, bool extreme) {
     return expected;
   });
   compare("add_linear", 2e-3f, [&](const Kernels& kernels) {
-    RandomLayer random(kernels, depth, columns, extreme);
+    RandomLayer random(kernels, depth, columns, extreme, largest);
     Buffer<float> out = random_rows<float>(rows, columns, -9, 9);
     kernels.add_linear(inputs(), random.layer, out);
     return numbers_of(out);
   });
   compare("linear_to_bytes", 1, [&](const Kernels& kernels) {
-    RandomLayer random(kernels, depth, columns, extreme);
+    RandomLayer random(kernels, depth, columns, extreme, largest);
     Buffer<uint8_t> out(rows, columns);
     kernels.linear_to_bytes(inputs(), random.layer, out);
     return numbers_of(out);
@@ -176,8 +177,10 @@ void check_floats(int rows, int others, int width) {
 
 void check_kernels() {
   for (int rows : {1, 2, 3, 4, 5, 6, 7, 13, 16, 17, 32, 33, 50}) {
-    check_products(rows, 64, 64, false);
-    check_products(rows, 192, 128, rows == 7);
+    for (int largest : {16, 64}) {
+      check_products(rows, 64, 64, false, largest);
+      check_products(rows, 192, 128, rows == 7, largest);
+    }
     check_floats(rows, 51 - rows, rows % 2 ? 64 : 128);
   }
   for (const Kernels* kernels : usable_kernels()) std::puts(kernels->name);

@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,7 @@ from laddernmt_fairseq.export import native_weights
 from laddernmt_fairseq.export.calibration import measure_ranges
 from laddernmt_fairseq.export.engines import teacher_forms
 from laddernmt_fairseq.export.native_writer import write_native
+from laddernmt_fairseq.export.quantize import quantize_for_short_sums
 from laddernmt_fairseq.export.shortlist import Shortlist
 from laddernmt_fairseq.native._engine import Engine, LanguageModel, Model, Search, usable_kernels
 from laddernmt_fairseq.native.tensors import serialise
@@ -157,7 +159,7 @@ def test_both_passes_give_the_models_logits(converted, arch, options):
         refined.append(errors(again, torch_logits(model, source, draft, len(again.slots))))
         stale.append(errors(again, torch_logits(model, source, None, len(again.slots))))
     first, refined, stale = (torch.cat(each).mean() for each in (first, refined, stale))
-    assert first < 0.04 and refined < 0.04
+    assert first < 0.05 and refined < 0.05
     assert stale > 4 * refined or not model.cfg.latent_dim
 
 
@@ -263,6 +265,38 @@ def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, a
         assert [lattice.slots for lattice in engine.lattices(SOURCES[::-1])] == logits[::-1]
         assert [engine.lattices([source])[0].slots for source in SOURCES] == logits
         assert engine.translate(SOURCES, search, refinements, True, 3) == drafts
+
+
+def test_a_job_gives_way_at_its_deadline_and_may_be_dropped_half_done(converted):
+    tensors = converted("ladder_fullynat")[1]
+    expected = engine_of(tensors, 1).translate(SOURCES, SEARCH, 0, True, 64)
+    alone = engine_of(tensors, 1).begin(SOURCES, SEARCH, 0, True, 1, [])
+    *early, last = (alone.results_within(0) for _ in range(len(SOURCES) + 1))
+    assert early == [None] * len(SOURCES) and last == expected
+    jobs = [engine_of(tensors, 3).begin(SOURCES, SEARCH, 0, True, 1, []) for _ in range(20)]
+    del jobs[::2]
+    assert [job.results_within(1000) for job in reversed(jobs)] == [expected] * 10
+
+
+@pytest.mark.parametrize("columns", [5, 64, 200])
+def test_four_pairs_of_products_fit_in_16_bits_whatever_the_inputs(columns):
+    matrix = torch.cat([torch.randn(200, columns), torch.rand(9, columns), -torch.ones(1, columns), torch.eye(columns)])
+    integers, scales = quantize_for_short_sums(matrix)
+    assert ((integers * scales[:, None] - matrix).abs() <= 0.501 * scales[:, None]).all()
+    for row in integers.tolist():
+        highest, lowest = Counter(), Counter()
+        for column, weight in enumerate(row):
+            (highest if weight > 0 else lowest)[column // 16, column // 2 % 2] += 255 * abs(weight)
+        largest = max([*highest.values(), *lowest.values()])
+        assert largest < 2**15 and (largest > 0.9 * 2**15 or max(map(abs, row)) > 60)
+
+
+@pytest.mark.parametrize("kernels", usable_kernels())
+def test_summing_four_pairs_in_16_bits_changes_no_score(converted, kernels):
+    tensors = converted("ladder_fullynat_fast", True)[1]
+    unmarked = [{name: value for name, value in each.items() if name != "four_pairs_fit"} for each in tensors]
+    quick, plain = (engine_of(each, 1, kernels).lattices(SOURCES) for each in (tensors, unmarked))
+    assert unmarked[0].keys() < tensors[0].keys() and [each.slots for each in quick] == [each.slots for each in plain]
 
 
 @pytest.mark.parametrize("search", [SEARCH, Search(), Search(None, 0, 3)])

@@ -18,6 +18,7 @@ constexpr int kTileVectors = 4;
 
 // The instruction wants both sides signed. Flipping the top bit takes 128 off an unsigned byte.
 constexpr int kTileRows = 5, kInputShift = 128;
+constexpr bool kSumsPairs = false;
 
 LADDER_INLINE Ints dot(Ints sums, Ints inputs, Ints weights) {
   int8x16_t shifted = veorq_s8(int8x16_t(inputs), vdupq_n_s8(-128));

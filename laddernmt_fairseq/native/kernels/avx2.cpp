@@ -9,11 +9,15 @@ namespace {
 #include "x86_256.h"
 
 constexpr int kTileRows = 5, kInputShift = 0;
+constexpr bool kSumsPairs = true;
 
 LADDER_INLINE Ints dot(Ints sums, Ints inputs, Ints weights) {
-  __m256i pairs = _mm256_maddubs_epi16(__m256i(inputs), __m256i(weights));
-  return Ints(_mm256_add_epi32(__m256i(sums), _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+  sums = Ints(_mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(inputs), __m256i(weights))));
+  asm volatile("" : "+x"(sums));  // Or else GCC does all the multiplying first, and runs out of registers.
+  return sums;
 }
+
+LADDER_INLINE Ints widen(Ints pairs) { return Ints(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1))); }
 
 #include "product.h"
 #include "table.h"

@@ -9,6 +9,7 @@ namespace {
 #include "x86_512.h"
 
 constexpr int kTileRows = 6, kInputShift = 0;
+constexpr bool kSumsPairs = false;
 
 LADDER_INLINE Ints dot(Ints sums, Ints inputs, Ints weights) {
   // With the intrinsic, GCC copies the sums to another register and back.
