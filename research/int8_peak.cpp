@@ -11,6 +11,14 @@
 // Twelve independent sums hide each instruction's latency.
 #define TWELVE(instructions) asm volatile(".irp sum,0,1,2,3,4,5,6,7,8,9,10,11\n" instructions "\n.endr" ::)
 
+// Without VNNI, the kernels add four pairs of products in 16 bits, and then widen them.
+#define FOUR_PAIRS(mm)                                                                           \
+  "vpmaddubsw %%" mm "14, %%" mm "15, %%" mm                                                     \
+  "12\n"                                                                                         \
+  ".rept 3\nvpmaddubsw %%" mm "14, %%" mm "15, %%" mm "13\nvpaddw %%" mm "13, %%" mm "12, %%" mm \
+  "12\n"                                                                                         \
+  ".endr\nvpmaddwd %%" mm "14, %%" mm "12, %%" mm "12\nvpaddd %%" mm "12, %%" mm "\\sum, %%" mm "\\sum"
+
 // Returns billions of multiply-adds a second, in the best of many short trials.
 template <class Step>
 double peak(int multiply_adds, Step step) {
@@ -35,18 +43,8 @@ double peak_of(const std::string& kernels) {
   if (kernels == "amx") return amx_peak();
   if (kernels == "avx512_vnni") return peak(12 * 64, [] { TWELVE("vpdpbusd %%zmm14, %%zmm15, %%zmm\\sum"); });
   if (kernels == "avx_vnni") return peak(12 * 32, [] { TWELVE("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\sum"); });
-  if (kernels == "avx512") {
-    return peak(12 * 64, [] {
-      TWELVE(
-          "vpmaddubsw %%zmm14, %%zmm15, %%zmm12\nvpmaddwd %%zmm13, %%zmm12, %%zmm12\nvpaddd %%zmm12, %%zmm\\sum, "
-          "%%zmm\\sum");
-    });
-  }
-  return peak(12 * 32, [] {
-    TWELVE(
-        "vpmaddubsw %%ymm14, %%ymm15, %%ymm12\nvpmaddwd %%ymm13, %%ymm12, %%ymm12\nvpaddd %%ymm12, %%ymm\\sum, "
-        "%%ymm\\sum");
-  });
+  if (kernels == "avx512") return peak(12 * 4 * 64, [] { TWELVE(FOUR_PAIRS("zmm")); });
+  return peak(12 * 4 * 32, [] { TWELVE(FOUR_PAIRS("ymm")); });
 }
 
 int main() {

@@ -23,6 +23,11 @@ train() { stage "$1" "$(stamp "$2")" laddernmt train "$out/$2" --arch "$3" --out
 # average NAME: average the last checkpoints of OUT/NAME.
 average() { stage "$1/checkpoint_average.pt" "$(stamp "$1")" laddernmt average "$out/$1"; }
 
+# minutes_of NAME: print how long OUT/NAME has trained, rounded up to a tenth of a minute.
+minutes_of() {
+  laddernmt info "$out/$1/checkpoint_last.pt" --json | LC_ALL=C awk '$1 == "\"minutes\":" { print $2 + 0.1 }'
+}
+
 # exports ARCH: succeed if it is one of the four parallel systems, which the recipes export.
 exports() { [[ $1 = *fullynat* || $1 = *lanmt* ]]; }
 
@@ -64,13 +69,14 @@ choose_lenpen() {
 }
 
 # evaluate NAME [RIVAL [flags for score]]: translate each test set both ways, and score it.
-# RIVAL is an evaluated system to test against; the flags are for that test. $lenpen, if set, is for beam search.
+# RIVAL is an evaluated system to test against; the flags are for that test. $lenpen and $greedy, if set, are for a Transformer.
 evaluate() {
   local set pair from to began standard
   for set in $tests; do
     for pair in "$src-$tgt" "$tgt-$src"; do
       from=${pair%-*} to=${pair#*-}
-      translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from" ${lenpen:+--lenpen "$lenpen"}
+      translate "$1.$set.$to" "$1/checkpoint_average.pt" "$set" "$from" \
+        ${lenpen:+--lenpen "$lenpen"} ${greedy:+--beam 1}
       began=$SECONDS standard=("$1.$set.$to" "$set" "$to" --lang "$to")
       score "${standard[@]}" | grep -E '^(BLEU|chrF|TER) ' | report "$1 $set $pair"
       if [ $# -gt 1 ]; then

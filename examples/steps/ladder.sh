@@ -7,8 +7,8 @@ ladder_recipe() {
   local teacher=${TEACHER:-$(sized "$1")} students=${STUDENT:-$(sized "$2")} student table best_lenpen=''
   [ "$students" != all ] || students=$(paper_students)
   [ -n "$students" ] || die "STUDENT=all needs a recipe that has a table in the paper"
-  for student in "$teacher" $students; do require_archs "$student"; done
-  require_flags TEACHER STUDENT
+  for student in "$teacher" $students ${RIVAL-}; do require_archs "$student"; done
+  require_flags TEACHER STUDENT RIVAL
   [[ ${CONTROL:=0} = [01] ]] || die "CONTROL must be 0 or 1, not $CONTROL"
 
   get_data
@@ -55,4 +55,14 @@ teach() {
     export_model "$student" "$student/checkpoint_average.pt"
     evaluate_export "$student.int8"
   fi
+  [ -z "${RIVAL-}" ] || teach_rival "$student"
+}
+
+# teach_rival STUDENT: train the Transformer RIVAL on the student's data for as many minutes, and score it greedily.
+teach_rival() {
+  local rival=$1.rival minutes=${RIVAL_MINUTES:-${STUDENT_MINUTES:-$(minutes_of "$1")}}
+  RIVAL_MINUTES=$minutes with_flags_of RIVAL stage "$rival" "$(stamp distilled)" \
+    laddernmt train "$out/distilled" --arch "$RIVAL" --out "$out/$rival"
+  average "$rival"
+  greedy=1 evaluate "$rival"
 }
