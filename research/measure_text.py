@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Measure how a model treats ordinary text. docs/text.md has the method and the figures.
+"""Measure how a model treats ordinary text, and print one JSON object. results.md has the method and the figures.
 
 A prefix P names the files P.en and P.de, which may be gzipped. Each part runs if its corpora are given.
 """
 
 import argparse
 import html
+import json
 import random
 import re
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ from laddernmt_fairseq import Translator
 from laddernmt_fairseq.files.lines import read_lines
 
 DIRECTIONS = ("en", "de"), ("de", "en")
+FIGURES: dict[str, dict[str, float]] = {}
 UNALTERED = dict(split=False, protect=False)
 SPANS = ["2005", "3.5", "€20", "12:45", "https://example.org/a?b=1", "info@example.org", "{name}", "%s", "${user}"]
 SPANS += ["🐕", "東京"]
@@ -66,7 +68,7 @@ def words(text: str) -> list[str]:
 
 
 def report(label: str, **figures: float) -> None:
-    print(f"{label}:", ", ".join(f"{name.replace('_', ' ')} {round(x, 2)}" for name, x in figures.items()), flush=True)
+    FIGURES[label] = figures
 
 
 def dice_dictionary(sources: list[str], targets: list[str], least: float) -> Dictionary:
@@ -318,6 +320,7 @@ def main() -> None:
         warnings(translator, news, "news")
     if args.markup:
         markup(translator, read_corpus(args.markup), "markup", DIRECTIONS[:1])
+    print(json.dumps(FIGURES))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from ..models.nat import NatModel
 from ..store import folders, lookup
 from ..subwords.codec import STOCK_TOKENIZER
 from ..subwords.stock import StockFlags, warn_if_takes_subwords
-from .plan import CTranslateSetUp
+from .plan import CTRANSLATE2, SYSTEMS
 from .system import System
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,7 @@ class TrainedModels:
     # For fairseq's non-autoregressive ones.
     refinements: Sequence[int] = ()
     lengths: int = 1
+    keys: Sequence[str] = SYSTEMS  # If some of these can run an autoregressive model, only those do.
 
     def systems(self, scratch: Path, device: str, ctranslate2: bool) -> list[System]:
         systems = []
@@ -67,9 +68,10 @@ class TrainedModels:
             loading = {"data": self.data, **flags}
             system = System(f"{path}: torch", "laddernmt", path, folder, direction, loading=loading)
             return list(self._iterations(system, run.model.model)) if is_stock_parallel(run.model) else [system]
-        fairseq = System(f"{path}: fairseq, beam 5", "fairseq", path, folder, direction, beam=5)
-        converted = self._converted(path, folder, direction) if ctranslate2 else []
-        return [replace(system, lenpen=self.lenpen) for system in (fairseq, *converted)]
+        peers = {"fairseq": System(f"{path}: fairseq, beam 5", "fairseq", path, folder, direction, beam=5)}
+        peers |= self._converted(path, folder, direction) if ctranslate2 else {}
+        chosen = [key for key in peers if key in self.keys] or list(peers)
+        return [replace(peers[key], lenpen=self.lenpen) for key in chosen]
 
     def _iterations(self, system: System, model: FairseqNATModel) -> Iterator[System]:
         """Yield one of fairseq's non-autoregressive models once for each number of refinements."""
@@ -78,21 +80,22 @@ class TrainedModels:
             name = f"{system.name}, {count} refinements" + f", {lengths} lengths" * (lengths > 1)
             yield replace(system, name=name, options=dict(refinements=count, candidates=lengths))
 
-    def _converted(self, path: Path, folder: Path, direction: Direction) -> list[System]:
+    def _converted(self, path: Path, folder: Path, direction: Direction) -> dict[str, System]:
         model = load_autoregressive(path, self.data or folder, *direction, alone=False)
         if not is_convertible(model):
             logger.warning("%s is not a plain Transformer, so CTranslate2 is left out.", path)
-            return []
-        set_ups = [CTranslateSetUp(False, beam, False) for beam in (5, 1)]
+            return {}
+        set_ups = {key: CTRANSLATE2[key] for key in ("ct2_beam", "ct2_greedy")}
         shortlist = None
         if self.data and any(self.data.glob("train*.idx")):
             shortlist = learn_from_corpora({self.data: target_split(self.data)}, direction)
-            set_ups.append(CTranslateSetUp(False, 1, True))
+            set_ups["ct2_greedy_shortlist"] = CTRANSLATE2["ct2_greedy_shortlist"]
         convert(model, folder / "ct2", shortlist)
-        return [
-            System(f"{path}: {each.name}", "ctranslate2", folder / "ct2", folder, direction, each.beam, each.shortlist)
-            for each in set_ups
-        ]
+        system = System("", "ctranslate2", folder / "ct2", folder, direction)
+        return {
+            key: replace(system, name=f"{path}: {each.name}", beam=each.beam, shortlist=each.shortlist)
+            for key, each in set_ups.items()
+        }
 
     def _direction(self, path: Path, manifest: folders.Manifest) -> Direction:
         by_source = {direction.source: direction for direction in manifest.directions}

@@ -121,6 +121,7 @@ def run(args: argparse.Namespace) -> None:
             stock_flags(args),
             args.iter_decode_max_iter,
             args.iter_decode_with_beam,
+            plan.systems,
         )
         result = benchmark(text, plan, models, model_text)
     require(any(report.sections(result)), "these --parts and --systems leave nothing to time")

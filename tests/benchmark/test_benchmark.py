@@ -24,6 +24,7 @@ from laddernmt_fairseq.benchmark.plan import OURS, SYSTEMS, BenchmarkPlan
 from laddernmt_fairseq.benchmark.random_models import RandomModels
 from laddernmt_fairseq.benchmark.system import EngineSettings, System, Workload
 from laddernmt_fairseq.benchmark.timed_system import TimedSystem, Timing, open_peer
+from laddernmt_fairseq.benchmark.trained_models import TrainedModels
 from laddernmt_fairseq.benchmark.worker import in_worker, peak_bytes
 from laddernmt_fairseq.cli import main
 from laddernmt_fairseq.config.presets import PRESETS
@@ -357,3 +358,12 @@ def test_a_broken_merge_is_refused_by_its_line(tmp_path, refused):
 )
 def test_mistakes_are_refused_before_any_timing(flags, message, refused):
     assert message in refused("benchmark", *flags)
+
+
+@pytest.mark.parametrize(
+    ("keys", "engines"),
+    [(["ct2_greedy", "ladder_lanmt"], ["ctranslate2"]), (["ladder_lanmt"], ["fairseq", "ctranslate2", "ctranslate2"])],
+)
+def test_systems_picks_the_peers_of_a_trained_transformer_if_it_names_any(teacher_run, tmp_path, keys, engines):
+    systems = TrainedModels([teacher_run], "en", None, keys=keys).systems(tmp_path, "cpu", ctranslate2=True)
+    assert [system.engine for system in systems] == engines and systems[-1].beam == 1

@@ -27,7 +27,7 @@ def test_a_stored_model_gives_its_exact_output(name):
     assert_exact_output(STORED / name)
 
 
-@pytest.mark.parametrize("name", ["one_way_run", "one_way_model", "forms_model"])
+@pytest.mark.parametrize("name", ["one_way_run", "one_way_model", "forms_model", "short_sums_model"])
 def test_a_stored_one_way_model_gives_its_exact_output(name):
     translator = Translator.load(STORED / name)
     assert translator.source_languages == ("de",) and translator.translate(TEXT["de"], "de") == TEXT["en"]
