@@ -60,9 +60,8 @@ def train(name: str, data: Path, run: Path, minutes: float) -> None:
 
 
 def size_and_updates(checkpoint: Path) -> dict[str, int]:
-    from laddernmt_fairseq.store.checkpoint_file import read_state
-
     from laddernmt_fairseq.checkpoints.stock import open_run_or_stock
+    from laddernmt_fairseq.store.checkpoint_file import read_state
 
     with open_run_or_stock(checkpoint, None, StockFlags()) as run:
         parameters = sum(weights.numel() for weights in run.model.parameters())

@@ -25,7 +25,7 @@ average() { stage "$1/checkpoint_average.pt" "$(stamp "$1")" laddernmt average "
 
 # minutes_of NAME: print how long OUT/NAME has trained, rounded up to a tenth of a minute.
 minutes_of() {
-  laddernmt info "$out/$1/checkpoint_last.pt" --json | LC_ALL=C awk '$1 == "\"minutes\":" { print $2 + 0.1 }'
+  laddernmt info "$out/$1/checkpoint_last.pt" --json | LC_ALL=C awk '/"minutes": [0-9]/ { print $2 + 0.1 }'
 }
 
 # exports ARCH: succeed if it is one of the four parallel systems, which the recipes export.

@@ -7,7 +7,8 @@ ladder_recipe() {
   local teacher=${TEACHER:-$(sized "$1")} students=${STUDENT:-$(sized "$2")} student table best_lenpen=''
   [ "$students" != all ] || students=$(paper_students)
   [ -n "$students" ] || die "STUDENT=all needs a recipe that has a table in the paper"
-  for student in "$teacher" $students ${RIVAL-}; do require_archs "$student"; done
+  for student in "$teacher" $students ${RIVAL:+"$RIVAL"}; do require_archs "$student"; done
+  [[ ${RIVAL:-dual_} = dual_* ]] || die "RIVAL must be an autoregressive architecture, not $RIVAL"
   require_flags TEACHER STUDENT RIVAL
   [[ ${CONTROL:=0} = [01] ]] || die "CONTROL must be 0 or 1, not $CONTROL"
 
@@ -60,7 +61,9 @@ teach() {
 
 # teach_rival STUDENT: train the Transformer RIVAL on the student's data for as many minutes, and score it greedily.
 teach_rival() {
-  local rival=$1.rival minutes=${RIVAL_MINUTES:-${STUDENT_MINUTES:-$(minutes_of "$1")}}
+  local rival=$1.rival minutes
+  minutes=${RIVAL_MINUTES:-$(minutes_of "$1")}
+  [ -n "$minutes" ] || die "$out/$1 does not record how long it trained: give RIVAL_MINUTES"
   RIVAL_MINUTES=$minutes with_flags_of RIVAL stage "$rival" "$(stamp distilled)" \
     laddernmt train "$out/distilled" --arch "$RIVAL" --out "$out/$rival"
   average "$rival"

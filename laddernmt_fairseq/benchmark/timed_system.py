@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, cast
 
 from ..inference.engine import Engine
 from ..inference.translator import Translator
+from ..subwords.codec import Codec
 from ..subwords.symbols import EOS
 from .peer import Peer
 from .system import EngineSettings, System, Workload
@@ -32,7 +33,7 @@ class Timing:
 
 
 class _CountingEngine:
-    """Counts the subwords that an engine writes, which the text does not tell."""
+    """Counts the subwords that an engine writes, which the text of a random model does not tell."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self.outputs = engine, list[list[int]]()
@@ -81,7 +82,15 @@ class TimedSystem:
         start = perf_counter()
         outputs = [output for lines in workload.calls for output in translator.translate(lines, lang, **options)]
         ms = 1000 * (perf_counter() - start)
-        return Timing(ms / len(outputs), outputs, translator.counter.subwords() / len(outputs), peak_bytes() / 1e6)
+        subwords = (
+            translator.counter.subwords() if workload.lengths else sum(map(len, map(self._codec.subwords, outputs)))
+        )
+        return Timing(ms / len(outputs), outputs, subwords / len(outputs), peak_bytes() / 1e6)
+
+    @cached_property
+    def _codec(self) -> Codec:
+        """Counts a trained model's subwords. The engine's count would include the words that the pipeline looks up."""
+        return Codec.load(self._system.text_folder, self._system.direction.target)
 
 
 def open_peer(system: System, settings: EngineSettings) -> Peer | None:

@@ -72,7 +72,7 @@ def race(label: str, systems: list[System], workload: Workload, plan: BenchmarkP
 def take_turns(label: str, contestants: list[Contestant], workload: Workload, repeats: int) -> list[Contestant]:
     """Time each contestant on one part of the workload before any goes on to the next.
 
-    Each repeat loads the systems anew, so that no cache holds anything of the text.
+    Each repeat loads the systems anew, so that on a CPU no cache holds anything of the text.
     """
     for repeat in range(1, repeats + 1):
         logger.info("%s: repeat %d of %d", label, repeat, repeats)

@@ -73,12 +73,13 @@ class Pipeline:
         """Translate lines, or documents of the request's format. The model works on while the first are read."""
         self.model.check(request.decoding)
         if request.format == "text":
-            lines = self._in_parts(self._begin_lines, sources, request)
+            lines = self._in_parts(self._begin_lines, sources, request, len(sources))
             return (Outcome(list(map(prose, drafts)), [evidence]) for drafts, evidence in lines)
         direction = Direction(self.model.source.code, self.model.target.code)
         documents = list(_by_row(partial(formats.read, request.format, direction=direction), sources))
         texts = [text for document in documents for text in document.texts]
-        translated = self._in_parts(self._begin_texts, texts, request)
+        # The work on a text takes far more memory than its translation.
+        translated = self._in_parts(self._begin_texts, texts, request, WINDOW_LINES)
 
         def write(document: Document) -> Outcome:
             own = list(islice(translated, len(document.texts)))
@@ -113,13 +114,14 @@ class Pipeline:
                 yield f'"{start}": {warning}' if len(texts) > 1 else warning
 
     def _in_parts(
-        self, begin: Callable[[list[Item], Request], Translated], items: list[Item], request: Request
+        self, begin: Callable[[list[Item], Request], Translated], items: list[Item], request: Request, most: int
     ) -> Translated:
-        """Translate a part at a time, since the work on a text takes far more memory than its translation.
+        """Translate at `most` so many items at a time.
 
-        A model that translates in the background has the next parts already, while this thread finishes one.
+        A model that translates in the background takes its own size of part. It has the next parts already, while this
+        thread finishes one.
         """
-        size, ahead = (self.model.part_size, _PARTS_AHEAD) if self.model.part_size else (WINDOW_LINES, 0)
+        size, ahead = (self.model.part_size, _PARTS_AHEAD) if self.model.part_size else (max(most, 1), 0)
         begun = deque[Translated]()
         for start in range(0, len(items), size):
             begun.append(begin(items[start : start + size], request))

@@ -87,9 +87,10 @@ class NativeEngine:
         # Pins need slots that line up with the source's tokens, and a length head's do not.
         pins = [] if self._has_length_head else pins
         try:
-            return _when_done(engine.begin(sources, search, refinements, options.stop_early, batch_size, pins))
+            begun = _engine.Translations(engine, sources, search, refinements, options.stop_early, batch_size, pins)
         except ValueError as error:
             raise UserError(f"{self._folder / weights_file(direction)} does not fit its folder: {error}") from None
+        return _when_done(begun)
 
     def direction(self, direction: Direction) -> _engine.Engine:
         """Return the engine from one language to the other. To refine, a ladder needs the reverse encoder too."""

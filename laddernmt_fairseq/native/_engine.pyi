@@ -39,19 +39,20 @@ class Search:
     def best(self, lattice: Lattice) -> tuple[list[int], float]: ...
 
 class Translations:
-    def results_within(self, seconds: float) -> list[list[list[int]]] | None: ...
-
-class Engine:
-    def __init__(self, model: Model, reverse: Model | None, threads: int, kernels: str = "") -> None: ...
-    def begin(
+    def __init__(
         self,
+        engine: Engine,
         sources: Sequence[Tokens],
         search: Search,
         refinements: int,
         stop_early: bool,
         batch_size: int,
         pins: Sequence[Pins],
-    ) -> Translations: ...
+    ) -> None: ...
+    def results_within(self, seconds: float) -> list[list[list[int]]] | None: ...
+
+class Engine:
+    def __init__(self, model: Model, reverse: Model | None, threads: int, kernels: str = "") -> None: ...
     def translate(
         self,
         sources: Sequence[Tokens],

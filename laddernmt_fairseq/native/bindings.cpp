@@ -81,6 +81,13 @@ Engine make_engine(const Stored<Model>& model, const Stored<Model>* reverse, int
   return Engine(model.content, content_of(reverse), find_kernels(kernels), threads);
 }
 
+std::unique_ptr<Translations> begin_translations(const Engine& engine, std::vector<Tokens> sources,
+                                                 const Search& search, int refinements, bool stop_early, int batch_size,
+                                                 std::vector<Pins> pins) {
+  return engine.begin(std::move(sources), search, refinements, stop_early, batch_size, std::move(pins));
+}
+
+// The results can be taken only once.
 std::optional<std::vector<Drafts>> results_within(Translations& begun, double seconds) {
   return begun.job->work(seconds) ? std::optional(std::move(begun.results)) : std::nullopt;
 }
@@ -111,12 +118,13 @@ PYBIND11_MODULE(_engine, module) {
            "length_bonus"_a = 0, "floor"_a = Search().floor, "length_scale"_a = 1, py::keep_alive<1, 2>())
       .def("best", search_lattice);
 
-  py::class_<Translations>(module, "Translations").def("results_within", results_within, WithoutGil());
+  py::class_<Translations>(module, "Translations")
+      .def(py::init(&begin_translations), py::keep_alive<1, 2>(), py::keep_alive<1, 4>())
+      .def("results_within", results_within, WithoutGil());
 
   py::class_<Engine>(module, "Engine")
       .def(py::init(&make_engine), "model"_a, "reverse"_a, "threads"_a, "kernels"_a = "", py::keep_alive<1, 2>(),
            py::keep_alive<1, 3>())
-      .def("begin", &Engine::begin, py::keep_alive<0, 1>(), py::keep_alive<0, 3>())
       .def("translate", &Engine::translate, "sources"_a, "search"_a, "refinements"_a, "stop_early"_a, "batch_size"_a,
            "pins"_a = std::vector<Pins>(), WithoutGil())
       .def("lattices", &Engine::lattices, "sources"_a, "drafts"_a = std::vector<Tokens>(), "length_scale"_a = 1,

@@ -215,7 +215,9 @@ def test_a_trained_model_is_timed_with_the_default_options():
     model, lines = STORED / "native_model", ["One two. Three http://a.example four!"]
     timed = TimedSystem(System("it", "laddernmt", model, model, Direction("en", "de")), EngineSettings(1))
     translate = partial(Translator.load(model).translate, lines, "en")
-    assert timed(Workload([lines])).outputs == translate() != translate(split=False, protect=False)
+    found = timed(Workload([lines]))
+    assert found.outputs == translate() != translate(split=False, protect=False)
+    assert found.subwords == timed(Workload([lines])).subwords
 
 
 def test_a_workers_refusal_and_its_death_reach_the_user():

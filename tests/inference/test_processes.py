@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from laddernmt_fairseq.base.errors import UserError, require
 from laddernmt_fairseq.inference.processes import FIRST_LINES, sharing_lines
 from tests.support.commands import PYTHON
 from tests.support.files import write_lines
@@ -23,9 +24,9 @@ def test_the_output_and_the_log_do_not_depend_on_the_threads(tmp_path, flags):
     lines = [f"{line} {number}" if number % 7 else "ceci n'est pas" for number, line in enumerate(TEXT["en"] * 999)]
     write_lines(tmp_path / "text", lines[: FIRST_LINES + 500])
     command = [PYTHON, "-m", "laddernmt_fairseq", "translate", STORED / "native_model", "-s", "en", *flags]
-    alone = subprocess.run([*command, "--threads=1", "--input", tmp_path / "text"], capture_output=True, check=True)
-    piped = subprocess.run([*command, "--threads=4"], input=(tmp_path / "text").read_bytes(), capture_output=True)
-    assert (piped.returncode, piped.stdout, piped.stderr) == (0, alone.stdout, alone.stderr)
+    command += ["--input", tmp_path / "text"]
+    alone, shared = (subprocess.run([*command, f"--threads={n}"], capture_output=True, check=True) for n in (1, 4))
+    assert (shared.stdout, shared.stderr) == (alone.stdout, alone.stderr)
     assert alone.stdout.count(b"\n") == FIRST_LINES + 500 and b"should not be trusted" in alone.stderr
 
 
@@ -48,3 +49,32 @@ def test_a_killed_process_is_reported():
         in_parts(["line"] * FIRST_LINES)
         with pytest.raises(ChildProcessError, match="lower --threads"):
             in_parts(["line"] * FIRST_LINES + ["last"])
+
+
+def test_a_childs_refusal_reaches_the_user():
+    with sharing_lines(lambda lines: require("bad" not in lines, "no good"), SimpleNamespace(threads=3)) as in_parts:
+        in_parts(["line"] * FIRST_LINES)
+        with pytest.raises(UserError, match="no good"):
+            in_parts(["line"] * FIRST_LINES + ["bad"])
+
+
+def test_the_parent_goes_on_alone_if_it_cannot_fork(monkeypatch):
+    def fork():
+        raise BlockingIOError
+
+    monkeypatch.setattr(os, "fork", fork)
+    with sharing_lines(len, SimpleNamespace(threads=3)) as in_parts:
+        assert [in_parts(["line"] * FIRST_LINES) for _ in range(3)] == [[FIRST_LINES]] * 3
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_job_ends_its_children_quietly(tmp_path, stop):
+    write_lines(tmp_path / "text", TEXT["en"] * (50 * FIRST_LINES // len(TEXT["en"])))
+    command = [PYTHON, "-m", "laddernmt_fairseq", "translate", STORED / "native_model", "-s=en", "--threads=3"]
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    with subprocess.Popen([*command, "--input", tmp_path / "text"], **pipes) as process:
+        for _ in range(FIRST_LINES + 1):
+            process.stdout.readline()
+        process.send_signal(stop)
+        _, log = process.communicate(timeout=60)  # The children hold the pipes too, so this waits for them.
+    assert process.returncode and b"Traceback" not in log

@@ -27,7 +27,7 @@ from laddernmt_fairseq.export.engines import teacher_forms
 from laddernmt_fairseq.export.native_writer import write_native
 from laddernmt_fairseq.export.quantize import quantize_for_short_sums
 from laddernmt_fairseq.export.shortlist import Shortlist
-from laddernmt_fairseq.native._engine import Engine, LanguageModel, Model, Search, usable_kernels
+from laddernmt_fairseq.native._engine import Engine, LanguageModel, Model, Search, Translations, usable_kernels
 from laddernmt_fairseq.native.tensors import serialise
 from laddernmt_fairseq.nn.posteriors import no_noise
 from laddernmt_fairseq.store import folders
@@ -270,10 +270,10 @@ def test_a_sentence_depends_neither_on_its_batch_nor_on_the_threads(converted, a
 def test_a_job_gives_way_at_its_deadline_and_may_be_dropped_half_done(converted):
     tensors = converted("ladder_fullynat")[1]
     expected = engine_of(tensors, 1).translate(SOURCES, SEARCH, 0, True, 64)
-    alone = engine_of(tensors, 1).begin(SOURCES, SEARCH, 0, True, 1, [])
+    alone = Translations(engine_of(tensors, 1), SOURCES, SEARCH, 0, True, 1, [])
     *early, last = (alone.results_within(0) for _ in range(len(SOURCES) + 1))
     assert early == [None] * len(SOURCES) and last == expected
-    jobs = [engine_of(tensors, 3).begin(SOURCES, SEARCH, 0, True, 1, []) for _ in range(20)]
+    jobs = [Translations(engine_of(tensors, 3), SOURCES, SEARCH, 0, True, 1, []) for _ in range(20)]
     del jobs[::2]
     assert [job.results_within(1000) for job in reversed(jobs)] == [expected] * 10
 
