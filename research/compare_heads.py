@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder from `laddernmt prepare`")
     parser.add_argument("text", type=Path, metavar="TEXT", help="a folder with its raw `valid` and `test`")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the runs")
-    parser.add_argument("--minutes", type=float, default=4, help="for each direction of a model; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=3, help="for each direction of a model; default: %(default)s")
     parser.add_argument("--jobs", type=int, default=2, help="runs side by side; default: %(default)s")
     args = parser.parse_args()
     trials = {f"cmlm{number}": flags for number, flags in enumerate(CMLM_TRIALS)}
@@ -89,6 +89,7 @@ def main() -> None:
     runs = {name: args.out / name / CHECKPOINT for name in [*OURS, max(trials, key=on_valid.__getitem__)]}
     command = [sys.executable, "-m", "laddernmt_fairseq", "benchmark", "--parts=models", "--json", "-s", source]
     command += [f"--input={args.text}/test.{source}", f"--ref={args.text}/test.{target}", "--sentences=5"]
+    command += ["--systems=fairseq"]
     command += [*(f"--model={run}" for run in runs.values()), f"--iter-decode-with-beam={LENGTHS}"]
     timed = subprocess.run([*command, "--iter-decode-max-iter", *map(str, REFINEMENTS)], stdout=subprocess.PIPE)
     timed.check_returncode()

@@ -121,14 +121,12 @@ class Pipeline:
         A model that translates in the background takes its own size of part. It has the next parts already, while this
         thread finishes one.
         """
-        size, ahead = (self.model.part_size, _PARTS_AHEAD) if self.model.part_size else (max(most, 1), 0)
-        begun = deque[Translated]()
-        for start in range(0, len(items), size):
-            begun.append(begin(items[start : start + size], request))
-            if len(begun) > ahead:
-                yield from begun.popleft()
-        while begun:
-            yield from begun.popleft()
+        size, ahead = (own, _PARTS_AHEAD) if (own := self.model.part_size) else (most, 0)
+        if len(items) <= size:
+            return begin(items, request)
+        return _read_behind(
+            (begin(items[start : start + size], request) for start in range(0, len(items), size)), ahead
+        )
 
     def _begin_lines(self, lines: list[str], request: Request) -> Translated:
         return self._begin(lines, self._encode_plain(lines, request), lambda row: _as_text(lines[row]), request)
@@ -147,7 +145,8 @@ class Pipeline:
         In most text, most rows are plain. One whose translation has odd punctuation takes the other way after all.
         """
 
-        def begin_texts(rows: list[int]) -> Iterable[tuple[int, tuple[list[Text], Evidence]]]:
+        # Unquoted, this annotation would be built at each call, which is slow.
+        def begin_texts(rows: list[int]) -> "Iterable[tuple[int, tuple[list[Text], Evidence]]]":
             return zip(rows, self._texts().translate([*map(text_at, rows)], request), strict=True) if rows else []
 
         found = self.model.drafts(list(plain.values()), request.decoding) if plain else []
@@ -174,6 +173,16 @@ class Pipeline:
             if len(pieces) == 1 and UNK not in pieces[0]:
                 plain[row] = pieces
         return plain
+
+
+def _read_behind(parts: Iterator[Translated], ahead: int) -> Translated:
+    """Chain the parts, but begin so many more before reading each."""
+    begun = deque(islice(parts, ahead))
+    for part in parts:
+        begun.append(part)
+        yield from begun.popleft()
+    while begun:
+        yield from begun.popleft()
 
 
 def _by_row(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:

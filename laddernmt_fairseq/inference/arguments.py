@@ -31,7 +31,7 @@ _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "True or False"}
 
 
 def as_lines(lines: Iterable[str]) -> list[str]:
-    if isinstance(lines, (str, bytes)) or not isinstance(lines, Iterable):
+    if isinstance(lines, (str, bytes)) or not isinstance(lines, (list, Iterable)):
         given = "one string" if isinstance(lines, str) else _describe(lines)
         raise UserError(f"`lines` must be a list of lines, not {given}")
     lines = list(lines)

@@ -31,47 +31,60 @@ LADDER_INLINE void store(Floats vector, uint8_t* to) {
   store_low_bytes(__builtin_convertvector(smaller(larger(vector, Floats{}), broadcast(255)) + 0.5f, Ints), to);
 }
 
-template <int kFrom, std::size_t... kLane>
-LADDER_INLINE Floats interleave_lanes(Floats a, Floats b, std::index_sequence<kLane...>) {
+// Returns the lanes of `a` and `b` that `Order::lane` picks, where b's are numbered after a's.
+template <class Order, std::size_t... kLane>
+LADDER_INLINE Floats shuffle(Floats a, Floats b, std::index_sequence<kLane...>) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, (kFrom + kLane / 2 + kLane % 2 * kLanes)...);
+  return __builtin_shufflevector(a, b, Order::lane(kLane)...);
 #else
-  return __builtin_shuffle(a, b, Ints{int(kFrom + kLane / 2 + kLane % 2 * kLanes)...});
+  return __builtin_shuffle(a, b, Ints{Order::lane(kLane)...});
 #endif
 }
 
-// Interleaves the first (0) or second (1) halves of two vectors.
-template <int kHalf>
-LADDER_INLINE Floats interleave(Floats a, Floats b) {
-  return interleave_lanes<kHalf * kLanes / 2>(a, b, std::make_index_sequence<kLanes>());
-}
+// These orders move lanes within 128 bits, or whole blocks of 128 bits. Other shuffles are slow in AVX2.
+template <int kDistance>
+struct Swapped {
+  static constexpr int lane(int place) { return place ^ kDistance; }
+};
 
-LADDER_INLINE float sum_of(Floats vector) {
-  LADDER_UNROLL
-  for (int step = 1; step < kLanes; step *= 2) vector = interleave<0>(vector, vector) + interleave<1>(vector, vector);
-  return vector[0];
-}
-
-LADDER_INLINE float largest_of(Floats vector) {
-  LADDER_UNROLL
-  for (int step = 1; step < kLanes; step *= 2) {
-    vector = larger(interleave<0>(vector, vector), interleave<1>(vector, vector));
+// Takes the first (0) or the second (1) of each two runs of kDistance lanes, from `a` and `b` in turn.
+template <int kDistance, int kHalf>
+struct Alternating {
+  static constexpr int lane(int place) {
+    return (place & ~kDistance) + kHalf * kDistance + (place & kDistance ? kLanes : 0);
   }
+};
+
+template <class Order>
+LADDER_INLINE Floats shuffle(Floats a, Floats b) {
+  return shuffle<Order>(a, b, std::make_index_sequence<kLanes>());
+}
+
+template <int kDistance = kLanes / 2>
+LADDER_INLINE float sum_of(Floats vector) {
+  vector += shuffle<Swapped<kDistance>>(vector, vector);
+  if constexpr (kDistance > 1) return sum_of<kDistance / 2>(vector);
   return vector[0];
 }
 
+template <int kDistance = kLanes / 2>
+LADDER_INLINE float largest_of(Floats vector) {
+  vector = larger(vector, shuffle<Swapped<kDistance>>(vector, vector));
+  if constexpr (kDistance > 1) return largest_of<kDistance / 2>(vector);
+  return vector[0];
+}
+
+// Swaps the two corners of the square, and then those of each of its quarters, and so on.
+template <int kDistance = kLanes / 2>
 LADDER_INLINE void transpose(Floats (&square)[kLanes]) {
   LADDER_UNROLL
-  for (int step = 1; step < kLanes; step *= 2) {
-    Floats next[kLanes];
-    LADDER_UNROLL
-    for (int row = 0; row < kLanes / 2; ++row) {
-      next[2 * row] = interleave<0>(square[row], square[row + kLanes / 2]);
-      next[2 * row + 1] = interleave<1>(square[row], square[row + kLanes / 2]);
-    }
-    LADDER_UNROLL
-    for (int row = 0; row < kLanes; ++row) square[row] = next[row];
+  for (int row = 0; row < kLanes; ++row) {
+    if (row & kDistance) continue;
+    Floats upper = square[row], lower = square[row + kDistance];
+    square[row] = shuffle<Alternating<kDistance, 0>>(upper, lower);
+    square[row + kDistance] = shuffle<Alternating<kDistance, 1>>(upper, lower);
   }
+  if constexpr (kDistance > 1) transpose<kDistance / 2>(square);
 }
 
 // Returns e^x for x <= 0, to about five digits. It stops at e^-50, since denormal products are slow.
