@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shortlist",
         action=argparse.BooleanOptionalAction,
-        help="score only the words that suit each sentence (default: for _fast presets, students, and with --data)",
+        help="score only the words that suit a sentence (default: for most _fast presets, students, and with --data)",
     )
     parser.add_argument(
         "--data",
