@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Test both papers' claims: train tiny systems for equal numbers of updates, measure them, and write a table.
 
-Runs that have a record are skipped, so the same command resumes. The table covers every record. See docs/study.md.
+Runs that have a record are skipped, so the same command resumes. The table covers every record. See study.md.
 """
 
 import argparse

@@ -16,10 +16,11 @@ from laddernmt_fairseq.base.errors import require
 from laddernmt_fairseq.files import atomic
 from pages import (
     quality_plot,
-    study_tables,  # noqa: F401  # It registers its tables.
+    study_tables,  # noqa: F401  # These two register their tables.
+    text_tables,  # noqa: F401
 )
-from pages.recipe_tables import plotted_systems
 from pages.registry import TABLES
+from pages.speed_tables import plotted_systems
 
 ROOT = Path(__file__).resolve().parent.parent
 RECORDS, PLOT = Path("research", "records"), Path("docs", "quality_and_speed.svg")
@@ -41,7 +42,8 @@ def with_tables(page: Path, text: str, records: Path) -> str:
 
 def update(root: Path, check: bool) -> bool:
     """Write the tables or, with `check`, show what would change. Return whether they were up to date."""
-    texts = {page: page.read_text(encoding="utf-8") for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]}
+    pages = [root / "README.md", *sorted(root.glob("docs/*.md")), *sorted(root.glob("research/*.md"))]
+    texts = {page: page.read_text(encoding="utf-8") for page in pages}
     placed = {match["name"] for text in texts.values() for match in BLOCK.finditer(text)}
     written = {page: with_tables(page, text, root / RECORDS) for page, text in texts.items()}
     require(TABLES.keys() <= placed, f"no page has the table {', '.join(TABLES.keys() - placed)}")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Try the GPU path within ten minutes, without a network, and write a record. See docs/gpu.md."""
+"""Try the GPU path within ten minutes, without a network, and write a record. See results.md."""
 
 import argparse
 import json

@@ -26,7 +26,14 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 # These start first, so that no worker is left alone with one at the end.
-LONGEST = ["test_native_builds", "test_stock_tools", "test_resuming", "test_recipes", "test_capsule_commands"]
+LONGEST = [
+    "test_native_builds",
+    "test_stock_tools",
+    "test_resuming",
+    "test_recipes",
+    "test_manual",
+    "test_capsule_commands",
+]
 LONGEST += ["test_extension", "test_distributed", "test_average", "test_study", "test_analyze"]
 
 

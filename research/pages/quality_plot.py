@@ -34,7 +34,7 @@ def draw(points: list[Point], path: Path) -> None:
         for point in points:
             colour, place = OWN_COLOUR if point.ours else PEER_COLOUR, (1000 / point.ms, point.bleu)
             panel.plot(*place, "o", color=colour)
-            offset = 0, (-13 if "shortlist" in point.label else 7)  # The two greedy searches lie close together.
+            offset = 0, (-13 if "rival" in point.label else 7)  # The two greedy searches lie close together.
             panel.annotate(point.label, place, offset, textcoords="offset points", ha="center", color=colour)
         panel.set(xscale="log", xlabel="sentences a second, one at a time", ylabel="BLEU on Multi30k, both ways")
         panel.margins(x=0.15, y=0.2)

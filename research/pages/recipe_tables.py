@@ -1,19 +1,16 @@
-"""The docs' tables on the recipes and on speed."""
+"""The tables on the recipes, on converted models and on base size."""
 
 from pathlib import Path
 from statistics import mean, median
-from typing import Any, NamedTuple
+from typing import Any
 
 from laddernmt_fairseq.benchmark.report import number
 from results.records import read_record
 from results.seeds import markdown, mean_and_spread
 
-from .quality_plot import Point
 from .registry import origin, table
 
 WAYS = "en-de", "de-en"
-# The exports that the benchmark of Multi30k times, by their folders.
-OWN_MODELS = {"ladder_fullynat_tiny.int8": "the recipe's student", "model": "the ten-minute model"}
 # The systems of convert.json.
 CONVERTED = {
     "teacher": "t5-small in CTranslate2, greedy, shortlist",
@@ -38,13 +35,11 @@ def public_teacher(records: Path) -> str:
     }
     for name, label in labels.items():
         system = result["systems"][name]
-        size = f"{system['mb'] - system.get('ngrams_mb', 0):.0f}"
-        size += f" + {system['ngrams_mb']:.0f} of n-grams" if "ngrams_mb" in system else ""
         times = (median_and_range(system[kind]) for kind in ("single_ms", "batched_ms"))
-        rows.append([*label, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", size, *times])
+        rows.append([*label, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}", *times])
     gain = result["systems"]["student"]["bleu"] - result["systems"]["control"]["bleu"]
     return (
-        markdown(["model", "engine", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"], rows)
+        markdown(["model", "engine", "BLEU", "chrF", "ms a sentence, batch 1", "batched"], rows)
         + f"\nDistillation gains {gain:.1f} BLEU, with p = {result['p_values']['bleu']:.3f} in a paired bootstrap.\n"
         + origin([path])
     )
@@ -56,14 +51,13 @@ def converted(records: Path) -> str:
         work = [f"{system['pairs']:,}", f"{system['training']['updates']:,}"] if "pairs" in system else ["", ""]
         return [label, *work, f"{system['bleu']:.1f}", f"{system['chrf']:.1f}"]
 
-    paths, rows = [records / "convert.json", records / "convert-30.json"], []
-    systems, on_another_day = (read_record(path).result["systems"] for path in paths)
+    path, rows = records / "convert.json", []
+    systems = read_record(path).result["systems"]
     for name, label in CONVERTED.items():
         times = (median_and_range(systems[name][kind]) for kind in ("single_ms", "batched_ms"))
         rows.append([*quality(label, systems[name]), f"{systems[name]['mb']:.0f}", *times])
-    rows.insert(2, [*quality("its student after 30 minutes", on_another_day["english_only"]), "", "", ""])
     head = ["model", "pairs", "updates", "BLEU", "chrF", "MB", "ms a sentence, batch 1", "batched"]
-    return markdown(head, rows) + origin(paths)
+    return markdown(head, rows) + origin([path])
 
 
 @table
@@ -128,19 +122,6 @@ def student_trials(records: Path) -> str:
 
 
 @table
-def recipe(records: Path) -> str:
-    paths = [records / "multi30k" / f"recipe-{way}.json" for way in WAYS]
-    rows = []
-    for way, path in zip(("En→De", "De→En"), paths, strict=True):
-        student = read_record(path).result
-        teacher = student["baseline"]
-        scores = (f"{system[name]:.1f}" for name in ("bleu", "chrf") for system in (teacher, student))
-        rows.append([way, *scores, f"{student['bleu'] - teacher['bleu']:+.2f}", f"{student['p_values']['bleu']:.3f}"])
-    head = ["", "teacher's BLEU", "student's", "teacher's chrF", "student's", "student − teacher, BLEU", "p"]
-    return markdown(head, rows) + origin(paths)
-
-
-@table
 def ten_minutes(records: Path) -> str:
     folder = records / "multi30k" / "ten_minutes"
     runs = results_in(folder)
@@ -152,44 +133,6 @@ def ten_minutes(records: Path) -> str:
     return markdown(["", "seeds", "updates", "En→De", "De→En"], rows) + origin(folder.glob("*.json"))
 
 
-class Raced(NamedTuple):
-    """A trained model in one engine. Its times are En→De."""
-
-    label: str
-    ours: bool
-    bleu: dict[str, float]
-    single: dict[str, Any]
-    batched: dict[str, Any]
-
-
-def raced_models(records: Path) -> list[Raced]:
-    forward, back = (read_record(records / "multi30k" / f"speed-{way}.json").result for way in WAYS)
-    parts = forward["models_single"], forward["models_batched"], back["models_batched"]
-    raced = []
-    for single, batched, backwards in zip(*(part["systems"] for part in parts), strict=True):
-        path, engine = batched["name"].split(": ")
-        label = OWN_MODELS.get(Path(path).name, engine.removesuffix(", int8"))
-        bleu = dict(zip(WAYS, (batched["bleu"], backwards["bleu"]), strict=True))
-        raced.append(Raced(label, Path(path).name in OWN_MODELS, bleu, single, batched))
-    return raced
-
-
-def plotted_systems(records: Path) -> list[Point]:
-    return [
-        Point(each.label, each.single["median_ms"], mean(each.bleu.values()), each.ours)
-        for each in raced_models(records)
-    ]
-
-
-@table
-def headline(records: Path) -> str:
-    rows = [
-        [each.label, *both_ways(each.bleu), number(each.single["median_ms"]), number(each.batched["median_ms"])]
-        for each in raced_models(records)
-    ]
-    return markdown(["Captions (Multi30k)", "BLEU En→De", "De→En", "ms a sentence, batch 1", "batched"], rows)
-
-
 @table
 def headline_news(records: Path) -> str:
     systems, rows = read_record(records / "convert.json").result["systems"], []
@@ -197,15 +140,6 @@ def headline_news(records: Path) -> str:
         times = (number(median(systems[name][kind])) for kind in ("single_ms", "batched_ms"))
         rows.append([label, f"{systems[name]['bleu']:.1f}", f"{systems[name]['mb']:.0f}", *times])
     return markdown(["News (newstest2014)", "BLEU En→De", "MB", "ms a sentence, batch 1", "batched"], rows)
-
-
-@table
-def against_ctranslate2(records: Path) -> str:
-    rows = [
-        [each.label, *both_ways(each.bleu), times(each.single), times(each.batched)] for each in raced_models(records)
-    ]
-    head = ["model", "En→De", "De→En", "batch 1", "batched"]
-    return markdown(head, rows) + origin(records.glob("multi30k/speed-*.json"))
 
 
 @table

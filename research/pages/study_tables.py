@@ -9,13 +9,16 @@ from results.records import read_record
 from results.seeds import markdown
 
 from . import verdicts
+from .recipe_tables import times
 from .registry import origin, table
 
 # Each group of runs is a pattern for DATA/SYSTEM-UPDATES.
-PARALLEL = r"multi30k/(length|ctc)_\w+-1000"
+PARALLEL = r"multi30k/(length|ctc|dag)_\w+-1000"
 LONGER = r"multi30k/length_\w+-4000"
 OTHER_CORPORA = r"tatoeba.*"
 CAPSULES = r"multi30k/(capsule|warm)_.*"
+# The runs of compare_heads.py.
+HEADS = dict(transformer="Transformer", cmlm="CMLM", ctc="CTC", length="length head, 3 refinements", dag="DAG head")
 
 
 def results_of(records: Path, group: str) -> comparisons.Results:
@@ -115,6 +118,25 @@ def capsule_gains(records: Path) -> str:
         if rival == "warm_plain"
     ]
     return markdown(["system", "sentences", *comparisons.ADEQUACY_LABELS.values()], rows)
+
+
+@table
+def five_models(records: Path) -> str:
+    path = records / "multi30k" / "heads.json"
+    result, rows = read_record(path).result, []
+    for single, batched in zip(result["models_single"]["systems"], result["models_batched"]["systems"], strict=True):
+        checkpoint, engine = batched["name"].split(": ")
+        run = Path(checkpoint).parent.name
+        label = HEADS[run.rstrip("0123456789")] + engine.removeprefix("torch").removeprefix("fairseq")
+        size = f"{result['runs'][run]['parameters'] / 1e6:.2f}M", f"{result['runs'][run]['updates']:,}"
+        rows.append([label, *size, f"{batched['bleu']:.1f}", times(single), times(batched)])
+    trials = [[f"`{flags}`", f"{bleu:.1f}"] for flags, bleu in result["cmlm_trials"].items()]
+    return (
+        markdown(["model", "parameters", "updates", "BLEU", "batch 1", "batched"], rows)
+        + "\n"
+        + markdown(["CMLM's trials", "BLEU on `valid`"], trials)
+        + origin([path])
+    )
 
 
 @table

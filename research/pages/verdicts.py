@@ -114,6 +114,7 @@ LENGTH, CTC = ("length_ladder", "length_baseline"), ("ctc_ladder", "ctc_baseline
 LADDER_CLAIMS = [
     Claim("With the length head, the ladder beats its baseline.", "+0.65", *LENGTH),
     Claim("With CTC, it beats its baseline.", "+0.9", *CTC),
+    Claim("With the DAG head, the ladder beats having no latent.", "", "dag_ladder", "dag_no_latent"),
     Claim("Spending the saved parameters on layers adds more.", "+0.7", "length_ladder_layers", "length_ladder"),
     Claim("Sharing part of the latent beats sharing all.", "", "length_ladder", "length_ladder_rho1"),
     Claim("A latent's language is harder to tell.", "", *LENGTH, LANGUAGE_NAMED),

@@ -14,7 +14,7 @@ from tests.support.paths import ROOT
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    for folder in "docs", tables.RECORDS:
+    for folder in "docs", "research":
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "README.md", tmp_path)
     monkeypatch.setattr(tables, "ROOT", tmp_path)
@@ -32,7 +32,7 @@ def script(monkeypatch):
 
 def test_the_check_fails_on_a_figure_edited_by_hand_and_the_script_mends_it(checkout, script, capsys):
     script("--check")
-    page = checkout / "docs" / "study.md"
+    page = checkout / "research" / "study.md"
     right = page.read_bytes()
     edited = re.sub(rb"(<!-- table: study_trials -->.*?)\| \d\d\.", rb"\1| 77.", right, count=1, flags=re.S)
     page.write_bytes(edited)
@@ -67,7 +67,7 @@ def test_the_plot_follows_its_records(checkout, script, capsys):
     ],
 )
 def test_a_table_cannot_slip_out_of_the_check(checkout, script, pattern, replacement, message):
-    page = checkout / "docs" / "study.md"
+    page = checkout / "research" / "study.md"
     page.write_bytes(broken := page.read_bytes().replace(pattern.encode(), replacement.encode(), 1))
     with pytest.raises(UserError, match=message):
         script()
