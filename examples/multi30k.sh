@@ -22,4 +22,4 @@ if [ "$size" = tiny ]; then
   [ -n "${STUDENT-}" ] || STUDENT_DEFAULTS+=" --latent-dim 0"
 fi
 [ -n "${STUDENT-}" ] || RIVAL=${RIVAL-$(sized dual_transformer_fast)}
-ladder_recipe dual_transformer ladder_fullynat_fast
+ladder_recipe dual_transformer ladder_fullynat

@@ -122,6 +122,19 @@ def student_trials(records: Path) -> str:
 
 
 @table
+def recipe(records: Path) -> str:
+    paths = [records / "multi30k" / f"recipe-{way}.json" for way in WAYS]
+    rows = []
+    for way, path in zip(("En→De", "De→En"), paths, strict=True):
+        student = read_record(path).result
+        teacher = student["baseline"]
+        scores = (f"{system[name]:.1f}" for name in ("bleu", "chrf") for system in (teacher, student))
+        rows.append([way, *scores, f"{student['bleu'] - teacher['bleu']:+.2f}", f"{student['p_values']['bleu']:.3f}"])
+    head = ["", "teacher's BLEU", "student's", "teacher's chrF", "student's", "student − teacher, BLEU", "p"]
+    return markdown(head, rows) + origin(paths)
+
+
+@table
 def ten_minutes(records: Path) -> str:
     folder = records / "multi30k" / "ten_minutes"
     runs = results_in(folder)

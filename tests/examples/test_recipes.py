@@ -46,22 +46,22 @@ def test_a_recipe_runs_to_its_scores_and_then_skips_every_stage(corpus, tmp_path
 
     first = recipe("my run")
     assert first.returncode == 0, first.stderr[-4000:]
-    for system in "teacher", "ladder_fullynat_fast_tiny":
+    for system in "teacher", "ladder_fullynat_tiny":
         for pair, references in ("en-de", 1), ("de-en", 2):
             assert re.search(rf"^{system} test {pair}  BLEU \S+  nrefs:{references}\|.*tok:13a", first.stdout, re.M)
             assert re.search(rf"^{system} test {pair}, the paper's kind  BLEU .*moses", first.stdout, re.M)
-    assert re.findall(r"^ladder_fullynat_fast_tiny.int8 test (\S+)  BLEU ", first.stdout, re.M) == ["en-de", "de-en"]
+    assert re.findall(r"^ladder_fullynat_tiny.int8 test (\S+)  BLEU ", first.stdout, re.M) == ["en-de", "de-en"]
     assert (tmp_path / "my run" / "scores.txt").read_text() == first.stdout
     assert "bidirectional_kd" in first.stderr
-    rival = "ladder_fullynat_fast_tiny.rival"
+    rival = "ladder_fullynat_tiny.rival"
     assert re.findall(rf"^{rival} test (\S+)  BLEU ", first.stdout, re.M) == ["en-de", "de-en"]
-    minutes = describe(tmp_path / "my run" / "ladder_fullynat_fast_tiny" / "checkpoint_last.pt")["training"]["minutes"]
+    minutes = describe(tmp_path / "my run" / "ladder_fullynat_tiny" / "checkpoint_last.pt")["training"]["minutes"]
     command = (tmp_path / "my run" / ".stages" / rival / "command").read_text()
     assert re.search(rf"OUT/distilled --arch dual_transformer_fast_tiny .*--minutes {minutes + 0.1:g} ", command)
     assert (tmp_path / "my run" / ".stages" / f"{rival}.test.de" / "command").read_text().endswith("--beam 1\n")
     for stage in "teacher.test.de", "distilled":
         assert "--lenpen 0.5" in (tmp_path / "my run" / ".stages" / stage / "command").read_text()
-    for stage, flags in ("teacher", "--lenpen 1"), ("ladder_fullynat_fast_tiny", "--sample-latent --blank-penalty 0"):
+    for stage, flags in ("teacher", "--lenpen 1"), ("ladder_fullynat_tiny", "--sample-latent --blank-penalty 0"):
         assert (
             (tmp_path / "my run" / ".stages" / f"{stage}.test.paper.de" / "command").read_text().endswith(f"{flags}\n")
         )
