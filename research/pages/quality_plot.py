@@ -27,6 +27,7 @@ def shows(path: Path, points: list[Point]) -> bool:
 def draw(points: list[Point], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "plot", "font.size": 9}):
         figure = Figure((7.5, 3.2), layout="constrained")
@@ -34,11 +35,14 @@ def draw(points: list[Point], path: Path) -> None:
         for point in points:
             colour, place = OWN_COLOUR if point.ours else PEER_COLOUR, (1000 / point.ms, point.bleu)
             panel.plot(*place, "o", color=colour)
-            offset = 0, (-13 if "rival" in point.label else 7)  # The two greedy searches lie close together.
-            panel.annotate(point.label, place, offset, textcoords="offset points", ha="center", color=colour)
+            offset = 0, (-13 if "ten-minute" in point.label else 7)  # Our two models lie close together.
+            label = point.label if point.ours else f"CTranslate2:\n{point.label}"
+            panel.annotate(label, place, offset, textcoords="offset points", ha="center", color=colour)
         panel.set(xscale="log", xlabel="sentences a second, one at a time", ylabel="BLEU on Multi30k, both ways")
         panel.margins(x=0.15, y=0.2)
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.xaxis.set_major_formatter("{x:,g}")
+        panel.xaxis.set_minor_formatter("")
         panel.grid(alpha=0.2)
         panel.spines[["top", "right"]].set_visible(False)
         with atomic.new_file(path) as scratch:
