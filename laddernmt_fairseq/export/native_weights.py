@@ -6,6 +6,7 @@ reads it, since x · W = u · (scale W) - zero · sum(scale W).
 """
 
 import math
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,19 @@ ZERO = 128
 NEVER = -1e30
 
 Tensors = dict[str, Any]
+# How `direction_tensors` has been asked to round. Only `linear_rows`, many calls below it, needs to know.
+_four_pairs_fit = ContextVar("four_pairs_fit", default=True)
 
 
 @torch.no_grad()
-def direction_tensors(model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None) -> Tensors:
+def direction_tensors(
+    model: NatModel, lang: str, ranges: Ranges, shortlist: Shortlist | None, four_pairs_fit: bool = True
+) -> Tensors:
+    """Return one direction's tensors. Without `four_pairs_fit`, the weights are finer, but slower without VNNI."""
+    _four_pairs_fit.set(four_pairs_fit)
     encoder, head = model.encoder_from(lang), model.head_from(lang)
     tensors: Tensors = dict(dim=model.cfg.embed_dim, target_size=head.output.table.num_embeddings)
-    tensors |= dict(upsample=head.slots_per_token, four_pairs_fit=1)
+    tensors |= dict(upsample=head.slots_per_token, four_pairs_fit=int(four_pairs_fit))
     if teacher_forms(model.cfg):
         output_scales = balanced_scales(ranges[head.stack], head.output.matrix()[0])
     else:
@@ -74,7 +81,8 @@ def linear_rows(
     weight: Tensor, bias: Tensor, input_scales: Tensor, zero: int = ZERO, padding_bias: float = 0
 ) -> Tensors:
     """Quantise x · weightᵀ + bias to an int8 layer with a row for each output. x has the `input_scales`."""
-    weights, scales = quantize_for_short_sums(weight * input_scales)
+    quantize = quantize_for_short_sums if _four_pairs_fit.get() else quantize_rows
+    weights, scales = quantize(weight * input_scales)
     sums = weights.sum(1, dtype=torch.int32)
     return dict(
         weights=padded(weights, BLOCK, BLOCK),

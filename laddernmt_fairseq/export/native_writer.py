@@ -47,17 +47,23 @@ def write_native(
     samples: Samples | None = None,
 ) -> None:
     with folders.new_folder(out) as folder:
-        ranges, shortlists, stored = measure_ranges(model.eval(), text_folder, samples), shortlists or {}, {}
-        for lang in model.source_langs:
-            tensors = direction_tensors(model, lang, ranges, shortlists.get(lang))
-            (folder / weights_file(model.direction_from(lang))).write_bytes(file := serialise(tensors))
-            stored[lang] = _load(file)
+        ranges, shortlists = measure_ranges(model.eval(), text_folder, samples), shortlists or {}
+        for four_pairs_fit in True, False:  # The finer rounding is for a model that fails the check with the faster.
+            stored, engines, errors = {}, {}, {}
+            for lang in model.source_langs:
+                tensors = direction_tensors(model, lang, ranges, shortlists.get(lang), four_pairs_fit)
+                (folder / weights_file(model.direction_from(lang))).write_bytes(file := serialise(tensors))
+                stored[lang] = _load(file)
+            for lang, own in stored.items():
+                reverse = stored.get(model.other(lang))
+                engines[lang] = _engine.Engine(own, reverse, machine.core_count(), native.chosen_kernels())
+                errors[lang] = relative_errors(model, lang, engines[lang], text_folder, shortlists.get(lang), samples)
+            if all(error <= tolerance for each in errors.values() for error in each.values()):
+                break
         searches = {}
-        for lang in model.source_langs:
+        for lang, engine in engines.items():
             other = model.other(lang)
-            engine = _engine.Engine(stored[lang], stored.get(other), machine.core_count(), native.chosen_kernels())
-            errors = relative_errors(model, lang, engine, text_folder, shortlists.get(lang), samples)
-            require_close(lang, errors, tolerance)
+            require_close(lang, errors[lang], tolerance)
             if learn_search:
                 search = learn_search(model.direction_from(lang), engine.lattices)
                 (folder / lm_file(other)).write_bytes(search.file)

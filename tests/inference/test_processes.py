@@ -72,6 +72,7 @@ def test_a_stopped_job_ends_its_children_quietly(tmp_path, stop):
     write_lines(tmp_path / "text", TEXT["en"] * (50 * FIRST_LINES // len(TEXT["en"])))
     command = [PYTHON, "-m", "laddernmt_fairseq", "translate", STORED / "native_model", "-s=en", "--threads=3"]
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     with subprocess.Popen([*command, "--input", tmp_path / "text"], **pipes) as process:
         for _ in range(FIRST_LINES + 1):
             process.stdout.readline()
