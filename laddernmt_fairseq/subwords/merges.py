@@ -1,4 +1,4 @@
-"""Cutting words by BPE merges, exactly as subword-nmt does, but in a third of its time."""
+"""Cutting words by BPE merges, exactly as subword-nmt does, but faster."""
 
 import io
 import sys
